@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(mpirr VERSION 0.1.0 DESCRIPTION "Record and replay for MPI ranks" LANGUAGES C CXX)
+
+option(MPIRR_WERROR "Treat compiler warnings as errors" OFF)
+option(MPIRR_TESTS "Build the tests" ON)
+
+include(cmake/Conventions.cmake)
+include(cmake/Dependencies.cmake)
+
+foreach(folder base recording pmi_proxy rr journal launcher replay analysis debugger cli benchmarks packaging)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(MPIRR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,26 @@
+// How a process ended.
+#pragma once
+
+#include <string>
+
+namespace mpirr {
+
+struct Ending {
+  int exit_code = 0;  // Meaningful only if `signal` is 0.
+  int signal = 0;
+
+  static Ending from_wait_status(int status);
+
+  // As a shell reports it: 128 + the signal, or the exit code.
+  int status() const { return signal != 0 ? 128 + signal : exit_code; }
+
+  // "exit 3" or "SIGSEGV".
+  std::string describe() const;
+
+  bool operator==(const Ending&) const = default;
+};
+
+// "SIGSEGV", or "signal 40" for one that has no name.
+std::string signal_name(int signal);
+
+}  // namespace mpirr

@@ -1,0 +1,47 @@
+// Whole-file operations. What they create is private to its owner, since a recording holds a program's memory.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+
+namespace mpirr {
+
+namespace fs = std::filesystem;
+
+// Refuses anything but a regular file, so that a FIFO in a recording cannot hang its reader.
+Fd open_for_reading(const fs::path& path);
+
+// Refuses to replace a file.
+Fd create_file(const fs::path& path);
+
+std::string read_file(const fs::path& path, uint64_t size_limit);
+
+// For /proc and /sys, where a file may be gone at any moment.
+std::optional<std::string> read_system_file(const fs::path& path);
+
+// Readers see the old content or the new one, never a part.
+void replace_file(const fs::path& path, std::string_view content);
+
+// The bytes in all regular files below `directory`.
+uint64_t directory_size(const fs::path& directory);
+
+// Removed, with its content, on destruction.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+}  // namespace mpirr

@@ -1,0 +1,46 @@
+#include "base/installation.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+namespace mpirr {
+
+std::string_view version() { return MPIRR_VERSION; }
+
+fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
+
+fs::path installed_part(std::string_view name) {
+  fs::path part = own_executable().parent_path().parent_path() / MPIRR_PARTS_DIR / name;
+  if (access(part.c_str(), R_OK) != 0) {
+    throw system_error("this installation is incomplete (keep bin and lib together): cannot read {}", part.string());
+  }
+  return part;
+}
+
+fs::path preloadable_part(std::string_view name) {
+  fs::path part = installed_part(name);
+  const std::string directory = part.parent_path();
+  if (directory.find_first_of(" :$") == std::string::npos) return part;
+  const fs::path link = node_cache_directory() / fmt::format("parts-{:x}", std::hash<std::string>()(directory));
+  if (symlink(directory.c_str(), link.c_str()) != 0 && errno != EEXIST) {
+    throw system_error("cannot create {}", link.string());
+  }
+  return link / name;
+}
+
+fs::path node_cache_directory() {
+  // Not TMPDIR, which batch systems set per job.
+  fs::path directory = fmt::format("/tmp/mpirr-{}", geteuid());
+  struct stat status {};
+  if ((mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(directory.c_str(), &status) != 0) {
+    throw system_error("cannot create {}", directory.string());
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    throw Error("{} is not a directory of yours alone; have it removed", directory.string());
+  }
+  return directory;
+}
+
+}  // namespace mpirr

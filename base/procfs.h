@@ -1,0 +1,40 @@
+// What /proc says of other processes. Any of them may end at any moment, so absence is never an error.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mpirr {
+
+struct ProcessState {
+  char state = '?';  // As in ps(1).
+  pid_t parent = 0;
+  uint64_t cpu_ticks = 0;
+  uint64_t start_ticks = 0;
+};
+
+std::optional<ProcessState> process_state(pid_t pid);
+
+std::vector<pid_t> children_of(pid_t pid);
+
+// Parents stand before their children.
+std::vector<pid_t> descendants_of(pid_t pid);
+
+// Names one process for ever: no later one with the same pid, and none on another host, has the same identity.
+struct ProcessIdentity {
+  std::string boot_id;
+  pid_t pid = 0;
+  uint64_t start_ticks = 0;
+
+  static ProcessIdentity of(pid_t pid);
+  bool is_on_this_host() const;
+  bool is_alive() const;
+};
+
+std::string host_name();
+
+}  // namespace mpirr

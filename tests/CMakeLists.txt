@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${sources})
+# The code under test is optimised; optimising the tests themselves would only lengthen the build.
+target_compile_options(unit_tests PRIVATE -O0)
+target_link_libraries(unit_tests PRIVATE GTest::gmock_main rapidcheck)
+foreach(library recording pmi_proxy rr launcher replay analysis debugger)
+  if(TARGET mpirr_${library})
+    target_link_libraries(unit_tests PRIVATE mpirr_${library})
+  endif()
+endforeach()
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES TIMEOUT 300)
