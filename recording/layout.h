@@ -1,0 +1,24 @@
+// The names of the files in a recording. docs/format.md describes their content.
+#pragma once
+
+#include <string_view>
+
+namespace mpirr::recording {
+
+inline constexpr int kFormatVersion = 1;
+
+// In the job's directory.
+inline constexpr std::string_view kJobClaimName = "job";
+inline constexpr std::string_view kRankDirectoryPrefix = "rank-";
+
+// A recording made without -o has a name that starts so.
+inline constexpr std::string_view kDefaultDirectoryPrefix = "mpirr-";
+
+// In a rank's directory.
+inline constexpr std::string_view kStartName = "start.json";
+inline constexpr std::string_view kEndName = "end.json";
+inline constexpr std::string_view kTranscriptName = "pmi";
+inline constexpr std::string_view kStdoutName = "stdout";
+inline constexpr std::string_view kTraceName = "rr";
+
+}  // namespace mpirr::recording

@@ -1,0 +1,135 @@
+#include "recording/recording.h"
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "base/error.h"
+#include "base/rank_list.h"
+#include "base/text.h"
+#include "recording/layout.h"
+
+namespace mpirr::recording {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLongestClosing = 10min;
+constexpr auto kRemoteClosing = 10s;
+
+bool holds(const fs::path& directory, std::string_view name) {
+  std::error_code ignored;
+  return fs::exists(directory / name, ignored);
+}
+
+std::map<int, fs::path> rank_directories_in(const fs::path& directory) {
+  std::map<int, fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(kRankDirectoryPrefix)) continue;
+    const auto rank = parse_integer<int>(name.substr(kRankDirectoryPrefix.size()));
+    if (!rank || *rank < 0) continue;
+    // A rank that was killed before it could write anything leaves a directory without a start or an end.
+    if (holds(entry->path(), kStartName) || holds(entry->path(), kEndName)) found[*rank] = entry->path();
+  }
+  if (error) throw Error("cannot read the recording {}: {}", shell_quote(directory.string()), error.message());
+  return found;
+}
+
+// A launcher that kills a job returns at once, while each keeper needs a moment more.
+bool is_closing(const RecordedRank& rank) {
+  if (rank.start.keeper.is_on_this_host()) return rank.start.keeper.is_alive() && !rank.start.front.is_alive();
+  std::error_code error;
+  const auto changed = fs::last_write_time(rank.directory, error);
+  return !error && std::chrono::abs(fs::file_time_type::clock::now() - changed) < kRemoteClosing;
+}
+
+void wait_until_closed(const RecordedRank& rank) {
+  const auto began = std::chrono::steady_clock::now();
+  bool announced = false;
+  // Polled, because inotify does not see what another host writes.
+  while (!holds(rank.directory, kEndName) && is_closing(rank)) {
+    const auto waited = std::chrono::steady_clock::now() - began;
+    if (waited > kLongestClosing) return;
+    if (waited > 2s && !std::exchange(announced, true)) say("waiting for rank {} to be closed", rank.start.rank);
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+}  // namespace
+
+Ending RecordedRank::ending() const { return end ? end->ending : Ending{.signal = SIGKILL}; }
+
+bool RecordedRank::failed_by_itself() const {
+  return end && (end->abort_code || (end->ended_by == EndedBy::Itself && end->ending != Ending{}));
+}
+
+fs::path RecordedRank::checked_file(std::string_view name) const {
+  fs::path path = directory / name;
+  if (end) {
+    if (const auto seal = end->seals.find(std::string(name)); seal != end->seals.end()) check_seal(path, seal->second);
+  }
+  return path;
+}
+
+Recording::Recording(const fs::path& path) : path_(path.has_filename() ? path : path.parent_path()) {
+  const fs::path absolute = fs::absolute(path_);
+  if (holds(absolute, kStartName)) {
+    directories_[read_start(absolute).rank] = absolute;
+  } else {
+    directories_ = rank_directories_in(path_);
+    for (auto& [number, directory] : directories_) directory = fs::absolute(directory);
+  }
+  if (directories_.empty()) {
+    throw Error("{} holds no recorded rank; name the directory that mpirr record printed", shell_quote(path_.string()));
+  }
+  for (const auto& [number, directory] : directories_) ranks_.push_back(number);
+  job_ = read_start(directories_.begin()->second);
+}
+
+fs::path Recording::newest_in(const fs::path& parent) {
+  if (holds(parent, kJobClaimName) && !rank_directories_in(parent).empty()) return parent;
+  fs::path newest;
+  auto newest_time = fs::file_time_type::min();
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
+    const auto claimed = fs::last_write_time(entry.path() / kJobClaimName, error);
+    if (error || claimed <= newest_time || rank_directories_in(entry.path()).empty()) continue;
+    newest = entry.path().lexically_normal();
+    newest_time = claimed;
+  }
+  if (newest.empty()) throw Error("there is no recording in this directory; name one, or make one with mpirr record");
+  return newest;
+}
+
+RecordedRank Recording::rank(int number) const {
+  const auto found = directories_.find(number);
+  if (found == directories_.end()) {
+    throw Error("{} has no rank {}; choose from {}{}", shell_quote(path_.string()), number, name_ranks(ranks_),
+                number < job_.size ? fmt::format(", which it holds of the job's {}", job_.size) : "");
+  }
+  RecordedRank recorded{found->second, read_start(found->second)};
+  if (recorded.start.rank != number || recorded.start.job_id != job_.job_id || recorded.start.size != job_.size) {
+    throw Error("{} holds rank {} of job {}, not rank {} of job {}; move it out of this recording",
+                recorded.directory.string(), recorded.start.rank, recorded.start.job_id, number, job_.job_id);
+  }
+  wait_until_closed(recorded);
+  recorded.end = read_end(recorded.directory);
+  return recorded;
+}
+
+int Recording::default_rank() const {
+  int first = ranks_.front();
+  int64_t first_time = INT64_MAX;
+  for (const int number : ranks_) {
+    const RecordedRank recorded = rank(number);
+    if (recorded.failed_by_itself() && recorded.end->time_ns < first_time) {
+      first = number;
+      first_time = recorded.end->time_ns;
+    }
+  }
+  return first;
+}
+
+}  // namespace mpirr::recording

@@ -1,0 +1,62 @@
+// A recording, opened for reading. It is no more than its rank directories, each complete in itself: directories
+// copied together from several hosts make one recording, and one rank's directory alone is a recording too.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "recording/manifest.h"
+
+namespace mpirr::recording {
+
+struct RecordedRank {
+  fs::path directory;  // Absolute.
+  RankStart start;
+  std::optional<RankEnd> end;  // Nothing if the rank still runs, or its supervisor was killed.
+
+  bool is_running() const { return !end && start.keeper.is_alive(); }
+
+  // A rank without an end was killed together with its supervisor.
+  Ending ending() const;
+
+  // Its own failure, as against a good exit or being killed with the job.
+  bool failed_by_itself() const;
+
+  // The path of one of the rank's files, after checking it against its seal, if it has one.
+  fs::path checked_file(std::string_view name) const;
+};
+
+class Recording {
+ public:
+  // `path` is a job's directory or one rank's.
+  explicit Recording(const fs::path& path);
+
+  // The recording below `parent` that was started last.
+  static fs::path newest_in(const fs::path& parent);
+
+  // As the user named it, for messages and suggested commands.
+  const fs::path& path() const { return path_; }
+
+  // The ranks that are here, sorted. Never empty.
+  const std::vector<int>& ranks() const { return ranks_; }
+
+  // The start of the lowest rank, for what all ranks have in common.
+  const RankStart& job() const { return job_; }
+
+  // Reads one rank's manifests, after waiting for a supervisor that is still closing its files.
+  RecordedRank rank(int number) const;
+
+  // The rank that failed first, else the lowest.
+  int default_rank() const;
+
+ private:
+  fs::path path_;
+  std::map<int, fs::path> directories_;
+  std::vector<int> ranks_;
+  RankStart job_;
+};
+
+}  // namespace mpirr::recording

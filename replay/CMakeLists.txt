@@ -1,0 +1,1 @@
+mpirr_library(replay USES mpirr_recording)

@@ -1,0 +1,44 @@
+// Compares what a replayed rank prints with what it printed when it was recorded, as the bytes arrive.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+#include "recording/recording.h"
+
+namespace mpirr::replay {
+
+class OutputCheck {
+ public:
+  explicit OutputCheck(const recording::RecordedRank& rank);
+
+  // Returns false from the first byte that differs. Output beyond the recorded end is no difference if the rank was
+  // killed, which loses what it had buffered, or if its output was not kept whole.
+  bool feed(std::string_view output);
+
+  // The replay has reached the rank's own end, so recorded output that has not come is a difference.
+  void finish();
+
+  // The line, with what was expected and found.
+  const std::optional<std::string>& difference() const { return difference_; }
+
+  // The recorded output that has not come yet.
+  uint64_t missing_bytes() const { return recorded_size_ - offset_; }
+
+ private:
+  std::string recorded_bytes(size_t count) const;
+  void report(std::string_view found);
+
+  Fd recorded_;
+  uint64_t recorded_size_;
+  bool may_go_on_;
+  uint64_t offset_ = 0;
+  uint64_t line_ = 1;
+  std::string line_so_far_;
+  std::optional<std::string> difference_;
+};
+
+}  // namespace mpirr::replay
