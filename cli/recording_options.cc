@@ -1,0 +1,39 @@
+#include "cli/recording_options.h"
+
+#include <algorithm>
+
+#include "base/rank_list.h"
+
+namespace mpirr::cli {
+
+void RecordingOption::declare(Options& options) {
+  options.value("DIR", "", path_, "The recording (default: the newest in this directory)");
+}
+
+recording::Recording RecordingOption::open() const {
+  return recording::Recording(path_ ? fs::path(*path_) : recording::Recording::newest_in("."));
+}
+
+void RankOption::declare(Options& options) {
+  options.value("-r,--rank", "RANK", rank_, "The rank (default: the one that failed first, else 0)");
+}
+
+recording::RecordedRank RankOption::open(const recording::Recording& recording) const {
+  return recording.rank(rank_ ? parse_rank(*rank_) : recording.default_rank());
+}
+
+void RankListOption::declare(Options& options) {
+  options.value("-r,--ranks", "LIST", ranks_, "The ranks, such as 0,2-5 (default: all)");
+}
+
+std::vector<int> RankListOption::choose(const recording::Recording& recording) const {
+  if (!ranks_) return recording.ranks();
+  std::vector<int> chosen = parse_rank_list(*ranks_);
+  for (const int rank : chosen) {
+    // Opening a missing rank throws the error that names the ones that are there.
+    if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);
+  }
+  return chosen;
+}
+
+}  // namespace mpirr::cli

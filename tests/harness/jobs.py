@@ -1,0 +1,63 @@
+"""Recording a job as a user would, and checking its replays against output that mpirr had no hand in keeping."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from .mpis import Mpi
+from .paths import MPIRR
+from .processes import DEADLINE, Result, Running, mpirr
+from .requirements import need_rr
+
+_KEEP_OUTPUT = ["sh", "-c", 'exec "$@" > "out.${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMI_ID:-0}}}"', "sh"]
+
+
+@dataclass
+class Job:
+    mpi: Mpi
+    cwd: Path
+    result: Result | None = None  # Of the launcher.
+
+    @property
+    def recording(self):
+        return self.cwd / "rec"
+
+    def output(self, rank):
+        """What the rank printed while it was recorded."""
+        return (self.cwd / f"out.{rank}").read_text(errors="surrogateescape")
+
+    def mpirr(self, subcommand, *arguments, **options):
+        """Runs with nothing of the MPI's in the environment, as on the day after."""
+        return mpirr(subcommand, self.recording, *arguments, **{"cwd": self.cwd, **options})
+
+    def json(self, subcommand, *arguments):
+        return json.loads(self.mpirr(subcommand, "--json", *arguments).expect(0).stdout)
+
+    def replay(self, rank, *arguments, **options):
+        return self.mpirr("replay", "-r", rank, *arguments, **options)
+
+    def expect_replay(self, rank, *arguments, status=0, **options):
+        replay = self.replay(rank, *arguments, **options).expect(status)
+        assert self.output(rank), f"rank {rank} printed nothing, so there is nothing to compare\n{self.result!r}"
+        assert replay.stdout == self.output(rank), repr(replay)
+        return replay
+
+
+def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launcher_options=(), env=None,
+                    keep_output=False, deadline=DEADLINE):
+    """Starts a job that records into cwd/rec. With `keep_output`, rank N prints to cwd/out.N instead of the launcher."""
+    if engine == "rr":
+        need_rr()
+    recorder = [MPIRR, "record", "-o", "rec", *(["--engine", engine] if engine else []), *options, "--"]
+    words = [*mpi.launcher(ranks, *launcher_options), *(_KEEP_OUTPUT if keep_output else []), *recorder, *command]
+    return Running(words, env={**mpi.env, **(env or {})}, cwd=cwd, deadline=deadline)
+
+
+def record(mpi, ranks, command, cwd, *, status=0, stdin="", keep_output=True, **options):
+    """Records a job to its end. With `status=None` the launcher may exit as it likes."""
+    with start_recording(mpi, ranks, command, cwd, keep_output=keep_output, **options) as running:
+        if stdin:
+            running.send(stdin)
+        result = running.finish()
+        running.expect_no_survivors()
+    return Job(mpi, Path(cwd), result if status is None else result.expect(status))
