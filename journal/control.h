@@ -1,0 +1,32 @@
+// The contract between mpirr's supervisors and the library that they preload into a rank.
+// With none of these variables set, the library does nothing.
+#pragma once
+
+#include <string_view>
+
+namespace mpirr::journal {
+
+// In lib/mpirr/. It goes first in LD_PRELOAD, except that rr's own library may precede it.
+inline constexpr std::string_view kLibraryName = "libmpirr_journal.so";
+
+// Recording. The variables are inherited by wrappers and children; only the process that initialises MPI writes.
+
+// The absolute path of the rank's directory, which exists.
+inline constexpr const char* kRankDirectoryVariable = "MPIRR_JOURNAL_DIR";
+// Optional: the most bytes that the journal and the files it stores may take.
+inline constexpr const char* kSizeLimitVariable = "MPIRR_JOURNAL_MAX_BYTES";
+// "1" if every rank of the job has been told that it is alone on its node.
+inline constexpr const char* kIsolatedVariable = "MPIRR_JOURNAL_ISOLATED";
+// "1", in place of a directory, for a rank that is not recorded but must do its part in collective duties.
+inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
+
+// In the rank's directory. The journal appears when MPI is initialised; the supervisor seals it after the rank's end
+// (recording::seal_journal). Stored files are hard links into a store that the job's ranks share.
+inline constexpr std::string_view kJournalFileName = "journal";
+inline constexpr std::string_view kRankFilesDirectoryName = "files";
+// Beside the ranks' directories. Made on demand, and not needed once the job has ended.
+inline constexpr std::string_view kJobStoreDirectoryName = "store";
+
+// Replay: see journal/replay_control.h.
+
+}  // namespace mpirr::journal

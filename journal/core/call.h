@@ -1,0 +1,107 @@
+// One MPI call on its way through the journal. The MPI layer makes a Call on the stack of each entry point:
+//
+//   Call call("MPI_Recv", __builtin_return_address(0));
+//   kRecord:  call.note_unfinished(arguments);  PMPI_Recv(...);  call.record(arguments_and_results, buffer);
+//   kReplay:  const ServedCall& recorded = call.serve();  compare, or call.diverge(...);  copy the results out
+//
+// The Call numbers it, keeps the debugger's position, and stores its thread, site and times; heads and payloads are
+// the MPI layer's. In kRecord each Call must be recorded exactly once, and in kReplay served exactly once.
+// A function that needs no record must not make a Call. Nothing here throws or changes errno.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "journal/core/export.h"
+#include "journal/core/runtime.h"
+#include "recording/journal_format.h"
+#include "recording/journal_writer.h"
+
+namespace mpirr::journal {
+
+using recording::Bytes;
+using recording::PayloadSource;
+
+struct ThreadState;
+
+// Verified bytes, valid until the process ends.
+struct ServedCall {
+  Bytes head;
+  Bytes payload;
+  // False if the rank ended inside this call. `head` is then what note_unfinished() was given: compare it, and
+  // call stop_unfinished(). It is empty if the call ran a callback without having been noted.
+  bool finished = true;
+};
+
+class MPIRR_API Call {
+ public:
+  // `name` must outlive the process. `site` is the return address into the program.
+  Call(const char* name, const void* site);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
+  // kInert when the MPI library calls itself.
+  [[nodiscard]] Mode mode() const { return mode_; }
+  [[nodiscard]] uint64_t number() const { return stamp_.number; }
+
+  // Recording. These do nothing in other modes.
+
+  // Before a call that may block or never return. Also takes its start time; without it, a call has no duration.
+  void note_unfinished(Bytes head);
+  // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads, as one span.
+  void record(Bytes head, std::span<const Bytes> payload = {});
+  void record(Bytes head, Bytes payload) { record(head, {&payload, 1}); }
+  // `payload` is asked for its pieces under the journal's lock, so it must not run the program's callbacks.
+  void record(Bytes head, PayloadSource& payload);
+  // For a poll that found nothing. Loops over up to 64 such calls, with equal sites and heads, take constant space.
+  void record_poll(Bytes head);
+
+  // Replay.
+
+  // This thread's next recorded call, whichever function it was. Stops the replay if there is none.
+  const ServedCall& serve();
+  // Each completes "expected ..." or "found ...", as in "MPI_Send to rank 1 with tag 7".
+  [[noreturn]] void diverge(std::string_view expected, std::string_view found) const;
+  // `what` completes "cannot replay ...", as in "MPI_Comm_spawn".
+  [[noreturn]] void stop_unsupported(std::string_view what) const;
+  // The served record cannot be decoded.
+  [[noreturn]] void stop_damaged(std::string_view problem) const;
+  // The rank ended in this call. Other threads first get to finish their records; the replay then exits as recorded.
+  [[noreturn]] void stop_unfinished() const;
+  // Reports a difference that does not stop the replay, with this call's number and site. Once per `topic`.
+  void warn(std::string_view topic, std::string_view text) const;
+
+ private:
+  friend class Callback;
+
+  template <typename Payload>
+  void append(Bytes head, Payload& payload);
+
+  const char* name_;
+  const void* site_;
+  ThreadState* thread_ = nullptr;
+  Call* outer_ = nullptr;
+  Mode mode_ = Mode::kInert;
+  bool recorded_ = false;
+  recording::CallStamp stamp_;
+  uint64_t entered_record_ = 0;  // Not 0 once the call has a kEntered record.
+  ServedCall served_;
+};
+
+// Goes around a callback into the program (attribute copy and delete functions, error handlers), whose own MPI calls
+// and inputs are then journalled. In a replay, serve() the outer call first, then run the callbacks that it ran.
+// Does nothing on a thread that is not inside a Call.
+class MPIRR_API Callback {
+ public:
+  Callback();
+  Callback(const Callback&) = delete;
+  Callback& operator=(const Callback&) = delete;
+  ~Callback();
+
+ private:
+  Call* call_ = nullptr;
+  int outside_depth_ = 0;
+};
+
+}  // namespace mpirr::journal

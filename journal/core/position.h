@@ -1,0 +1,25 @@
+// What a debugger reads to know where a rank is, and watches to take it somewhere. All of it is kept while
+// recording too, since `rr replay` runs the recording again, and a debugger only ever needs to read it.
+#pragma once
+
+#include <cstdint>
+
+#include "journal/core/export.h"
+
+struct MpirrPosition {
+  volatile uint64_t call;    // The number of the MPI call that began last, counting from 1; 0 before the first.
+  volatile uint64_t inside;  // The number of a call that has not returned, or 0. Exact if one thread calls MPI.
+};
+
+MPIRR_EXPORT MpirrPosition mpirr_position;
+
+// Lets hardware watchpoints reach call N in a few stops rather than N. When call n begins, after mpirr_position is
+// set, n is stored in cell [level][digit `level` of n in base 256] of each level below which all its digits are 0.
+// So watch, from the highest digit in which N differs from the present call down, the cell of each digit of N that
+// is not 0.
+inline constexpr int kMpirrOdometerLevels = 5;
+MPIRR_EXPORT volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
+
+// A `calls` replay calls this, on the thread concerned, just before it stops for good: a place for a breakpoint.
+// `reason` is a journal::StopReason, and `message` says the same in words.
+MPIRR_EXPORT void mpirr_replay_stops(int reason, const char* message);

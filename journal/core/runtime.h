@@ -1,0 +1,66 @@
+// What the library is doing in this process, and whose code a thread is running.
+//
+// Every process that inherits a recording's environment keeps a journal in memory, from its exec. The one that
+// initialises MPI claims the rank, and only then does anything reach the disk.
+// None of these functions throws or changes errno.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "journal/core/export.h"
+
+namespace mpirr::journal {
+
+enum class Mode : uint8_t {
+  kInert,    // Not under mpirr, or a call that the MPI library makes itself: only forward it.
+  kPassive,  // Nothing is journalled, but what all ranks must do alike is still done. A recording can turn passive
+             // between any two calls, when its journal ends early.
+  kRecord,
+  kReplay,
+};
+
+// The mode of the process. For a particular call, use Call::mode().
+MPIRR_API Mode process_mode();
+
+// Whether the job's ranks were told that each is alone on its node. In a replay, whether they were when recorded.
+MPIRR_API bool isolated();
+
+// In a replay: whether the real MPI_Init runs against the recorded PMI exchange (--startup), not as a singleton.
+MPIRR_API bool replays_startup();
+
+// Makes this process the rank. Call it before constructing the Call for MPI_Init, MPI_Init_thread or
+// MPI_Session_init; more calls do nothing.
+MPIRR_API void claim_rank();
+
+// Tells the user something once, however often it is called with the same text: on standard error, and while
+// recording also as a note in the journal.
+MPIRR_API void notify(std::string_view text);
+
+// Ends the journal early; the job goes on. `reason` completes "the journal is incomplete because ...".
+MPIRR_API void abandon_journal(std::string_view reason);
+
+// Whether this thread is running the MPI library's code, or ours, rather than the program's.
+MPIRR_API bool outside_program();
+
+// While one lives, this thread's MPI calls, inputs and file accesses are not the program's: they bypass the journal
+// and the scratch view, as do the threads that it starts. A Call includes one.
+class MPIRR_API OutsideProgram {
+ public:
+  OutsideProgram();
+  OutsideProgram(const OutsideProgram&) = delete;
+  OutsideProgram& operator=(const OutsideProgram&) = delete;
+  ~OutsideProgram();
+};
+
+// Goes around the real MPI_Init and its kin. In a singleton replay it hides the launcher's variables, which the
+// program otherwise sees as recorded.
+class MPIRR_API LibraryStartup {
+ public:
+  LibraryStartup();
+  LibraryStartup(const LibraryStartup&) = delete;
+  LibraryStartup& operator=(const LibraryStartup&) = delete;
+  ~LibraryStartup();
+};
+
+}  // namespace mpirr::journal
