@@ -1,0 +1,89 @@
+#include "recording/job_directory.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <thread>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "recording/layout.h"
+
+namespace mpirr::recording {
+namespace {
+
+constexpr uint64_t kClaimSizeLimit = 4096;
+
+Error unwritable(const fs::path& directory) {
+  const std::string cause = error_text(errno);
+  return Error("cannot record into {}: {}; name a directory that you can write to with -o",
+               shell_quote(directory.string()), cause);
+}
+
+Error occupied(const fs::path& directory) {
+  return Error("{} holds another job's recording; remove it, or name a new directory with -o",
+               shell_quote(directory.string()));
+}
+
+void make_private_directory(const fs::path& directory) {
+  std::error_code ignored;
+  fs::create_directories(directory.parent_path(), ignored);
+  if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw unwritable(directory);
+}
+
+bool holds_a_rank(const fs::path& directory) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
+    if (entry.path().filename().string().starts_with(kRankDirectoryPrefix)) return true;
+  }
+  return false;
+}
+
+// The claim is created empty and then written, since not every parallel file system has hard links.
+std::string read_claim(const fs::path& path) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  std::string claim;
+  while (!(claim = read_file(path, kClaimSizeLimit)).ends_with('\n') && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(2ms);
+  }
+  return claim;
+}
+
+}  // namespace
+
+fs::path default_job_directory(const std::string& job_id) {
+  return fmt::format("{}{}", kDefaultDirectoryPrefix, checksum_of(job_id).substr(0, 10));
+}
+
+Engine claim_job_directory(const fs::path& directory, const std::string& job_id, Engine engine) {
+  const auto claim_for = [&](Engine chosen) { return fmt::format("{} {}\n", engine_name(chosen), job_id); };
+  const fs::path path = directory / kJobClaimName;
+  if (access(path.c_str(), F_OK) != 0) {
+    make_private_directory(directory);
+    // Rank directories that were copied together have no claim. Ours appear only after the claim.
+    if (holds_a_rank(directory) && access(path.c_str(), F_OK) != 0) throw occupied(directory);
+    const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (file && write_all(file.get(), claim_for(engine))) return engine;
+    if (file || errno != EEXIST) {
+      const std::string failure = unwritable(directory).what();
+      if (file) unlink(path.c_str());
+      throw Error("{}", failure);
+    }
+  }
+  const std::string claim = read_claim(path);
+  for (const Engine chosen : {Engine::Rr, Engine::Calls}) {
+    if (claim == claim_for(chosen)) return chosen;
+  }
+  throw occupied(directory);
+}
+
+fs::path create_rank_directory(const fs::path& job_directory, int rank) {
+  const fs::path directory = job_directory / fmt::format("{}{}", kRankDirectoryPrefix, rank);
+  if (mkdir(directory.c_str(), S_IRWXU) == 0) return fs::absolute(directory);
+  throw errno == EEXIST ? occupied(job_directory) : unwritable(job_directory);
+}
+
+}  // namespace mpirr::recording
