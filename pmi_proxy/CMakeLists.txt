@@ -1,0 +1,1 @@
+mpirr_library(pmi_proxy USES mpirr_recording Boost::headers Threads::Threads)
