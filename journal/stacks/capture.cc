@@ -1,0 +1,249 @@
+#include "journal/stacks/capture.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <csetjmp>
+#include <cstring>
+#include <span>
+
+#include "journal/stacks/signals.h"
+#include "recording/stacks_format.h"
+
+namespace mpirr::journal::stacks {
+namespace {
+
+constexpr size_t kMaxFrames = 128;
+constexpr size_t kLongestFrameLine = PATH_MAX + 256;
+constexpr size_t kLongestBuildId = 64;
+// What libgcc's unwinder needs, with a wide margin.
+constexpr size_t kUnwinderStackSize = 4096;
+
+// Text in a fixed space. What does not fit is dropped.
+template <size_t kCapacity>
+class FixedText {
+ public:
+  FixedText& operator<<(std::string_view text) {
+    size_ += text.copy(bytes_.data() + size_, room());
+    return *this;
+  }
+  FixedText& number(uint64_t value, int base = 10) {
+    std::array<char, 20> digits{};
+    return *this << std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), value, base).ptr);
+  }
+
+  [[nodiscard]] const char* data() const { return bytes_.data(); }
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] size_t room() const { return kCapacity - size_; }
+  void truncate(size_t size) { size_ = size; }
+
+ private:
+  std::array<char, kCapacity> bytes_{};
+  size_t size_ = 0;
+};
+
+FixedText<PATH_MAX> stacks_path;
+std::array<char, PATH_MAX> executable_path;
+
+// One thread captures at a time, in static memory, since a signal stack may be tiny.
+std::atomic<long> capturing_thread;
+FixedText<64 << 10> stack_text;
+size_t whole_lines_size;
+size_t frame_count;
+sigjmp_buf abandon_unwinding;
+
+uintptr_t interrupted_address(const ucontext_t& context) {
+#if defined(__aarch64__)
+  return context.uc_mcontext.pc;
+#else
+  return static_cast<uintptr_t>(context.uc_mcontext.gregs[REG_RIP]);
+#endif
+}
+
+struct LoadedModule {
+  const ElfW(Ehdr) * header = nullptr;
+  const link_map* map = nullptr;
+};
+
+LoadedModule module_at(uintptr_t address) {
+#if __GLIBC_PREREQ(2, 35)
+  dl_find_object found{};
+  if (_dl_find_object(reinterpret_cast<void*>(address), &found) != 0) return {};
+  return {static_cast<const ElfW(Ehdr)*>(found.dlfo_map_start), found.dlfo_link_map};
+#else
+  // This takes the loader's lock, as the unwinder itself does before glibc 2.35.
+  Dl_info found{};
+  void* map = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(address), &found, &map, RTLD_DL_LINKMAP) == 0) return {};
+  return {static_cast<const ElfW(Ehdr)*>(found.dli_fbase), static_cast<const link_map*>(map)};
+#endif
+}
+
+std::span<const unsigned char> loaded_build_id(const LoadedModule& module) {
+  if (std::memcmp(module.header->e_ident, ELFMAG, SELFMAG) != 0) return {};
+  const auto* table = reinterpret_cast<const char*>(module.header) + module.header->e_phoff;
+  for (const auto& segment : std::span(reinterpret_cast<const ElfW(Phdr)*>(table), module.header->e_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const size_t alignment = std::max<size_t>(segment.p_align, 4);
+    const auto aligned = [&](uintptr_t address) { return (address + alignment - 1) / alignment * alignment; };
+    const uintptr_t begin = module.map->l_addr + segment.p_vaddr;
+    for (uintptr_t next = begin; next + sizeof(ElfW(Nhdr)) <= begin + segment.p_memsz;) {
+      const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(next);
+      const uintptr_t content = aligned(next + sizeof *note + note->n_namesz);
+      if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof ELF_NOTE_GNU &&
+          note->n_descsz <= kLongestBuildId) {
+        return {reinterpret_cast<const unsigned char*>(content), note->n_descsz};
+      }
+      next = aligned(content + note->n_descsz);
+    }
+  }
+  return {};
+}
+
+void add_frame(uintptr_t address) {
+  const LoadedModule module = module_at(address);
+  std::span<const unsigned char> build_id;
+  std::string_view path = recording::kStackUnknownWord;
+  if (module.map != nullptr) {
+    address -= module.map->l_addr;
+    build_id = loaded_build_id(module);
+    const char* name = *module.map->l_name != '\0' ? module.map->l_name : executable_path.data();
+    if (*name != '\0' && std::strchr(name, '\n') == nullptr) path = name;
+  }
+  (stack_text << recording::kStackFrameWord << " ").number(address, 16) << " ";
+  for (const unsigned char byte : build_id) stack_text.number(byte >> 4, 16).number(byte & 15, 16);
+  stack_text << (build_id.empty() ? recording::kStackUnknownWord : "") << " " << path.substr(0, PATH_MAX) << "\n";
+  whole_lines_size = stack_text.size();
+  ++frame_count;
+}
+
+struct Walk {
+  uintptr_t interrupted;
+  bool past_handler = false;
+};
+
+_Unwind_Reason_Code add_caller(_Unwind_Context* frame, void* argument) {
+  Walk& walk = *static_cast<Walk*>(argument);
+  int is_interrupted = 0;
+  const uintptr_t address = _Unwind_GetIPInfo(frame, &is_interrupted);
+  if (!walk.past_handler) {
+    walk.past_handler = is_interrupted != 0 && address == walk.interrupted;
+    return _URC_NO_REASON;
+  }
+  if (address == 0 || frame_count == kMaxFrames || stack_text.room() < 2 * kLongestFrameLine) return _URC_END_OF_STACK;
+  add_frame(is_interrupted != 0 ? address : address - 1);
+  return _URC_NO_REASON;
+}
+
+bool has_room_to_unwind() {
+  stack_t stack{};
+  if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_ONSTACK) == 0) return true;
+  return reinterpret_cast<uintptr_t>(&stack) - reinterpret_cast<uintptr_t>(stack.ss_sp) >= kUnwinderStackSize;
+}
+
+void add_frames(const ucontext_t& context) {
+  Walk walk{interrupted_address(context)};
+  add_frame(walk.interrupted);
+#if defined(__x86_64__)
+  // A call through a bad pointer leaves nothing to unwind by, but its return address is on top of the stack.
+  if (module_at(walk.interrupted).map == nullptr) {
+    const uintptr_t caller = *reinterpret_cast<const uintptr_t*>(context.uc_mcontext.gregs[REG_RSP]) - 1;
+    if (module_at(caller).map != nullptr) add_frame(caller);
+    return;
+  }
+#endif
+  if (has_room_to_unwind()) _Unwind_Backtrace(add_caller, &walk);
+}
+
+void on_fault_while_unwinding(int signal, siginfo_t* info, void* /*context*/) {
+  if (capturing_thread == syscall(SYS_gettid)) siglongjmp(abandon_unwinding, 1);
+  // Another thread's signal comes again, until its own handler is back.
+  deliver_again(signal, *info);
+  sched_yield();
+}
+
+// The unwinder follows whatever a corrupt stack holds. Its fault must not replace the signal that the rank got.
+void add_frames_guarded(const ucontext_t& context) {
+  constexpr std::array kFaults = {SIGSEGV, SIGBUS};
+  static std::array<struct sigaction, kFaults.size()> displaced;
+  struct sigaction guard {};
+  guard.sa_sigaction = on_fault_while_unwinding;
+  guard.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigset_t faults;
+  sigemptyset(&faults);
+  for (size_t i = 0; i < kFaults.size(); ++i) {
+    __sigaction(kFaults[i], &guard, &displaced[i]);
+    sigaddset(&faults, kFaults[i]);
+  }
+  if (sigsetjmp(abandon_unwinding, 1) == 0) {
+    pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+    add_frames(context);
+  }
+  for (size_t i = 0; i < kFaults.size(); ++i) __sigaction(kFaults[i], &displaced[i], nullptr);
+}
+
+void append_to_stacks_file() {
+  const long file = syscall(SYS_openat, AT_FDCWD, stacks_path.data(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (file < 0) return;
+  // A write at the limit of `ulimit -f` would kill the rank with SIGXFSZ.
+  rlimit limit{};
+  const auto size = static_cast<rlim_t>(syscall(SYS_lseek, file, 0, SEEK_END));
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size + stack_text.size() <= limit.rlim_cur) {
+    syscall(SYS_write, file, stack_text.data(), stack_text.size());
+  }
+  syscall(SYS_close, file);
+}
+
+}  // namespace
+
+bool prepare_capture(std::string_view rank_directory) {
+  syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable_path.data(), executable_path.size() - 1);
+  stacks_path << rank_directory << "/" << recording::kStacksName;
+  return stacks_path.room() > 0;
+}
+
+// System calls are made directly, since the journal interposes libc's and would take them for the program's.
+void save_stack(int signal, const ucontext_t& context) {
+  const int saved_errno = errno;
+  timespec now{};
+  syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  sigset_t all;
+  sigset_t mask;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &mask);
+  const long thread = syscall(SYS_gettid);
+  for (long none = 0; !capturing_thread.compare_exchange_strong(none, thread); none = 0) {
+    constexpr timespec kMoment{.tv_nsec = 200'000};
+    syscall(SYS_nanosleep, &kMoment, nullptr);
+  }
+
+  stack_text.truncate(0);
+  stack_text << recording::kStackBeginWord;
+  for (const long field : {syscall(SYS_getpid), thread, long{signal}, now.tv_sec * 1'000'000'000 + now.tv_nsec}) {
+    (stack_text << " ").number(static_cast<uint64_t>(field));
+  }
+  whole_lines_size = (stack_text << "\n").size();
+  frame_count = 0;
+  add_frames_guarded(context);
+  stack_text.truncate(whole_lines_size);
+  (stack_text << recording::kStackEndWord << " ").number(static_cast<uint64_t>(thread)) << "\n";
+  append_to_stacks_file();
+
+  capturing_thread = 0;
+  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  errno = saved_errno;
+}
+
+}  // namespace mpirr::journal::stacks

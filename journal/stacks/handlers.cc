@@ -1,0 +1,178 @@
+#include "journal/stacks/handlers.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "journal/control.h"
+#include "journal/core/export.h"
+#include "journal/stacks/capture.h"
+#include "journal/stacks/control.h"
+#include "journal/stacks/signals.h"
+
+namespace mpirr::journal::stacks {
+namespace {
+
+using Handler = void (*)(int, siginfo_t*, void*);
+
+constexpr std::array kCrashSignals = {SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
+// Some runtimes, such as Java's and Julia's, take faults as a matter of course.
+constexpr int kMostHandledSignalsSaved = 16;
+// The program's handler for SIGSEGV may come to run here too. Untouched pages cost nothing.
+constexpr size_t kSignalStackSize = 1 << 20;
+constexpr int kFlagsThatWeSet = SA_SIGINFO | SA_ONSTACK;
+
+// The action that a crash handler stands in front of. The kernel holds its mask and its other flags.
+struct CoveredAction {
+  std::atomic<Handler> handler;  // Null is SIG_DFL.
+  std::atomic<int> flags;
+};
+
+// Code that goes past our sigaction sees our handler, and may call or restore it later. What covers that code's
+// handler must therefore be a second one, or the two would pass the signal round for ever.
+enum Layer { kFromLoad, kFromInit, kLayerCount };
+std::array<std::array<CoveredAction, SIGSEGV + 1>, kLayerCount> covered_actions;
+
+// A child of fork saves nothing, and a child of vfork must not change our tables. 0 if we do not record.
+std::atomic<long> watched_process;
+std::atomic<int> handled_signals;
+
+bool is_watched_process() { return watched_process != 0 && watched_process == syscall(SYS_getpid); }
+bool is_crash_signal(int signal) { return std::ranges::count(kCrashSignals, signal) != 0; }
+
+template <Layer kLayer>
+void on_crash(int signal, siginfo_t* info, void* context) {
+  const Handler handler = covered_actions[kLayer][signal].handler;
+  const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
+                                                      ++handled_signals <= kMostHandledSignalsSaved);
+  if (is_worth_saving && is_watched_process()) save_stack(signal, *static_cast<const ucontext_t*>(context));
+  // The kernel passes three arguments to either kind of handler.
+  if (handler != nullptr) return handler(signal, info, context);
+  const struct sigaction default_action {};
+  __sigaction(signal, &default_action, nullptr);
+  deliver_again(signal, *info);
+}
+
+constexpr std::array<Handler, kLayerCount> kCrashHandlers = {on_crash<kFromLoad>, on_crash<kFromInit>};
+
+// kLayerCount if the handler is none of ours.
+Layer layer_of(const struct sigaction& action) {
+  return static_cast<Layer>(std::ranges::find(kCrashHandlers, action.sa_sigaction) - kCrashHandlers.begin());
+}
+
+void cover(int signal, Layer layer) {
+  struct sigaction action {};
+  if (__sigaction(signal, nullptr, &action) != 0) return;
+  // An ignored signal stays ignored across exec, which a handler would undo.
+  if (action.sa_handler == SIG_IGN || layer_of(action) != kLayerCount) return;
+  covered_actions[layer][signal].handler = action.sa_sigaction;
+  covered_actions[layer][signal].flags = action.sa_flags & kFlagsThatWeSet;
+  action.sa_sigaction = kCrashHandlers[layer];
+  // After a stack overflow, a handler can run nowhere but on the signal stack.
+  action.sa_flags |= signal == SIGSEGV ? SA_SIGINFO | SA_ONSTACK : SA_SIGINFO;
+  __sigaction(signal, &action, nullptr);
+}
+
+// Shows the program the old action as it had set it, and covers the new one.
+void after_program_call(int signal, bool changed, struct sigaction& old) {
+  if (!is_crash_signal(signal)) return;
+  const Layer layer = layer_of(old);
+  if (layer != kLayerCount) {
+    old.sa_sigaction = covered_actions[layer][signal].handler;
+    old.sa_flags = (old.sa_flags & ~kFlagsThatWeSet) | covered_actions[layer][signal].flags;
+  }
+  if (changed && is_watched_process()) cover(signal, layer == kFromLoad ? kFromLoad : kFromInit);
+}
+
+void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
+  save_stack(0, *static_cast<const ucontext_t*>(context));
+  while (true) syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
+}
+
+void give_main_thread_a_signal_stack() {
+  stack_t stack{};
+  if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;
+  void* memory =
+      mmap(nullptr, kSignalStackSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (memory == MAP_FAILED) return;
+  mprotect(memory, 1, PROT_NONE);  // A guard page.
+  stack = {.ss_sp = memory, .ss_flags = 0, .ss_size = kSignalStackSize};
+  sigaltstack(&stack, nullptr);
+}
+
+// Found as the library is loaded, because dlsym is not safe in a signal handler; or sooner, for another constructor.
+template <typename Function>
+class NextDefinition {
+ public:
+  constexpr explicit NextDefinition(const char* name) noexcept : name_(name) {}
+  Function* get() {
+    if (function_ == nullptr) function_ = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
+    return function_;
+  }
+
+ private:
+  const char* name_;
+  std::atomic<Function*> function_ = nullptr;
+};
+
+using SetHandler = NextDefinition<sighandler_t(int, sighandler_t)>;
+constinit NextDefinition<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
+constinit SetHandler next_signal("signal");
+constinit SetHandler next_sysv_signal("__sysv_signal");
+
+sighandler_t set_handler(SetHandler& next, int signal, sighandler_t handler) {
+  struct sigaction old {};
+  old.sa_handler = next.get()(signal, handler);
+  if (old.sa_handler != SIG_ERR) after_program_call(signal, true, old);
+  return old.sa_handler;
+}
+
+[[gnu::constructor]] void install_handlers() {
+  next_sigaction.get();
+  next_signal.get();
+  next_sysv_signal.get();
+  const char* directory = getenv(kRankDirectoryVariable);
+  if (directory == nullptr || !prepare_capture(directory)) return;
+
+  watched_process = syscall(SYS_getpid);
+  give_main_thread_a_signal_stack();
+  for (const int signal : kCrashSignals) cover(signal, kFromLoad);
+  struct sigaction action {};
+  action.sa_sigaction = on_request_for_stack;
+  action.sa_flags = SA_SIGINFO;
+  sigfillset(&action.sa_mask);
+  __sigaction(kSaveStackSignal, &action, nullptr);
+}
+
+}  // namespace
+
+void cover_library_handlers() {
+  static std::atomic_flag done;
+  if (watched_process == 0 || done.test_and_set()) return;
+  watched_process = syscall(SYS_getpid);
+  for (const int signal : kCrashSignals) cover(signal, kFromInit);
+}
+
+MPIRR_EXPORT int sigaction(int signal, const struct sigaction* action, struct sigaction* old) noexcept {
+  struct sigaction previous {};
+  if (next_sigaction.get()(signal, action, &previous) != 0) return -1;
+  after_program_call(signal, action != nullptr, previous);
+  if (old != nullptr) *old = previous;
+  return 0;
+}
+
+MPIRR_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
+  return set_handler(next_signal, number, handler);
+}
+
+// What `signal` means to a program compiled as strict ISO C.
+MPIRR_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  return set_handler(next_sysv_signal, number, handler);
+}
+
+}  // namespace mpirr::journal::stacks

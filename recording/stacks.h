@@ -1,0 +1,33 @@
+// Reads the stacks that a rank's threads saved.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "recording/journal_contents.h"
+#include "recording/recording.h"
+
+namespace mpirr::recording {
+
+struct StackFrame {
+  Module module;         // Without its load address.
+  uint64_t address = 0;  // For SourceResolver::instruction().
+};
+
+struct SavedStack {
+  int process = 0;
+  int thread = 0;
+  int signal = 0;                  // 0 if the supervisor asked for it.
+  int64_t time_ns = 0;             // The host's wall clock.
+  std::vector<StackFrame> frames;  // Innermost first.
+};
+
+// In the order in which they were saved, from all processes below the rank's supervisor. A stack whose write was cut
+// short is left out. Throws if the file does not match its seal.
+std::vector<SavedStack> read_stacks(const RecordedRank& rank);
+
+// The last crash among `stacks`, as it first arrived: handlers often raise the signal again, or call abort.
+std::optional<SavedStack> last_crash(const std::vector<SavedStack>& stacks);
+
+}  // namespace mpirr::recording
