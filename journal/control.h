@@ -21,11 +21,8 @@ inline constexpr const char* kIsolatedVariable = "MPIRR_JOURNAL_ISOLATED";
 inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
 
 // In the rank's directory. The journal appears when MPI is initialised; the supervisor seals it after the rank's end
-// (recording::seal_journal). Stored files are hard links into a store that the job's ranks share.
+// (recording::seal_journal). For the files that the rank read, see recording/file_store.h.
 inline constexpr std::string_view kJournalFileName = "journal";
-inline constexpr std::string_view kRankFilesDirectoryName = "files";
-// Beside the ranks' directories. Made on demand, and not needed once the job has ended.
-inline constexpr std::string_view kJobStoreDirectoryName = "store";
 
 // Replay: see journal/replay_control.h.
 

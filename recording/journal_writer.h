@@ -36,7 +36,7 @@ class PayloadSource {
 // The writer's memory of one thread: its slot, and its recent events, from which repeats are found.
 class JournalThread {
  public:
-  explicit JournalThread(uint32_t ordinal = 0) : ordinal_(ordinal) {}
+  constexpr explicit JournalThread(uint32_t ordinal = 0) : ordinal_(ordinal) {}
   [[nodiscard]] uint32_t ordinal() const { return ordinal_; }
 
  private:

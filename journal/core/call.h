@@ -77,6 +77,7 @@ class MPIRR_API Call {
 
   template <typename Payload>
   void append(Bytes head, Payload& payload);
+  void leave_entered() const;
 
   const char* name_;
   const void* site_;

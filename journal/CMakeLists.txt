@@ -1,0 +1,33 @@
+# What supervisors and the library both need.
+mpirr_library(journal_control USES mpirr_recording)
+
+# mpirr_rank_code(TARGET): code that runs inside a rank, so it is optimised in every build and needs no libfmt.
+function(mpirr_rank_code target)
+  target_compile_options(${target} PRIVATE -O2 -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE)
+  target_link_libraries(${target} PRIVATE fmt::fmt-header-only)
+endfunction()
+
+# mpirr_rank_library(TARGET): a library that is loaded into a rank. It brings a private C++ library, since the rank's
+# may be older or absent. The unwinder stays shared: with two of them, pthread_cancel aborts.
+function(mpirr_rank_library target)
+  mpirr_rank_code(${target})
+  mpirr_part(${target})
+  target_link_libraries(${target} PRIVATE mpirr_journal_support ${CMAKE_DL_LIBS} Threads::Threads)
+  target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+endfunction()
+
+# The parts of base/ and recording/ that a rank needs.
+file(GLOB support CONFIGURE_DEPENDS *.cc ../recording/journal_*.cc ../recording/file_store.cc)
+list(FILTER support EXCLUDE REGEX "journal_seal")
+add_library(mpirr_journal_support STATIC ${support} ../base/error.cc ../base/fd.cc ../base/text.cc)
+target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
+mpirr_rank_code(mpirr_journal_support)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cc inputs/*.cc stacks/*.cc)
+add_library(mpirr_journal SHARED ${sources})
+mpirr_rank_library(mpirr_journal)
+target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mpi/CMakeLists.txt)
+  add_subdirectory(mpi)
+endif()

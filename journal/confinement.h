@@ -1,0 +1,16 @@
+// The kernel's guard behind the scratch view: Landlock. It catches what no interposer sees, such as a raw system
+// call or a statically linked child.
+#pragma once
+
+#include <string>
+
+#include "journal/replay_control.h"
+
+namespace mpirr::journal {
+
+// From now on this thread and its descendants can write only below `scratch`, /dev/shm and `settings.writable`, and
+// to terminals and their standard streams. From Linux 6.12 they can signal only each other. Does nothing on a kernel
+// without Landlock.
+void confine(const std::string& scratch, const ReplaySettings& settings);
+
+}  // namespace mpirr::journal

@@ -1,0 +1,175 @@
+#include "journal/core/call.h"
+
+#include "base/error.h"
+#include "journal/core/input.h"
+#include "journal/core/interpose.h"
+#include "journal/core/position.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+
+MpirrPosition mpirr_position;
+volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
+
+namespace mpirr::journal {
+namespace {
+
+using recording::JournalRecord;
+using recording::JournalWriter;
+using recording::RecordKind;
+
+void publish_position(uint64_t number) {
+  mpirr_position.inside = number;
+  mpirr_position.call = number;
+  uint64_t digits = number;
+  for (auto& level : mpirr_odometer) {
+    level[digits % 256] = number;
+    if (digits % 256 != 0) break;
+    digits /= 256;
+  }
+}
+
+// The number that the thread's next call had, which for want of a record is the next one.
+uint64_t recorded_number(ThreadState& thread) {
+  const ErrnoKeeper keeper;
+  const auto skipped = thread.replay->skip_inputs();
+  if (skipped && runtime.replay->settings.exact && is_news("skipped input")) {
+    warn_replay(fmt::format("the program did not ask for the recorded {}", describe_input(skipped->head)));
+  }
+  if (const JournalRecord* record = thread.replay->peek()) return record->stamp.number;
+  const recording::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
+  return unfinished != nullptr ? unfinished->stamp.number : mpirr_position.call + 1;
+}
+
+}  // namespace
+
+Call::Call(const char* name, const void* site) : name_(name), site_(site), thread_(&current_thread) {
+  if (thread_->outside++ > 0) return;
+  mode_ = runtime.mode.load(std::memory_order_relaxed);
+  if (mode_ < Mode::kRecord) return;
+  if (!thread_->adopted) adopt_stray_thread();
+  outer_ = std::exchange(thread_->call, this);
+  if (mode_ == Mode::kRecord) {
+    stamp_.number = runtime.recorder->next_call_number();
+    stamp_.site = runtime.recorder->site_of(*thread_, site);
+  } else {
+    stamp_.number = recorded_number(*thread_);
+  }
+  publish_position(stamp_.number);
+}
+
+Call::~Call() {
+  if (mode_ >= Mode::kRecord) {
+    if (mode_ == Mode::kRecord && !recorded_) abandon_journal(fmt::format("an exception was thrown through {}", name_));
+    if (mode_ == Mode::kReplay && entered_record_ != 0) leave_entered();
+    thread_->call = outer_;
+    mpirr_position.inside = outer_ != nullptr ? outer_->number() : 0;
+  }
+  --thread_->outside;
+}
+
+void Call::note_unfinished(Bytes head) {
+  if (mode_ != Mode::kRecord) return;
+  stamp_.start_ns = Recorder::now_ns();
+  runtime.recorder->note_unfinished(*thread_, stamp_, head);
+}
+
+template <typename Payload>
+void Call::append(Bytes head, Payload& payload) {
+  if (mode_ != Mode::kRecord) return;
+  const ErrnoKeeper keeper;
+  recorded_ = true;
+  stamp_.end_ns = Recorder::now_ns();
+  if (stamp_.start_ns == 0) stamp_.start_ns = stamp_.end_ns;
+  runtime.recorder->write([&](JournalWriter& writer) { writer.append_call(thread_->journal, stamp_, head, payload); });
+}
+
+void Call::record(Bytes head, std::span<const Bytes> payload) { append(head, payload); }
+void Call::record(Bytes head, PayloadSource& payload) { append(head, payload); }
+
+void Call::record_poll(Bytes head) {
+  if (mode_ != Mode::kRecord) return;
+  if (entered_record_ != 0) return record(head);  // Its end must be found by its number.
+  const ErrnoKeeper keeper;
+  recorded_ = true;
+  runtime.recorder->write(
+      [&](JournalWriter& writer) { writer.append_poll(thread_->journal, stamp_, head, Recorder::now_ns); });
+}
+
+const ServedCall& Call::serve() {
+  const ErrnoKeeper keeper;
+  Replayer& replayer = *runtime.replayer;
+  const JournalRecord* record = thread_->replay->peek();
+  if (record == nullptr) {
+    const recording::UnfinishedCall* unfinished = replayer.unfinished_call(thread_->journal.ordinal());
+    if (unfinished == nullptr) replayer.end_before_call({number(), name_, site_});
+    return served_ = {.head = unfinished->head, .finished = false};
+  }
+  if (outer_ != nullptr && outer_->number() == number()) diverge("no more calls from this callback", name_);
+  thread_->replay->pop();
+  std::optional<JournalRecord> end;
+  if (record->kind == RecordKind::kEntered) {
+    end = replayer.end_of(*record);
+    if (!end) return served_ = {.head = record->head, .finished = false};
+    entered_record_ = record->offset;
+    record = &*end;
+  }
+  served_ = {.head = record->head, .payload = replayer.payload(*record)};
+  replayer.count_served(number());
+  return served_;
+}
+
+// Passes the kCall record, which serve() has read ahead.
+void Call::leave_entered() const {
+  for (ThreadReplay& replay = *thread_->replay;;) {
+    replay.skip_inputs();
+    const JournalRecord* record = replay.peek();
+    if (record == nullptr || record->stamp.number != number()) diverge("more calls from a callback", "its return");
+    replay.pop();
+    if (record->kind == RecordKind::kCall) return;
+  }
+}
+
+void Call::diverge(std::string_view expected, std::string_view found) const {
+  stop_replay(StopReason::kDivergence, fmt::format("expected {}, found {}", expected, found), {number(), name_, site_});
+}
+
+void Call::stop_unsupported(std::string_view what) const {
+  stop_replay(StopReason::kUnsupported, fmt::format("cannot replay {}", what), {number(), name_, site_});
+}
+
+void Call::stop_damaged(std::string_view problem) const {
+  stop_replay(StopReason::kDamaged, fmt::format("its record is damaged: {}", problem), {number(), name_, site_});
+}
+
+void Call::stop_unfinished() const { runtime.replayer->end_in_call({number(), name_, site_}); }
+
+void Call::warn(std::string_view topic, std::string_view text) const {
+  if (mode_ == Mode::kReplay && is_news(topic)) warn_replay(text, {number(), name_, site_});
+}
+
+Callback::Callback() {
+  ThreadState& thread = current_thread;
+  if (thread.call == nullptr || thread.outside == 0) return;
+  call_ = thread.call;
+  if (call_->mode_ == Mode::kRecord && call_->entered_record_ == 0) {
+    const ErrnoKeeper keeper;
+    if (call_->stamp_.start_ns == 0) call_->stamp_.start_ns = Recorder::now_ns();
+    runtime.recorder->write([&](JournalWriter& writer) {
+      call_->entered_record_ = writer.suspend_unfinished(thread.journal, call_->stamp_);
+      writer.restore_unfinished(thread.journal, call_->stamp_, call_->entered_record_);
+    });
+  }
+  outside_depth_ = std::exchange(thread.outside, 0);
+}
+
+Callback::~Callback() {
+  if (call_ == nullptr) return;
+  current_thread.outside = outside_depth_;
+  if (call_->mode_ != Mode::kRecord || call_->recorded_) return;
+  const ErrnoKeeper keeper;
+  runtime.recorder->write([&](JournalWriter& writer) {
+    writer.restore_unfinished(current_thread.journal, call_->stamp_, call_->entered_record_);
+  });
+}
+
+}  // namespace mpirr::journal

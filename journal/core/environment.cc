@@ -1,0 +1,66 @@
+#include "journal/core/environment.h"
+
+#include <unistd.h>
+
+#include <deque>
+#include <mutex>
+#include <utility>
+
+namespace mpirr::journal {
+namespace {
+
+// Keeps all that it hands out reachable, so that no leak checker blames the program for it.
+struct StringPool {
+  std::deque<std::string> strings;
+  std::deque<std::vector<char*>> arrays;
+};
+
+StringPool& string_pool() {
+  static auto* const pool = new StringPool;
+  return *pool;
+}
+
+constinit std::mutex environment_mutex;
+char** other_environment = nullptr;
+int library_environment_users = 0;
+
+// The array is copied, since setenv() may free the one that it made last.
+void swap_environments() {
+  std::vector<char*>& present = string_pool().arrays.emplace_back();
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) present.push_back(*entry);
+  present.push_back(nullptr);
+  environ = std::exchange(other_environment, present.data());
+}
+
+}  // namespace
+
+void show_recorded_environment(const std::vector<std::string>& entries) {
+  other_environment = lasting_strings(entries);
+  swap_environments();
+}
+
+void use_library_environment() {
+  const std::lock_guard lock(environment_mutex);
+  if (other_environment != nullptr && library_environment_users++ == 0) swap_environments();
+}
+
+void use_program_environment() {
+  const std::lock_guard lock(environment_mutex);
+  if (other_environment != nullptr && --library_environment_users == 0) swap_environments();
+}
+
+char** lasting_strings(const std::vector<std::string>& strings) {
+  StringPool& pool = string_pool();
+  std::vector<char*>& array = pool.arrays.emplace_back();
+  for (const std::string& text : strings) array.push_back(pool.strings.emplace_back(text).data());
+  array.push_back(nullptr);
+  return array.data();
+}
+
+std::vector<std::string> strings_of(char* const* list) {
+  std::vector<std::string> strings;
+  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
+  return strings;
+}
+
+}  // namespace mpirr::journal

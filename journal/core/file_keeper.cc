@@ -1,0 +1,89 @@
+#include "journal/core/file_keeper.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "journal/core/recorder.h"
+
+namespace mpirr::journal {
+namespace {
+
+using recording::StoredFile;
+
+constexpr uint64_t kLargestWaitingFile = 1 << 20;
+constexpr uint64_t kMostWaitingBytes = 8 << 20;
+constexpr size_t kMostRememberedVersions = 4096;
+
+std::optional<std::string> contents_of(int descriptor, uint64_t size) {
+  std::string contents(size, '\0');
+  if (pread(descriptor, contents.data(), size, 0) != static_cast<ssize_t>(size)) return std::nullopt;
+  return contents;
+}
+
+}  // namespace
+
+uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct stat& status) {
+  const std::lock_guard lock(mutex_);
+  const std::string version = recording::file_version(status);
+  if (const auto known = ids_.find(version); known != ids_.end()) return known->second;
+  if (ids_.size() == kMostRememberedVersions) ids_.clear();
+
+  const StoredFile file{.id = ++last_id_, .path = path, .size = static_cast<uint64_t>(status.st_size)};
+  if (recording::is_settled(status)) ids_[version] = file.id;
+  if (storing_) {
+    store(file, descriptor, true);
+  } else if (file.size <= kLargestWaitingFile && waiting_bytes_ + file.size <= kMostWaitingBytes) {
+    waiting_.push_back({file, version, contents_of(descriptor, file.size)});
+    waiting_bytes_ += file.size;
+  } else {
+    waiting_.push_back({file, version});
+  }
+  return file.id;
+}
+
+void FileKeeper::start_storing() {
+  const std::lock_guard lock(mutex_);
+  storing_ = true;
+  const Fd executable(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  const auto size = static_cast<uint64_t>(std::max<off_t>(lseek(executable.get(), 0, SEEK_END), 0));
+  store({.id = recording::kExecutableFileId, .path = executable_path(), .size = size}, executable.get(), false);
+  for (const Waiting& waiting : std::exchange(waiting_, {})) store_waiting(waiting);
+}
+
+// A file that cannot be stored falls back to its checksum, and one that cannot be read to nothing.
+void FileKeeper::store(StoredFile file, int descriptor, bool with_contents) {
+  try {
+    file.hash = store_.hash(descriptor, file.size);
+    file.kept = StoredFile::Kept::kChecksum;
+    bool fits = with_contents && file.size <= recording::kLargestStoredFile;
+    if (fits && !store_.holds(file.hash)) {
+      recorder_.write([&](recording::JournalWriter& writer) { fits = writer.charge(file.size); });
+      if (fits) store_.add(file.hash, descriptor, file.size);
+    }
+    if (fits) file.kept = StoredFile::Kept::kContents;
+  } catch (const Error& error) {
+    notify(fmt::format("a replay will need {} as it is now, since it was not stored: {}", file.path, error.what()));
+  }
+  recorder_.write([&](recording::JournalWriter& writer) { writer.append(file); });
+}
+
+void FileKeeper::store_waiting(const Waiting& waiting) {
+  Fd source;
+  if (waiting.contents) {
+    source = recording::memory_file(*waiting.contents);
+  } else {
+    source = Fd(open(waiting.file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status {};
+    if (fstat(source.get(), &status) != 0 || recording::file_version(status) != waiting.version) source.close();
+  }
+  if (source) {
+    store(waiting.file, source.get(), true);
+  } else {
+    notify(fmt::format("{} changed before MPI was initialised, so a replay stops at its opening", waiting.file.path));
+    recorder_.write([&](recording::JournalWriter& writer) { writer.append(waiting.file); });
+  }
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,53 @@
+// Keeps the contents of the files that a recorded process opens. Callers are outside the program.
+//
+// Until the process is known to be the rank nothing may reach the disk, so small files wait in memory, and others are
+// opened again at that point.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recording/file_store.h"
+#include "recording/journal_contents.h"
+
+namespace mpirr::journal {
+
+class Recorder;
+
+class FileKeeper {
+ public:
+  FileKeeper(Recorder& recorder, const std::string& rank_directory) : recorder_(recorder), store_(rank_directory) {}
+
+  // The id of the StoredFile that holds the present contents of a regular file, which is open for reading.
+  uint64_t keep(int descriptor, const std::string& path, const struct stat& status);
+
+  // Stores what has waited, and the executable's checksum.
+  void start_storing();
+
+ private:
+  struct Waiting {
+    recording::StoredFile file;
+    std::string version;
+    std::optional<std::string> contents;
+  };
+
+  void store(recording::StoredFile file, int descriptor, bool with_contents);
+  void store_waiting(const Waiting& waiting);
+
+  Recorder& recorder_;
+  recording::FileStore store_;
+  std::mutex mutex_;
+  bool storing_ = false;
+  uint64_t last_id_ = recording::kExecutableFileId;
+  std::map<std::string, uint64_t> ids_;  // By version.
+  std::vector<Waiting> waiting_;
+  uint64_t waiting_bytes_ = 0;
+};
+
+}  // namespace mpirr::journal

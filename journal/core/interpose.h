@@ -1,0 +1,54 @@
+// Standing in for functions of libc.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cerrno>
+
+#include "journal/core/export.h"
+
+// Begins the definition of the exported function `name`. In C++ it is called mpirr_NAME, which keeps it clear of what
+// libc's headers say about the original: that it never throws, or that a pointer is never null.
+#define MPIRR_INTERPOSE(result, name, parameters)             \
+  MPIRR_EXPORT result mpirr_##name parameters __asm__(#name); \
+  result mpirr_##name parameters
+
+// Exports an interposer under one more name, such as that of its large-file twin.
+#define MPIRR_ALIAS(alias_name, name) \
+  MPIRR_EXPORT decltype(mpirr_##name) mpirr_##alias_name __asm__(#alias_name) __attribute__((alias(#name)))
+
+// The function that the interposer `name` hides. Other libraries' constructors run before ours, so it is looked up on
+// first use.
+#define MPIRR_NEXT(name)                                                                           \
+  ([] {                                                                                            \
+    static constinit std::atomic<void*> found;                                                     \
+    return reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::next_symbol(found, #name)); \
+  }())
+
+namespace mpirr::journal {
+
+class ErrnoKeeper {
+ public:
+  ErrnoKeeper() = default;
+  ErrnoKeeper(const ErrnoKeeper&) = delete;
+  ErrnoKeeper& operator=(const ErrnoKeeper&) = delete;
+  ~ErrnoKeeper() { errno = value_; }
+
+  [[nodiscard]] int value() const { return value_; }
+
+ private:
+  int value_ = errno;
+};
+
+inline void* next_symbol(std::atomic<void*>& found, const char* name) {
+  void* address = found.load(std::memory_order_relaxed);
+  if (address == nullptr) {
+    const ErrnoKeeper keeper;
+    address = dlsym(RTLD_NEXT, name);
+    found.store(address, std::memory_order_relaxed);
+  }
+  return address;
+}
+
+}  // namespace mpirr::journal

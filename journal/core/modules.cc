@@ -1,0 +1,109 @@
+#include "journal/core/modules.h"
+
+#include <link.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstring>
+
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "recording/journal_encoding.h"
+
+namespace mpirr::journal {
+namespace {
+
+std::string build_id_in(uintptr_t notes, const ElfW(Phdr) & segment) {
+  const auto aligned = [&](uintptr_t address) {
+    const uintptr_t unit = segment.p_align == 8 ? 8 : 4;
+    return (address + unit - 1) / unit * unit;
+  };
+  for (const uintptr_t end = notes + segment.p_memsz; notes + sizeof(ElfW(Nhdr)) <= end;) {
+    const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(notes);
+    const uintptr_t content = aligned(notes + sizeof *note + note->n_namesz);
+    if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && std::memcmp(note + 1, "GNU", 4) == 0) {
+      return recording::to_hexadecimal({reinterpret_cast<const std::byte*>(content), note->n_descsz});
+    }
+    notes = aligned(content + note->n_descsz);
+  }
+  return {};
+}
+
+LoadedModule describe_module(const dl_phdr_info& info) {
+  LoadedModule loaded{.module = {.path = info.dlpi_name, .load_address = info.dlpi_addr},
+                      .range = {.begin = UINTPTR_MAX, .load_address = info.dlpi_addr}};
+  for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const uintptr_t begin = info.dlpi_addr + segment.p_vaddr;
+    if (segment.p_type == PT_LOAD) {
+      loaded.range.begin = std::min(loaded.range.begin, begin);
+      loaded.range.end = std::max(loaded.range.end, begin + segment.p_memsz);
+    } else if (segment.p_type == PT_GNU_RELRO) {
+      loaded.read_only_data = {.begin = begin, .end = begin + segment.p_memsz};
+    } else if (segment.p_type == PT_NOTE && loaded.module.build_id.empty()) {
+      loaded.module.build_id = build_id_in(begin, segment);
+    }
+  }
+  return loaded;
+}
+
+const char* substitute_for(const char* path) {
+  if (runtime.replay == nullptr) return path;
+  const std::vector<std::string>& pairs = runtime.replay->settings.substitutes;
+  for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+    if (pairs[i] == path) return pairs[i + 1].c_str();
+  }
+  return path;
+}
+
+// Until MPI is initialised, any dlopen may bring in the MPI library, whose constructors are not the program's.
+[[gnu::noinline]] void* load_by_path(void* (*load)(const char*, int), const char* path, int flags) {
+  const int may_load_mpi = runtime.claimed ? 0 : 1;
+  current_thread.loading += may_load_mpi;
+  void* handle = load(substitute_for(path), flags);
+  current_thread.loading -= may_load_mpi;
+  if (handle != nullptr && runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
+  return handle;
+}
+
+}  // namespace
+
+std::vector<LoadedModule> loaded_modules() {
+  std::vector<LoadedModule> modules;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* list) {
+        static_cast<std::vector<LoadedModule>*>(list)->push_back(describe_module(*info));
+        return 0;
+      },
+      &modules);
+  modules.front().module.path = executable_path();
+  std::erase_if(modules, [](const LoadedModule& loaded) { return loaded.module.path.starts_with("linux-vdso"); });
+  for (LoadedModule& loaded : modules) {
+    if (!loaded.module.path.starts_with('/')) loaded.module.path.insert(0, working_directory() + '/');
+  }
+  return modules;
+}
+
+std::string read_link(const std::string& path) {
+  std::string target(PATH_MAX, '\0');
+  target.resize(static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target.data(), target.size()), 0)));
+  return target;
+}
+
+std::string working_directory() {
+  std::string path(PATH_MAX, '\0');
+  return getcwd(path.data(), path.size()) != nullptr ? path.c_str() : "";
+}
+
+// glibc takes RUNPATH and $ORIGIN from the module that called dlopen. Where those matter, the call must be a tail
+// call, which leaves that module's return address in place.
+MPIRR_INTERPOSE(void*, dlopen, (const char* name, int flags)) {
+  const auto load = MPIRR_NEXT(dlopen);
+  if (name == nullptr || std::strchr(name, '/') == nullptr || std::strchr(name, '$') != nullptr) {
+    return load(name, flags);
+  }
+  return load_by_path(load, name, flags);
+}
+
+}  // namespace mpirr::journal

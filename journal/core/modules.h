@@ -1,0 +1,27 @@
+// The executable and the shared objects of this process.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "journal/core/state.h"
+#include "recording/journal_contents.h"
+
+namespace mpirr::journal {
+
+struct LoadedModule {
+  recording::Module module;
+  ModuleRange range;
+  ModuleRange read_only_data;  // What the loader protects after relocating it.
+};
+
+// Takes the loader's lock, so none of ours may be held.
+std::vector<LoadedModule> loaded_modules();
+
+// Empty if it cannot be read.
+std::string read_link(const std::string& path);
+std::string working_directory();
+
+inline std::string executable_path() { return read_link("/proc/self/exe"); }
+
+}  // namespace mpirr::journal

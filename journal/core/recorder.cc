@@ -1,0 +1,117 @@
+#include "journal/core/recorder.h"
+
+#include <algorithm>
+#include <ctime>
+#include <new>
+
+#include "base/error.h"
+#include "journal/control.h"
+#include "journal/core/interpose.h"
+
+namespace mpirr::journal {
+namespace {
+
+uint64_t journal_start_ns = 0;
+
+// The vDSO costs no system call natively and a buffered one under rr, where rdtsc would trap.
+uint64_t read_clock_ns(clockid_t clock) {
+  static constinit std::atomic<void*> found;
+  timespec time{};
+  reinterpret_cast<int (*)(clockid_t, timespec*)>(next_symbol(found, "clock_gettime"))(clock, &time);
+  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+}
+
+}  // namespace
+
+Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const recording::ProcessImage& process)
+    : rank_directory_(std::move(rank_directory)),
+      size_limit_(size_limit),
+      writer_(read_clock_ns(CLOCK_REALTIME)),
+      files_(*this, rank_directory_) {
+  journal_start_ns = read_clock_ns(CLOCK_MONOTONIC) - 1;
+  writer_.append(process);
+}
+
+uint64_t Recorder::now_ns() { return read_clock_ns(CLOCK_MONOTONIC) - journal_start_ns; }
+
+void Recorder::claim() {
+  try {
+    const std::lock_guard lock(mutex_);
+    writer_.create_file(rank_directory_ + '/' + std::string(kJournalFileName), size_limit_);
+    has_file_ = true;
+    if (writer_.incomplete()) turn_passive();
+  } catch (const Error& error) {
+    runtime.mode = Mode::kPassive;
+    say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
+  }
+  note_modules();
+  if (runtime.mode == Mode::kRecord) files_.start_storing();
+}
+
+void Recorder::leave_to_parent() {
+  if (runtime.claimed) {
+    runtime.mode = Mode::kInert;
+    return;
+  }
+  runtime.mode = Mode::kPassive;
+  new (&mutex_) std::mutex;  // A thread that the child lacks may have held it.
+  writer_.mark_incomplete("MPI was initialised in a process that was forked and ran no exec");
+}
+
+void Recorder::turn_passive() {
+  runtime.mode = Mode::kPassive;
+  if (!has_file_) return;
+  say("the journal in {} is incomplete because {}; the job goes on", rank_directory_, writer_.incomplete_reason());
+  has_file_ = false;
+}
+
+void Recorder::note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head) {
+  if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+  if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
+  const ErrnoKeeper keeper;
+  write([&](recording::JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
+}
+
+recording::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
+  const auto site = reinterpret_cast<uintptr_t>(address);
+  const uint32_t generation = module_generation_.load(std::memory_order_relaxed);
+  if (!thread.last_module.holds(site) || thread.last_module_generation != generation) {
+    thread.last_module = find_module(site);
+    if (thread.last_module.number == 0) {
+      note_modules();
+      thread.last_module = find_module(site);
+    }
+    thread.last_module_generation = generation;
+  }
+  return {thread.last_module.number, site - thread.last_module.load_address};
+}
+
+ModuleRange Recorder::find_module(uintptr_t address) {
+  const std::lock_guard lock(mutex_);
+  for (const LoadedModule& loaded : modules_) {
+    if (loaded.range.holds(address)) return loaded.range;
+  }
+  // Generated code, such as a closure of libffi. Its neighbours in the page need no new search.
+  constexpr uintptr_t kPageMask = 4095;
+  return {.begin = address & ~kPageMask, .end = (address | kPageMask) + 1};
+}
+
+void Recorder::note_modules() {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  std::vector<LoadedModule> present = loaded_modules();
+  write([&](recording::JournalWriter& writer) {
+    size_t kept = 0;
+    for (LoadedModule& loaded : present) {
+      const auto known = std::ranges::find_if(modules_, [&](const LoadedModule& old) {
+        return old.range.begin == loaded.range.begin && old.module.build_id == loaded.module.build_id;
+      });
+      kept += known != modules_.end() ? 1 : 0;
+      loaded.range.number = known != modules_.end() ? known->range.number : writer.append(loaded.module);
+    }
+    if (kept != modules_.size()) ++module_generation_;
+    modules_ = std::move(present);
+  });
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,61 @@
+// The journal of a process that is being recorded, shared by its threads. Callers are outside the program.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "journal/core/file_keeper.h"
+#include "journal/core/modules.h"
+#include "journal/core/state.h"
+#include "recording/journal_writer.h"
+
+namespace mpirr::journal {
+
+class Recorder {
+ public:
+  Recorder(std::string rank_directory, uint64_t size_limit, const recording::ProcessImage& process);
+
+  // Nanoseconds since the journal's start, and never 0.
+  static uint64_t now_ns();
+
+  // Puts the journal on the disk. If that fails, the user is told and the process turns passive.
+  void claim();
+  // In the child of a fork, which must not write to its parent's journal.
+  void leave_to_parent();
+
+  // Runs `append` on the writer, under its lock. Does nothing once the process has stopped recording.
+  template <typename Append>
+  void write(Append append) {
+    if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+    const std::lock_guard lock(mutex_);
+    append(writer_);
+    if (writer_.incomplete()) turn_passive();
+  }
+
+  void note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
+
+  uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
+  recording::CallSite site_of(ThreadState& thread, const void* address);
+  // Journals the modules that have been loaded since the last time.
+  void note_modules();
+
+  FileKeeper& files() { return files_; }
+
+ private:
+  void turn_passive();
+  ModuleRange find_module(uintptr_t address);
+
+  std::string rank_directory_;
+  uint64_t size_limit_;
+  bool has_file_ = false;
+  std::mutex mutex_;
+  recording::JournalWriter writer_;
+  std::atomic<uint64_t> calls_ = 0;
+  std::vector<LoadedModule> modules_;
+  std::atomic<uint32_t> module_generation_ = 0;  // Changes when a module is unloaded.
+  FileKeeper files_;
+};
+
+}  // namespace mpirr::journal

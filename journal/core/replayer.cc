@@ -1,0 +1,219 @@
+#include "journal/core/replayer.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "journal/control.h"
+
+namespace mpirr::journal {
+namespace {
+
+using recording::JournalRecord;
+using recording::RecordKind;
+
+// How far a request is looked for, which bounds the memory that one without a record can cost.
+constexpr size_t kMostPassedInputs = 4096;
+
+template <typename Read>
+auto read_or_stop(Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    stop_replay(StopReason::kDamaged, error.what());
+  }
+}
+
+// False if the time ran out. It is counted in short steps, so that a stop in a debugger does not use it up.
+template <typename Condition>
+bool wait_until(uint64_t limit_ms, Condition condition) {
+  using namespace std::chrono;
+  for (nanoseconds left = milliseconds(limit_ms); !condition();) {
+    if (left <= 0ns) return false;
+    const auto before = steady_clock::now();
+    std::this_thread::sleep_for(10ms);
+    left -= std::min<nanoseconds>(steady_clock::now() - before, 500ms);
+  }
+  return true;
+}
+
+void linger(uint64_t limit_ms) {
+  wait_until(limit_ms, [] { return false; });
+}
+
+ReplayProgress* map_progress(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  const ReplayProgress start;
+  void* address = file && write(file.get(), &start, sizeof start) == sizeof start
+                      ? mmap(nullptr, sizeof start, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
+                      : MAP_FAILED;
+  if (address == MAP_FAILED) throw system_error("cannot create {}", path);
+  return static_cast<ReplayProgress*>(address);
+}
+
+bool is_main_thread() { return current_thread.journal.ordinal() == 0; }
+
+}  // namespace
+
+const JournalRecord* ThreadReplay::peek() {
+  if (!peeked_) next_ = read_or_stop([&] { return cursor_.next(); });
+  peeked_ = true;
+  return next_;
+}
+
+std::optional<JournalRecord> ThreadReplay::take_input(recording::Bytes request) {
+  const auto answers = [&](const JournalRecord& record) {
+    return record.head.size() >= request.size() && std::ranges::equal(record.head.first(request.size()), request);
+  };
+  if (const auto earlier = std::ranges::find_if(passed_, answers); earlier != passed_.end()) {
+    const JournalRecord record = *earlier;
+    passed_.erase(earlier);
+    return record;
+  }
+  while (peek() != nullptr && next_->kind == RecordKind::kInput) {
+    if (answers(*next_)) {
+      pop();
+      return *next_;
+    }
+    if (passed_.size() == kMostPassedInputs) break;
+    passed_.push_back(*next_);
+    pop();
+  }
+  return std::nullopt;
+}
+
+const JournalRecord* ThreadReplay::expected_input() {
+  if (!passed_.empty()) return &passed_.front();
+  return peek() != nullptr && next_->kind == RecordKind::kInput ? next_ : nullptr;
+}
+
+std::optional<JournalRecord> ThreadReplay::skip_inputs() {
+  const JournalRecord* expected = expected_input();
+  if (expected == nullptr) return std::nullopt;
+  const JournalRecord first = *expected;
+  passed_.clear();
+  while (expected_input() != nullptr) pop();
+  return first;
+}
+
+Replayer::Replayer(const ReplayContext& context)
+    : settings_(context.settings),
+      journal_(settings_.rank_directory + '/' + std::string(kJournalFileName)),
+      unfinished_(journal_.unfinished_calls()),
+      progress_(map_progress(context.path(kProgressName))) {
+  for (recording::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
+}
+
+recording::Bytes Replayer::payload(const JournalRecord& record) const {
+  return read_or_stop([&] { return journal_.payload(record); });
+}
+
+const recording::StoredFile* Replayer::stored_file(uint64_t id) const {
+  const auto found = files_.find(id);
+  return found != files_.end() ? &found->second : nullptr;
+}
+
+std::optional<JournalRecord> Replayer::end_of(const JournalRecord& entered) const {
+  return read_or_stop([&]() -> std::optional<JournalRecord> {
+    recording::RecordCursor cursor(journal_, entered.next_offset);
+    while (const JournalRecord* record = cursor.next()) {
+      if (record->kind == RecordKind::kCall && record->stamp.number == entered.stamp.number) return *record;
+    }
+    return std::nullopt;
+  });
+}
+
+const recording::UnfinishedCall* Replayer::unfinished_call(uint32_t thread) const {
+  const auto found = std::ranges::find(unfinished_, thread, &recording::UnfinishedCall::thread);
+  return found != unfinished_.end() ? &*found : nullptr;
+}
+
+uint64_t Replayer::unserved_calls() const {
+  return journal_.header().finished_calls - std::min<uint64_t>(served_, journal_.header().finished_calls);
+}
+
+void Replayer::count_served(uint64_t number) {
+  const uint64_t served = ++served_;
+  std::atomic_ref(progress_->last_call).store(number, std::memory_order_relaxed);
+  // A slower thread must not put an older count over the last one.
+  std::atomic_ref shared(progress_->served_calls);
+  for (uint64_t seen = shared.load(); seen < served && !shared.compare_exchange_weak(seen, served);) {
+  }
+  if (served == journal_.header().finished_calls) limit_tail();
+}
+
+// A rank that was killed while it computed would compute on for ever.
+void Replayer::limit_tail() const {
+  if (settings_.death != Death::kKill || !unfinished_.empty() || journal_.incomplete()) return;
+  const auto watch = [](void*) -> void* {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    const uint64_t limit_ms = runtime.replay->settings.tail_limit_ms;
+    linger(limit_ms);
+    stop_replay(StopReason::kTimeLimit, fmt::format("the rank was computing, and the replay has done so for {}.{} s",
+                                                    limit_ms / 1000, limit_ms / 100 % 10));
+  };
+  pthread_t watcher{};
+  if (pthread_create(&watcher, nullptr, watch, nullptr) == 0) pthread_detach(watcher);
+}
+
+void Replayer::stop_if_incomplete(const Place& place) const {
+  const auto incomplete = journal_.incomplete();
+  if (!incomplete) return;
+  await_other_threads(place);
+  stop_replay(
+      StopReason::kIncomplete,
+      fmt::format("the journal is incomplete from call {} on because {}", incomplete->from_call, incomplete->reason),
+      place);
+}
+
+void Replayer::await_other_threads(const Place& place) const {
+  while (const uint64_t left = unserved_calls()) {
+    if (has_threads() && wait_until(settings_.patience_ms, [&] { return unserved_calls() != left; })) continue;
+    // Those that a callback made, in a call which never returned, are not replayed.
+    if (!has_threads()) return;
+    stop_replay(StopReason::kDivergence, fmt::format("expected {} more calls from other threads, found none", left),
+                place);
+  }
+}
+
+void Replayer::end_in_call(const Place& place) {
+  stop_if_incomplete(place);
+  ++threads_in_last_call_;
+  await_other_threads(place);
+  wait_until(settings_.tail_limit_ms, [&] { return threads_in_last_call_ >= unfinished_.size(); });
+  // Another thread may yet end the process by itself, as it did when recorded.
+  const bool others_may_end = settings_.death == Death::kFault ? has_threads() : !is_main_thread();
+  if (settings_.death != Death::kKill && others_may_end) linger(settings_.tail_limit_ms);
+  stop_replay(StopReason::kEndedInCall, "the rank never returned from this call", place);
+}
+
+void Replayer::end_before_call(const Place& place) {
+  stop_if_incomplete(place);
+  if (settings_.death == Death::kKill) {
+    await_other_threads(place);
+    stop_replay(StopReason::kEndOfJournal, "the rank did not live to finish this call", place);
+  }
+  if (has_threads() && (settings_.death == Death::kFault || !is_main_thread())) linger(settings_.patience_ms);
+  stop_replay(StopReason::kDivergence, fmt::format("expected no more MPI calls, found {}", place.function), place);
+}
+
+// Only the main thread is held to this: helper threads read clocks as often as they happen to wake.
+void Replayer::end_before_input() {
+  if (!is_main_thread() || unfinished_call(0) != nullptr) return;
+  stop_if_incomplete({});
+  if (settings_.death == Death::kKill && settings_.exact && unserved_calls() == 0) {
+    stop_replay(StopReason::kEndOfJournal, "the rank did not live to take its next input");
+  }
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,57 @@
+#include "journal/core/runtime.h"
+
+#include <unistd.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "journal/core/environment.h"
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "journal/core/stop.h"
+
+namespace mpirr::journal {
+
+Mode process_mode() { return runtime.mode.load(std::memory_order_relaxed); }
+
+bool isolated() { return runtime.isolated; }
+
+bool replays_startup() { return runtime.replay != nullptr && runtime.replay->settings.startup; }
+
+void claim_rank() {
+  if (current_thread.outside > 0 || runtime.claimed.exchange(true) || runtime.recorder == nullptr) return;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  runtime.recorder->claim();
+}
+
+void notify(std::string_view text) {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  if (!is_news(text)) return;
+  if (runtime.replay != nullptr) return warn_replay(text);
+  say_line(text);
+  if (runtime.mode != Mode::kRecord) return;
+  runtime.recorder->write([&](recording::JournalWriter& writer) { writer.append_note(text); });
+}
+
+void abandon_journal(std::string_view reason) {
+  if (runtime.mode != Mode::kRecord) return;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  runtime.recorder->write([&](recording::JournalWriter& writer) { writer.mark_incomplete(reason); });
+}
+
+bool outside_program() { return current_thread.outside > 0; }
+
+OutsideProgram::OutsideProgram() { ++current_thread.outside; }
+OutsideProgram::~OutsideProgram() { --current_thread.outside; }
+
+LibraryStartup::LibraryStartup() { use_library_environment(); }
+
+LibraryStartup::~LibraryStartup() {
+  use_program_environment();
+  if (runtime.mode == Mode::kRecord) runtime.recorder->note_modules();
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,135 @@
+// Decides what the library does in this process. A preloaded library's constructor runs after those of the libraries
+// that the program was linked with, the MPI library's among them, and before the program's own.
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "journal/confinement.h"
+#include "journal/control.h"
+#include "journal/core/environment.h"
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+#include "journal/inputs/inputs.h"
+
+namespace mpirr::journal {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
+}
+
+recording::ProcessImage capture_process(char** arguments) {
+  recording::ProcessImage process{.executable = executable_path(),
+                                  .arguments = strings_of(arguments),
+                                  .environment = strings_of(environ),
+                                  .directory = working_directory(),
+                                  .pid = static_cast<uint32_t>(getpid()),
+                                  .parent_pid = static_cast<uint32_t>(getppid())};
+  cpu_set_t cpus{};
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  for (uint32_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus)) process.cpus.push_back(cpu);
+  }
+  return process;
+}
+
+void start_recording(const std::string& directory, char** arguments) {
+  runtime.mode = Mode::kPassive;
+  try {
+    const auto limit = parse_integer<uint64_t>(variable(kSizeLimitVariable));
+    runtime.recorder = new Recorder(directory, limit.value_or(UINT64_MAX), capture_process(arguments));
+  } catch (const std::exception& error) {
+    return say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
+  }
+  pthread_atfork(nullptr, nullptr, [] { runtime.recorder->leave_to_parent(); });
+  adopt_thread(0);
+  // A child of the rank has nothing to record.
+  if (access((directory + '/' + std::string(kJournalFileName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
+}
+
+std::unique_ptr<ReplayContext> read_context(std::string_view scratch) {
+  auto context = std::make_unique<ReplayContext>(ReplayContext{.scratch = std::string(scratch)});
+  const Fd settings(open(context->path(kSettingsName).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!settings) throw system_error("cannot read {}", context->path(kSettingsName));
+  context->settings = decode_settings(read_to_end(settings.get()));
+  return context;
+}
+
+void become_recorded_process(const recording::ProcessImage& process, char** arguments) {
+  runtime.replay->recorded_pid = static_cast<int>(process.pid);
+  runtime.replay->recorded_parent = static_cast<int>(process.parent_pid);
+  show_recorded_environment(process.environment);
+  // Tools and debuggers put the executable's path here. Python finds its virtual environment by it.
+  if (arguments[0] != nullptr && !process.arguments.empty()) {
+    arguments[0] = program_invocation_name = lasting_strings({process.arguments.front()})[0];
+  }
+  enter_directory(process.directory);
+}
+
+void start_replay(std::string_view scratch, char** arguments) {
+  std::unique_ptr<ReplayContext> context = read_context(scratch);
+  if (executable_path() != context->settings.executable) return;  // A tool, on its way to the rank.
+  runtime.replay = context.release();
+  const ReplaySettings& settings = runtime.replay->settings;
+  runtime.isolated = settings.isolated;
+  // valgrind 3.19 does not know Landlock's system calls; it is confined before it starts.
+  if (!contains(variable("LD_PRELOAD"), "vgpreload")) confine(runtime.replay->scratch, settings);
+  clear_scratch_view();
+  const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (settings.has_journal) {
+    runtime.replayer = new Replayer(*runtime.replay);
+    const auto process = runtime.replayer->journal().process();
+    if (!process) throw Error("{} does not say which program ran", runtime.replayer->journal().path());
+    become_recorded_process(*process, arguments);
+  }
+  pthread_atfork([] { runtime.replay->forking_pid = live_pid(); }, nullptr,
+                 [] {
+                   if (runtime.replay->rank_pid == 0) runtime.replay->rank_pid = runtime.replay->forking_pid;
+                   runtime.mode = Mode::kInert;
+                   prepare_forked_child();
+                 });
+  adopt_thread(0);
+  runtime.mode = settings.has_journal ? Mode::kReplay : Mode::kPassive;
+}
+
+void start_replay_child(std::string_view scratch) {
+  runtime.replay = read_context(scratch).release();
+  runtime.replay->rank_pid = -1;
+  adopt_thread(0);
+}
+
+void choose_mode(char** arguments) {
+  const OutsideProgram outside;
+  try {
+    if (const auto scratch = variable(kReplayChildVariable); !scratch.empty()) return start_replay_child(scratch);
+    if (const auto scratch = variable(kReplayVariable); !scratch.empty()) return start_replay(scratch, arguments);
+  } catch (const std::exception& error) {
+    if (runtime.replay != nullptr) stop_replay(StopReason::kDamaged, error.what());
+    say_line(error.what());
+    _exit(kFailureStatus);
+  }
+  runtime.isolated = variable(kIsolatedVariable) == "1";
+  if (const auto directory = variable(kRankDirectoryVariable); !directory.empty()) {
+    start_recording(std::string(directory), arguments);
+  } else if (variable(kPassiveVariable) == "1") {
+    runtime.mode = Mode::kPassive;
+  }
+}
+
+// glibc passes constructors the arguments of main.
+[[gnu::constructor]] void start_library(int /*count*/, char** arguments) {
+  const ErrnoKeeper keeper;
+  choose_mode(arguments);
+  if (runtime.mode >= Mode::kRecord) take_standard_input();
+}
+
+}  // namespace
+}  // namespace mpirr::journal

@@ -1,0 +1,76 @@
+// The library's state. It is constant-initialised and never destroyed, since interposers are called before our
+// constructor and after every destructor.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "journal/core/runtime.h"
+#include "journal/replay_control.h"
+#include "recording/journal_writer.h"
+
+namespace mpirr::journal {
+
+class Call;
+class Recorder;
+class Replayer;
+class ThreadReplay;
+
+// Where a module is loaded, and its number in the journal.
+struct ModuleRange {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+  uintptr_t load_address = 0;
+  uint32_t number = 0;
+
+  [[nodiscard]] bool holds(uintptr_t address) const { return address >= begin && address < end; }
+};
+
+struct ThreadState {
+  // Whether its inputs are the program's, and its files those of the scratch view.
+  [[nodiscard]] bool runs_program() const { return adopted && outside == 0 && loading == 0; }
+
+  int outside = 0;  // How many OutsideProgram live.
+  int loading = 0;  // Inside a dlopen that may run the MPI library's constructors.
+  // Whether it has an ordinal. A thread that a library's constructor started gets one only if it calls MPI.
+  bool adopted = false;
+  Call* call = nullptr;  // The innermost.
+  ThreadReplay* replay = nullptr;
+  ModuleRange last_module;
+  uint32_t last_module_generation = 0;
+  recording::JournalThread journal;
+};
+
+// What every process of a replay knows: the rank, and its children.
+struct ReplayContext {
+  std::string scratch;
+  ReplaySettings settings;
+  int recorded_pid = 0;
+  int recorded_parent = 0;
+  int rank_pid = 0;     // 0 in the rank. In its forked children its live pid, and after their exec -1.
+  int forking_pid = 0;  // Hands that pid over a fork.
+
+  [[nodiscard]] std::string path(std::string_view name) const { return scratch + '/' + std::string(name); }
+};
+
+struct Runtime {
+  std::atomic<Mode> mode = Mode::kInert;
+  std::atomic<bool> claimed = false;
+  bool isolated = false;
+  Recorder* recorder = nullptr;
+  Replayer* replayer = nullptr;
+  ReplayContext* replay = nullptr;
+};
+
+inline constinit Runtime runtime;
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState current_thread;
+
+// Gives this thread its ordinal. In a replay, its records start at or after `offset`.
+void adopt_thread(uint32_t ordinal, uint64_t offset = recording::kFirstRecordOffset);
+// For a thread that was not seen to start.
+void adopt_stray_thread();
+// Whether the program has started a thread.
+bool has_threads();
+
+}  // namespace mpirr::journal

@@ -1,0 +1,27 @@
+// How a replayed rank speaks, and how it stops for good. Callers are outside the program.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "journal/replay_control.h"
+
+namespace mpirr::journal {
+
+// A call of the replayed program. The default stands for "after the last one".
+struct Place {
+  uint64_t call = 0;
+  const char* function = nullptr;
+  const void* site = nullptr;
+};
+
+// Exits as the recorded rank did at a recorded end, and else with 125. Of several threads, the first one wins.
+[[noreturn]] void stop_replay(StopReason reason, std::string_view text, const Place& place = {});
+
+void warn_replay(std::string_view text, const Place& place = {});
+
+// True once for each topic.
+bool is_news(std::string_view topic);
+
+}  // namespace mpirr::journal

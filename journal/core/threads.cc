@@ -1,0 +1,95 @@
+// Thread ordinals. A new thread's ordinal is an input of the thread that starts it, so it is the same in a replay
+// however the starts of several threads interleave.
+#include <pthread.h>
+
+#include <memory>
+
+#include "journal/core/input.h"
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+
+namespace mpirr::journal {
+namespace {
+
+constexpr uint32_t kFirstStrayOrdinal = recording::kMaxThreadOrdinal / 2;
+constexpr uint32_t kUnrecordedOrdinal = recording::kMaxThreadOrdinal;
+
+constinit std::atomic<uint32_t> started_threads;
+constinit std::atomic<uint32_t> stray_threads;
+
+struct ThreadStart {
+  void* (*routine)(void*);
+  void* argument;
+  bool outside;
+  uint32_t ordinal = kUnrecordedOrdinal;
+  uint64_t offset = recording::kFirstRecordOffset;
+};
+
+void* run_thread(void* owned) {
+  const ThreadStart start = *std::unique_ptr<ThreadStart>(static_cast<ThreadStart*>(owned));
+  if (start.outside) {
+    current_thread.outside = 1;
+  } else {
+    adopt_thread(start.ordinal, start.offset);
+  }
+  return start.routine(start.argument);
+}
+
+// A key's destructor runs after those of thread_local objects, which may still call MPI.
+void release_thread(void* /*value*/) {
+  const OutsideProgram outside;
+  current_thread.adopted = false;
+  delete std::exchange(current_thread.replay, nullptr);
+  if (runtime.mode != Mode::kRecord) return;
+  runtime.recorder->write([](recording::JournalWriter& writer) { writer.release(current_thread.journal); });
+}
+
+void choose_ordinal(ThreadStart& start) {
+  const InputRequest request{InputKind::kThread, "pthread_create"};
+  const uint32_t next = started_threads++ % (kFirstStrayOrdinal - 1) + 1;
+  if (input_mode() == Mode::kRecord) {
+    start.ordinal = static_cast<uint32_t>(record_input(request, next));
+  } else if (input_mode() == Mode::kReplay) {
+    if (const auto answer = serve_input(request)) {
+      start.ordinal = static_cast<uint32_t>(answer->result);
+      start.offset = answer->offset;
+    }
+  }
+}
+
+}  // namespace
+
+void adopt_thread(uint32_t ordinal, uint64_t offset) {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    pthread_key_create(&made, release_thread);
+    return made;
+  }();
+  pthread_setspecific(key, &current_thread);
+  current_thread.journal = recording::JournalThread(ordinal);
+  if (runtime.replayer != nullptr)
+    current_thread.replay = new ThreadReplay(runtime.replayer->journal(), ordinal, offset);
+  current_thread.adopted = true;
+}
+
+void adopt_stray_thread() { adopt_thread(kFirstStrayOrdinal + stray_threads++); }
+
+bool has_threads() { return started_threads + stray_threads > 0; }
+
+MPIRR_INTERPOSE(int, pthread_create,
+                (pthread_t * thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument)) {
+  const auto create = MPIRR_NEXT(pthread_create);
+  const bool outside = current_thread.outside > 0;
+  if (!outside && !current_thread.runs_program()) return create(thread, attributes, routine, argument);
+  auto* const start = new (std::nothrow) ThreadStart{routine, argument, outside};
+  if (start == nullptr) return EAGAIN;
+  if (!outside) choose_ordinal(*start);
+  const int error = create(thread, attributes, run_thread, start);
+  if (error != 0) delete start;
+  return error;
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,92 @@
+// The contract between a `calls` replay and the library in the replayed rank. All of it goes through a private
+// scratch directory rather than descriptors, so that any tool or debugger may start the rank, and start it again.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mpirr::journal {
+
+// The scratch directory. The first process that runs ReplaySettings::executable is the rank.
+inline constexpr const char* kReplayVariable = "MPIRR_REPLAY";
+// The same for the rank's children, which get the scratch view and nothing else.
+inline constexpr const char* kReplayChildVariable = "MPIRR_REPLAY_CHILD";
+
+// In the scratch directory. The rank empties all but the first two when it starts.
+inline constexpr std::string_view kSettingsName = "settings";
+inline constexpr std::string_view kTemporaryName = "tmp";  // TMPDIR of the MPI library and of tools.
+inline constexpr std::string_view kReportsName = "reports";
+inline constexpr std::string_view kProgressName = "progress";
+inline constexpr std::string_view kViewName = "view";        // What the rank wrote, each under its absolute path.
+inline constexpr std::string_view kRemovedName = "removed";  // A mark for each path that it removed.
+
+// What the recorded rank died of.
+enum class Death : uint8_t {
+  kExit,
+  kFault,  // A signal that the program brings about itself, such as SIGSEGV, and so must meet again.
+  kKill,   // Something from outside, which no replay meets.
+};
+
+struct ReplaySettings {
+  std::string rank_directory;
+  std::string executable;   // Without symbolic links.
+  std::string library;      // The journal's own, for children.
+  bool has_journal = true;  // If not, MPI calls go to the real library.
+  bool exact = true;        // The recorded program under no tool, so it must ask for the recorded inputs.
+  bool startup = false;     // The real MPI_Init gets the recorded PMI exchange.
+  bool isolated = false;    // See journal::isolated().
+  bool supervised = true;   // Somebody reads the reports. If not, the library prints them.
+  Death death = Death::kExit;
+  uint64_t status = 0;                   // As a shell reports the recorded ending.
+  uint64_t tail_limit_ms = 0;            // How long the rank may go on after the journal's last call.
+  uint64_t patience_ms = 0;              // How long one thread waits for another's next call.
+  std::vector<std::string> writable;     // Besides the scratch directory: the output of a tool.
+  std::vector<std::string> substitutes;  // Pairs: a recorded library's path, and the copy to load in its place.
+};
+
+enum class StopReason : uint8_t {
+  kWarning = 0,  // The replay goes on.
+  kDivergence = 1,
+  kUnsupported = 2,
+  kDamaged = 3,       // The recording, or a file that it depends on.
+  kIncomplete = 4,    // The journal ends before the rank did.
+  kEndedInCall = 5,   // The rank ended inside this call.
+  kEndOfJournal = 6,  // It was killed before it got here.
+  kTimeLimit = 7,     // It was killed while computing, and the replay has computed for longer.
+  kNeedsPeer = 8,     // With --startup: the MPI library tried to reach another rank.
+};
+
+// The replay went as far as the recording does.
+constexpr bool is_recorded_end(StopReason reason) {
+  return reason == StopReason::kEndedInCall || reason == StopReason::kEndOfJournal || reason == StopReason::kTimeLimit;
+}
+
+struct Report {
+  StopReason reason = StopReason::kWarning;
+  std::string text;
+  uint64_t call = 0;
+  std::string function;  // Empty if it happened after that call rather than in it.
+  std::string module;    // The file that made the call, if it is known,
+  uint64_t offset = 0;   // and the link-time return address in it.
+};
+
+// Mapped shared by the rank, so that it is known however the rank ends.
+struct ReplayProgress {
+  uint64_t served_calls = 0;
+  uint64_t last_call = 0;
+};
+
+// Decoders throw mpirr::Error.
+std::string encode(const ReplaySettings& settings);
+ReplaySettings decode_settings(std::string_view bytes);
+
+// Reports follow each other in their file, each appended by one write.
+std::string encode(const Report& report);
+std::vector<Report> decode_reports(std::string_view bytes);
+
+// One line. `source` is where the call was made, such as "ring.c:42", or empty.
+std::string describe(const Report& report, std::string_view source);
+
+}  // namespace mpirr::journal
