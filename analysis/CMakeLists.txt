@@ -1,0 +1,1 @@
+mpirr_library(analysis USES mpirr_recording)

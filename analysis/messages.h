@@ -1,0 +1,41 @@
+// Matches each receive to its send, through wildcards and derived communicators, by MPI's ordering rule alone.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "recording/recording.h"
+
+namespace mpirr::analysis {
+
+// One of the two calls of a message. Times are on the rank's own clock, as in CallStamp.
+struct MessageEnd {
+  uint64_t call = 0;
+  uint64_t time_ns = 0;
+  uint32_t thread = 0;
+  int rank = 0;  // In MPI_COMM_WORLD.
+};
+
+struct Message {
+  // The start of the call that began the send: MPI_Send, MPI_Isend, MPI_Start. `call` is 0 if the sender is not in
+  // the recording, or its journal ends before the send.
+  MessageEnd sent;
+  // The last nanosecond of the call that gave the program the message: MPI_Recv, MPI_Mprobe, MPI_Wait.
+  MessageEnd received;
+  uint64_t bytes = 0;
+  int tag = 0;
+  // False if it may be a neighbour in its channel instead: two threads used the channel at once, or an earlier
+  // wildcard receive, which never finished, may have taken a message from it.
+  bool certain = true;
+};
+
+// Every message that `ranks` received, by receiver and then in the order of reception. Sends are looked for among the
+// same ranks. Ranks without a journal are passed over.
+std::vector<Message> match_messages(const recording::Recording& recording, const std::vector<int>& ranks);
+
+// The last message that `rank` received in or before its call number `call`. Of several that one call completed, the
+// last that it lists. Reads the journals of the two ranks only.
+std::optional<Message> last_message_received(const recording::Recording& recording, int rank, uint64_t call);
+
+}  // namespace mpirr::analysis

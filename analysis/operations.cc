@@ -1,0 +1,169 @@
+#include "analysis/operations.h"
+
+#include <algorithm>
+
+#include "recording/journal_checksum.h"
+#include "recording/journal_encoding.h"
+
+namespace mpirr::analysis {
+
+using recording::CallForm;
+using recording::CallKind;
+using recording::CallRecord;
+
+namespace {
+
+// Partitioned transfers match only each other.
+constexpr uint64_t kPartitionedContext = UINT64_MAX;
+
+uint64_t subcontext(uint64_t context, uint64_t index) {
+  return recording::checksum(recording::bytes_of(context), index);
+}
+
+// Stands for the operations of a blocking call that never returned. No real request has so high a number.
+recording::RequestId implicit_request(const CallRecord& call) { return UINT64_MAX - call.number; }
+
+int world_peer(const recording::Communicator& communicator, int peer) {
+  const int world_rank = communicator.peers().world_rank(peer);
+  return world_rank == recording::Members::kOutsider ? kUnknownPeer : world_rank;
+}
+
+}  // namespace
+
+MessageChannel Operation::channel(int rank) const {
+  return kind == Kind::kSend ? MessageChannel{peer, rank, context, tag} : MessageChannel{rank, peer, context, tag};
+}
+
+MessageChannel Operation::channel(int rank, const recording::Envelope& matched) const {
+  return {rank, world_peer(*communicator, matched.peer), context, matched.tag};
+}
+
+bool accepts(const MessageChannel& receive, const MessageChannel& message) {
+  return receive.receiver == message.receiver && receive.context == message.context &&
+         (receive.sender == recording::kAnySource || receive.sender == message.sender) &&
+         (receive.tag == recording::kAnyTag || receive.tag == message.tag);
+}
+
+const CallRecord* OperationReader::next() {
+  const CallRecord* call = calls_.next();
+  if (call != nullptr && call->kind != CallKind::kLocal && !call->failed_poll) follow(*call);
+  return call;
+}
+
+void OperationReader::read_to_end() {
+  while (next() != nullptr) continue;
+}
+
+template <typename Visit>
+void OperationReader::for_each_operation(const CallRecord& call, Visit visit) const {
+  using enum Operation::Kind;
+  Operation operation{.function = call.function, .begun = call, .thread = call.thread, .send_mode = call.send_mode};
+  const bool has_peers =
+      call.kind >= CallKind::kSend && call.kind <= CallKind::kCollective && call.kind != CallKind::kMatchedReceive;
+  operation.communicator = has_peers ? calls_.communicator(call.communicator) : nullptr;
+  if (operation.communicator == nullptr) return visit(operation);
+
+  operation.context = operation.communicator->identity;
+  if (call.kind == CallKind::kCollective) {
+    operation.kind = kCollective;
+    return visit(operation);
+  }
+  if (call.send_mode == recording::SendMode::kPartitioned) {
+    operation.context = subcontext(operation.context, kPartitionedContext);
+  }
+  const auto visit_transfer = [&](Operation::Kind kind, const recording::Envelope& envelope) {
+    Operation transfer = operation;
+    const bool is_wildcard = kind != kSend && envelope.peer == recording::kAnySource;
+    transfer.peer = is_wildcard ? recording::kAnySource : world_peer(*operation.communicator, envelope.peer);
+    // This covers MPI_PROC_NULL too.
+    transfer.kind = transfer.peer == kUnknownPeer ? kOpaque : kind;
+    transfer.tag = envelope.tag;
+    transfer.bytes = envelope.bytes;
+    visit(transfer);
+  };
+  if (call.send) visit_transfer(kSend, *call.send);
+  const bool only_looks = call.kind == CallKind::kProbe || call.failed_poll;
+  if (call.receive) visit_transfer(only_looks ? kProbe : kReceive, *call.receive);
+}
+
+void OperationReader::begin(Operation& operation, const CallRecord& call) {
+  operation.order = operations_begun_++;
+  if (operation.kind == Operation::Kind::kCollective) operation.position = collectives_begun_[operation.context]++;
+  listener_->begun(operation, call);
+}
+
+void OperationReader::start(recording::RequestId request, const CallRecord& call) {
+  const auto found = persistent_.find(request);
+  if (found == persistent_.end()) return;
+  Operation operation = found->second;
+  operation.function = call.function;
+  operation.begun = call;
+  operation.thread = call.thread;
+  begin(operation, call);
+  open_.emplace(request, operation);
+}
+
+void OperationReader::follow(const CallRecord& call) {
+  for_each_operation(call, [&](Operation& operation) {
+    const bool is_collective = operation.kind == Operation::Kind::kCollective;
+    if (operation.kind == Operation::Kind::kOpaque || operation.kind == Operation::Kind::kProbe) return;
+    // A transfer that was refused never began, but a receive that was too short still took its message.
+    if (call.finished && call.error != 0 && !call.matched && !is_collective) return;
+    // Setting up a persistent collective is itself a collective.
+    if (call.form != CallForm::kPersistent || is_collective) begin(operation, call);
+
+    if (!call.finished) {
+      open_.emplace(implicit_request(call), operation);
+    } else if (call.form == CallForm::kPersistent) {
+      if (is_collective) operation.context = subcontext(operation.context, operation.position);
+      persistent_[call.new_request] = operation;
+    } else if (call.form == CallForm::kNonblocking) {
+      open_.emplace(call.new_request, operation);
+    } else {
+      listener_->finished(operation, call, {.matched = call.matched});
+    }
+  });
+
+  for (const recording::RequestId request : call.requests) {
+    if (call.kind == CallKind::kStart && call.error == 0) start(request, call);
+    if (call.kind != CallKind::kRequestFree) continue;
+    persistent_.erase(request);
+    // A freed receive stays open, since it still takes a message.
+    const auto found = open_.find(request);
+    if (found != open_.end() && found->second.kind != Operation::Kind::kReceive) open_.erase(found);
+  }
+  for (const recording::Completion& completion : call.completions) {
+    const auto [first, last] = open_.equal_range(completion.request);
+    for (auto entry = first; entry != last; ++entry) listener_->finished(entry->second, call, completion);
+    open_.erase(first, last);
+  }
+}
+
+std::vector<Operation> OperationReader::awaited_by(const CallRecord& call) const {
+  std::vector<Operation> awaited;
+  const auto add_request = [&](recording::RequestId request) {
+    const auto [first, last] = open_.equal_range(request);
+    if (first == last) awaited.push_back({.function = call.function, .begun = call});
+    for (auto entry = first; entry != last; ++entry) awaited.push_back(entry->second);
+  };
+  if (call.kind == CallKind::kCompleteAll || call.kind == CallKind::kCompleteAny) {
+    std::ranges::for_each(call.requests, add_request);
+  } else if (call.kind == CallKind::kProbe || call.failed_poll) {
+    for_each_operation(call, [&](const Operation& operation) { awaited.push_back(operation); });
+  } else if (call.form == CallForm::kBlocking) {
+    add_request(implicit_request(call));
+  }
+  std::ranges::stable_sort(awaited, {}, &Operation::order);
+  return awaited;
+}
+
+std::vector<Operation> OperationReader::open_receives() const {
+  std::vector<Operation> receives;
+  for (const auto& [request, operation] : open_) {
+    if (operation.kind == Operation::Kind::kReceive) receives.push_back(operation);
+  }
+  std::ranges::sort(receives, {}, &Operation::order);
+  return receives;
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,105 @@
+// Turns one rank's MPI calls into the operations that involve other ranks, whichever calls began and finished them:
+// blocking, non-blocking or persistent. Peers become world ranks, and communicators get names that all ranks share.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "recording/call_reader.h"
+
+namespace mpirr::analysis {
+
+// A process of another job, or a rank that its communicator does not have.
+inline constexpr int kUnknownPeer = -4;
+
+// The messages of one channel never overtake each other: its n-th send is taken by its n-th receive, counting both in
+// the order in which they began. Matching needs nothing else, and no clock.
+struct MessageChannel {
+  int receiver = 0;
+  int sender = 0;
+  uint64_t context = 0;
+  int tag = 0;
+
+  auto operator<=>(const MessageChannel&) const = default;
+};
+
+struct Operation {
+  enum class Kind : uint8_t {
+    kSend,
+    kReceive,
+    kProbe,
+    kCollective,
+    kOpaque,  // The journal does not say whom it needs.
+  };
+
+  Kind kind = Kind::kOpaque;
+  std::string_view function;  // Of the call that began it.
+  recording::CallStamp begun;
+  uint32_t thread = 0;
+  const recording::Communicator* communicator = nullptr;  // Null only for kOpaque.
+  // Operations meet only within one context. Each communicator is one, and so is each persistent collective.
+  uint64_t context = 0;
+  int peer = kUnknownPeer;  // A world rank, or kAnySource.
+  int tag = 0;
+  uint64_t bytes = 0;
+  recording::SendMode send_mode = recording::SendMode::kStandard;
+  uint64_t order = 0;     // Counts the rank's operations as they begin.
+  uint64_t position = 0;  // Of a collective, among those of its context. For a send, the listener may set it.
+
+  // The channel of a send or receive of `rank`. That of a receive may hold wildcards.
+  [[nodiscard]] MessageChannel channel(int rank) const;
+  // The channel of the message that this receive got.
+  [[nodiscard]] MessageChannel channel(int rank, const recording::Envelope& matched) const;
+};
+
+// Whether a receive, which may have wildcards, accepts a message.
+bool accepts(const MessageChannel& receive, const MessageChannel& message);
+
+class OperationListener {
+ public:
+  virtual void begun(Operation& /*operation*/, const recording::CallRecord& /*by*/) {}
+  virtual void finished(const Operation& /*operation*/, const recording::CallRecord& /*by*/,
+                        const recording::Completion& /*completion*/) {}
+
+ protected:
+  ~OperationListener() = default;
+};
+
+// Memory grows only with the rank's open requests and its communicators.
+class OperationReader {
+ public:
+  OperationReader(const recording::JournalReader& journal, OperationListener& listener)
+      : calls_(journal), listener_(&listener) {}
+
+  // As CallReader::next(), after the listener has heard what the call began and finished.
+  const recording::CallRecord* next();
+  void read_to_end();
+
+  // What an unfinished call, or a poll that found nothing, still needs.
+  [[nodiscard]] std::vector<Operation> awaited_by(const recording::CallRecord& call) const;
+
+  // Receives that began and were never seen to finish, in the order in which they began.
+  [[nodiscard]] std::vector<Operation> open_receives() const;
+
+  // By context.
+  [[nodiscard]] const std::unordered_map<uint64_t, uint64_t>& collectives_begun() const { return collectives_begun_; }
+
+ private:
+  template <typename Visit>
+  void for_each_operation(const recording::CallRecord& call, Visit visit) const;
+  void begin(Operation& operation, const recording::CallRecord& call);
+  void follow(const recording::CallRecord& call);
+  void start(recording::RequestId request, const recording::CallRecord& call);
+
+  recording::CallReader calls_;
+  OperationListener* listener_;
+  uint64_t operations_begun_ = 0;
+  std::unordered_multimap<recording::RequestId, Operation> open_;  // MPI_Isendrecv makes two.
+  std::unordered_map<recording::RequestId, Operation> persistent_;
+  std::unordered_map<uint64_t, uint64_t> collectives_begun_;
+};
+
+}  // namespace mpirr::analysis

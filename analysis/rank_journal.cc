@@ -1,0 +1,44 @@
+#include "analysis/rank_journal.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/quantities.h"
+#include "journal/control.h"
+
+namespace mpirr::analysis {
+
+bool has_journal(const recording::RecordedRank& rank) {
+  return fs::exists(rank.directory / journal::kJournalFileName) ||
+         (rank.end && rank.end->seals.contains(std::string(journal::kJournalFileName)));
+}
+
+fs::path journal_path(const recording::RecordedRank& rank) {
+  if (!has_journal(rank)) {
+    throw Error("rank {} has no journal of MPI calls: it never initialised MPI, or has MPI linked in statically",
+                rank.start.rank);
+  }
+  return rank.directory / journal::kJournalFileName;
+}
+
+const recording::SourceLocation& RankJournal::locate(recording::CallSite site) {
+  const recording::SourceLocation*& location = sites_[{site.module, site.offset}];
+  if (location == nullptr) location = &resolver_->call_site(*rank_, modules_, site);
+  return *location;
+}
+
+std::vector<std::string> RankJournal::source_problems() const {
+  std::vector<std::string> problems;
+  for (const recording::Module& module : modules_) {
+    if (std::string problem = resolver_->problem(module); !problem.empty()) problems.push_back(std::move(problem));
+  }
+  return problems;
+}
+
+std::optional<uint64_t> RankJournal::end_ns() const {
+  if (!rank_->end && !rank_->is_running()) return std::nullopt;
+  const auto end = static_cast<uint64_t>(rank_->end ? rank_->end->time_ns : wall_clock_ns());
+  return std::max(end - std::min(end, reader_.header().start_unix_ns), reader_.header().last_ns);
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,46 @@
+// A rank's journal, with the source lines of its call sites.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "recording/journal_reader.h"
+#include "recording/recording.h"
+#include "recording/source_lines.h"
+
+namespace mpirr::analysis {
+
+// False if no process of the rank initialised MPI.
+bool has_journal(const recording::RecordedRank& rank);
+
+// Throws if there is none.
+fs::path journal_path(const recording::RecordedRank& rank);
+
+class RankJournal {
+ public:
+  // Both arguments must outlive it.
+  RankJournal(const recording::RecordedRank& rank, recording::SourceResolver& resolver)
+      : rank_(&rank), resolver_(&resolver), reader_(journal_path(rank)), modules_(reader_.modules()) {}
+
+  [[nodiscard]] const recording::JournalReader& reader() const { return reader_; }
+
+  // The result lives as long as the resolver.
+  const recording::SourceLocation& locate(recording::CallSite site);
+
+  // Why some of the sites located so far have no line.
+  [[nodiscard]] std::vector<std::string> source_problems() const;
+
+  // When the rank ended, or the present if it runs, on the clock of its calls. Nothing if that is not known.
+  [[nodiscard]] std::optional<uint64_t> end_ns() const;
+
+ private:
+  const recording::RecordedRank* rank_;
+  recording::SourceResolver* resolver_;
+  recording::JournalReader reader_;
+  std::vector<recording::Module> modules_;
+  std::map<std::pair<uint32_t, uint64_t>, const recording::SourceLocation*> sites_;
+};
+
+}  // namespace mpirr::analysis

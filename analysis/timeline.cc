@@ -1,0 +1,161 @@
+#include "analysis/timeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/messages.h"
+#include "analysis/rank_journal.h"
+#include "base/error.h"
+#include "base/rank_list.h"
+#include "base/text.h"
+#include "recording/call_reader.h"
+
+namespace mpirr::analysis {
+namespace {
+
+// What to add to the times of each rank's calls to put them on one axis, which starts at 0.
+class TimeAxis {
+ public:
+  TimeAxis(const recording::Recording& recording, const std::vector<int>& ranks, const std::vector<Message>& messages) {
+    std::map<std::string, size_t> hosts;
+    for (const int number : ranks) {
+      const recording::RecordedRank rank = recording.rank(number);
+      if (!has_journal(rank)) continue;
+      const uint64_t start = recording::JournalReader(journal_path(rank)).header().start_unix_ns;
+      clocks_[number] = {hosts.try_emplace(rank.start.host, hosts.size()).first->second,
+                         static_cast<int64_t>(std::min(start, kLatestStart))};
+    }
+    const std::vector<int64_t> delays = host_delays(hosts.size(), messages);
+    int64_t earliest = INT64_MAX;
+    for (auto& [rank, clock] : clocks_) earliest = std::min(earliest, clock.start_ns += delays[clock.host]);
+    for (auto& [rank, clock] : clocks_) clock.start_ns -= earliest;
+  }
+
+  [[nodiscard]] uint64_t start_of(int rank) const { return static_cast<uint64_t>(clocks_.at(rank).start_ns); }
+
+ private:
+  static constexpr uint64_t kLatestStart = uint64_t{1} << 62;
+  // Clocks that drift apart have no solution, so the search for one must be cut off.
+  static constexpr size_t kMostRounds = 64;
+
+  struct Clock {
+    size_t host;
+    int64_t start_ns;
+  };
+
+  // Hosts' clocks differ. Finds the least delay for each by which no message arrives before it was sent.
+  [[nodiscard]] std::vector<int64_t> host_delays(size_t hosts, const std::vector<Message>& messages) const {
+    std::map<std::pair<size_t, size_t>, int64_t> leads;
+    for (const Message& message : messages) {
+      if (message.sent.call == 0 || !message.certain) continue;
+      const Clock& from = clocks_.at(message.sent.rank);
+      const Clock& to = clocks_.at(message.received.rank);
+      if (from.host == to.host) continue;
+      const int64_t lead =
+          from.start_ns - to.start_ns + static_cast<int64_t>(message.sent.time_ns - message.received.time_ns);
+      int64_t& greatest = leads.try_emplace({from.host, to.host}, lead).first->second;
+      greatest = std::max(greatest, lead + 1);
+    }
+    std::vector<int64_t> delays(hosts);
+    for (size_t round = 0; round < std::min(hosts, kMostRounds); ++round) {
+      for (const auto& [pair, lead] : leads)
+        delays[pair.second] = std::max(delays[pair.second], delays[pair.first] + lead);
+    }
+    return delays;
+  }
+
+  std::map<int, Clock> clocks_;
+};
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : printable(text)) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
+  }
+  return quoted += '"';
+}
+
+// Written as it is made: a JSON library would want the whole of a large job in memory.
+class TraceFile {
+ public:
+  explicit TraceFile(std::FILE* file) : file_(file) {
+    fmt::print(file_, R"({{"displayTimeUnit":"ns","traceEvents":[)");
+  }
+
+  template <typename... Args>
+  void event(char phase, int rank, uint32_t thread, uint64_t time_ns, fmt::format_string<Args...> fields,
+             Args&&... args) {
+    // Viewers want a thread's id to be unique among all processes, and take id 0 for the kernel's idle task.
+    const uint64_t track = tracks_.try_emplace({rank, thread}, kFirstTrack + tracks_.size()).first->second;
+    fmt::print(file_, "{}\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{},{}}}", std::exchange(separator_, ","), phase,
+               rank + 1, track, microseconds(time_ns), fmt::format(fields, std::forward<Args>(args)...));
+  }
+
+  void close() { fmt::print(file_, "\n]}}\n"); }
+
+  static std::string microseconds(uint64_t ns) { return fmt::format("{}.{:03}", ns / 1000, ns % 1000); }
+
+ private:
+  static constexpr uint64_t kFirstTrack = kMaxRanks + 1;
+
+  std::FILE* file_;
+  const char* separator_ = "";
+  std::map<std::pair<int, uint32_t>, uint64_t> tracks_;
+};
+
+uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, RankJournal& journal, uint64_t start_ns) {
+  const int number = rank.start.rank;
+  trace.event('M', number, 0, 0, R"("name":"process_name","args":{{"name":{}}})",
+              json_string(fmt::format("rank {} on {}", number, rank.start.host)));
+  std::set<uint32_t> threads;
+  uint64_t calls = 0;
+  for (recording::CallReader reader(journal.reader()); const recording::CallRecord* call = reader.next();) {
+    if (threads.insert(call->thread).second) {
+      trace.event('M', number, call->thread, 0, R"("name":"thread_name","args":{{"name":"thread {}"}})", call->thread);
+    }
+    const uint64_t end_ns = call->finished ? call->end_ns : journal.end_ns().value_or(call->end_ns);
+    // An arrow needs a slice of some length to end in.
+    const uint64_t length_ns = std::max(end_ns, call->start_ns + 1) - call->start_ns;
+    trace.event('X', number, call->thread, start_ns + call->start_ns,
+                R"("dur":{},"cat":"mpi","name":{},"args":{{"number":{},"call":{},"source":{}{}{}}})",
+                TraceFile::microseconds(length_ns), json_string(call->function), call->number,
+                json_string(recording::describe(*call)), json_string(journal.locate(call->site).describe()),
+                call->folded ? fmt::format(R"(,"repeats":{})", call->repeats) : "",
+                call->finished ? "" : R"(,"finished":false)");
+    calls += call->repeats;
+  }
+  return calls;
+}
+
+}  // namespace
+
+TimelineTotals write_timeline(const recording::Recording& recording, const std::vector<int>& ranks, std::FILE* file) {
+  const std::vector<Message> messages = match_messages(recording, ranks);
+  const TimeAxis axis(recording, ranks, messages);
+  recording::SourceResolver resolver;
+  TraceFile trace(file);
+  TimelineTotals totals;
+  for (const int number : ranks) {
+    const recording::RecordedRank rank = recording.rank(number);
+    if (!has_journal(rank)) continue;
+    RankJournal journal(rank, resolver);
+    totals.calls += write_calls(trace, rank, journal, axis.start_of(number));
+  }
+  for (const Message& message : messages) {
+    const auto& [sent, received] = std::tie(message.sent, message.received);
+    if (sent.call == 0) continue;
+    const uint64_t id = ++totals.messages;
+    trace.event('s', sent.rank, sent.thread, axis.start_of(sent.rank) + sent.time_ns,
+                R"("cat":"message","name":"message","id":{})", id);
+    trace.event('f', received.rank, received.thread, axis.start_of(received.rank) + received.time_ns,
+                R"("cat":"message","name":"message","id":{},"bp":"e")", id);
+  }
+  trace.close();
+  return totals;
+}
+
+}  // namespace mpirr::analysis
