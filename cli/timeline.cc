@@ -52,7 +52,7 @@ class Timeline : public Command {
   std::optional<std::string> output_;
 };
 
-const Registration<Timeline> kTimeline({.order = 80,
+const Registration<Timeline> kTimeline({.order = 8,
                                         .name = "timeline",
                                         .summary = "Write the calls and messages of all ranks, for Perfetto",
                                         .examples = "  mpirr timeline -o timeline.json\n"

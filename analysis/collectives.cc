@@ -1,0 +1,125 @@
+#include "analysis/collectives.h"
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/rank_journal.h"
+#include "recording/journal_checksum.h"
+#include "recording/journal_encoding.h"
+
+namespace mpirr::analysis {
+namespace {
+
+// A digest of what MPI requires to be the same in all members.
+uint32_t signature_of(const Operation& collective, const recording::CallRecord& call) {
+  // The two groups of an intercommunicator differ in root and size, and each rank has its own share of a file.
+  const bool is_symmetric = collective.communicator->remote.empty() &&
+                            collective.communicator->kind == recording::Communicator::Kind::kCommunicator;
+  const std::array<uint64_t, 4> arguments = {
+      static_cast<uint64_t>(call.form), is_symmetric ? static_cast<uint64_t>(call.reduction) : 0,
+      is_symmetric ? static_cast<uint64_t>(call.root.value_or(0)) : 0, is_symmetric ? call.bytes.value_or(0) : 0};
+  const uint64_t name = recording::checksum(recording::text_bytes(recording::operation_name(call)), 0);
+  return static_cast<uint32_t>(recording::checksum(recording::bytes_of(arguments), name));
+}
+
+class VariantFinder final : OperationListener {
+ public:
+  VariantFinder(const recording::RecordedRank& rank, recording::SourceResolver& resolver,
+                std::map<uint64_t, Mismatch>& mismatches)
+      : rank_(rank.start.rank), journal_(rank, resolver), mismatches_(&mismatches) {}
+
+  void read(size_t wanted) {
+    OperationReader operations(journal_.reader(), *this);
+    while (found_ < wanted && operations.next() != nullptr) continue;
+  }
+
+ private:
+  void begun(Operation& operation, const recording::CallRecord& by) override {
+    if (operation.kind != Operation::Kind::kCollective) return;
+    const auto mismatch = mismatches_->find(operation.context);
+    if (mismatch == mismatches_->end() || mismatch->second.position != operation.position) return;
+    ++found_;
+
+    const uint32_t signature = signature_of(operation, by);
+    const recording::SourceLocation* location = &journal_.locate(by.site);
+    std::vector<Mismatch::Variant>& variants = mismatch->second.variants;
+    auto variant = std::ranges::find_if(variants, [&](const Mismatch::Variant& known) {
+      return known.signature == signature && known.location == location;
+    });
+    if (variant == variants.end()) {
+      recording::CallHead shown = by;
+      shown.communicator = recording::kNoCommunicator;  // Its number means nothing to another rank.
+      variant = variants.insert(variant, {{}, recording::describe(shown), location, signature});
+    }
+    variant->ranks.push_back(rank_);
+  }
+
+  int rank_;
+  RankJournal journal_;
+  std::map<uint64_t, Mismatch>* mismatches_;
+  size_t found_ = 0;
+};
+
+std::vector<int> outvoted_ranks(const std::vector<Mismatch::Variant>& variants) {
+  std::map<uint32_t, size_t> votes;
+  size_t most = 0;
+  for (const Mismatch::Variant& variant : variants)
+    most = std::max(most, votes[variant.signature] += variant.ranks.size());
+  const bool is_tie = std::ranges::count_if(votes, [&](const auto& vote) { return vote.second == most; }) > 1;
+
+  std::vector<int> ranks;
+  for (const Mismatch::Variant& variant : variants) {
+    if (is_tie || votes[variant.signature] < most)
+      ranks.insert(ranks.end(), variant.ranks.begin(), variant.ranks.end());
+  }
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
+}  // namespace
+
+void CollectiveLedger::add(const Operation& collective, const recording::CallRecord& call) {
+  // A persistent collective was compared when it was set up.
+  if (call.kind == recording::CallKind::kStart) return;
+  const auto mismatch = first_mismatches_.find(collective.context);
+  if (mismatch != first_mismatches_.end() && mismatch->second <= collective.position) return;
+
+  std::vector<uint32_t>& signatures = series_[collective.context].signatures;
+  const uint32_t signature = signature_of(collective, call);
+  if (collective.position >= signatures.size()) {
+    signatures.push_back(signature);
+  } else if (signatures[collective.position] != signature) {
+    first_mismatches_[collective.context] = collective.position;
+  }
+}
+
+void CollectiveLedger::add_counts(int rank, const std::unordered_map<uint64_t, uint64_t>& counts) {
+  for (const auto& [context, count] : counts) series_[context].counts.emplace_back(rank, count);
+}
+
+bool CollectiveLedger::has_begun(int rank, uint64_t context, uint64_t position) const {
+  const auto series = series_.find(context);
+  if (series == series_.end()) return false;
+  const auto& counts = series->second.counts;
+  const auto count = std::ranges::lower_bound(counts, std::pair(rank, uint64_t{0}));
+  return count != counts.end() && count->first == rank && count->second > position;
+}
+
+std::map<uint64_t, Mismatch> find_mismatches(const CollectiveLedger& ledger,
+                                             const std::vector<const recording::RecordedRank*>& ranks,
+                                             recording::SourceResolver& resolver) {
+  std::map<uint64_t, Mismatch> mismatches;
+  for (const auto& [context, position] : ledger.first_mismatches()) mismatches[context].position = position;
+  for (const recording::RecordedRank* rank : ranks) {
+    const auto wanted = std::ranges::count_if(ledger.first_mismatches(), [&](const auto& mismatch) {
+      return ledger.has_begun(rank->start.rank, mismatch.first, mismatch.second);
+    });
+    if (wanted > 0) VariantFinder(*rank, resolver, mismatches).read(static_cast<size_t>(wanted));
+  }
+  for (auto& [context, mismatch] : mismatches) mismatch.odd_ranks = outvoted_ranks(mismatch.variants);
+  // The rank that differed may have a journal that turned out to be damaged.
+  std::erase_if(mismatches, [](const auto& entry) { return entry.second.odd_ranks.empty(); });
+  return mismatches;
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,282 @@
+#include "analysis/diagnosis.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "analysis/rank_states.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace mpirr::analysis {
+
+using recording::EndedBy;
+
+namespace {
+
+std::map<uint64_t, Mismatch> mismatches_in(const JobSurvey& job, recording::SourceResolver& resolver) {
+  std::vector<const recording::RecordedRank*> ranks;
+  for (const RankSurvey& rank : job.ranks) {
+    if (rank.journal == RankSurvey::Journal::kWhole) ranks.push_back(&rank.recorded);
+  }
+  return find_mismatches(job.collectives, ranks, resolver);
+}
+
+// "rank 1 waits" or "ranks 1-2 wait"
+std::string ranks_that(const std::vector<int>& ranks, std::string_view singular, std::string_view plural) {
+  return fmt::format("{} {}", name_ranks_briefly(ranks), ranks.size() == 1 ? singular : plural);
+}
+
+class Diagnostician {
+ public:
+  Diagnostician(const recording::Recording& recording, Diagnosis& diagnosis)
+      : recording_(&recording),
+        result_(&diagnosis),
+        job_(recording, *diagnosis.resolver),
+        unmatched_(job_),
+        mismatches_(mismatches_in(job_, *diagnosis.resolver)),
+        waits_(analyse_waits(job_, unmatched_, mismatches_)),
+        failures_(find_failures(job_)) {}
+
+  void run(const fs::path& name) {
+    if (job_.ranks.empty()) throw Error("{}", job_.gaps.begin()->first);
+    const bool has_failed = !failures_.empty() && (failures_[0].kind != Failure::Kind::kKilled || !is_deadlock());
+    if (has_failed) {
+      explain_failure(failures_[0]);
+    } else if (is_deadlock()) {
+      explain_deadlock();
+    } else {
+      explain_ending();
+    }
+    list_unreceived(!has_failed);
+    result_->culprits.assign(culprits_.begin(), culprits_.end());
+    result_->states = fold_states(job_, waits_, failures_);
+    result_->stacks = fold_stacks(job_);
+    for (const auto& [context, mismatch] : mismatches_)
+      result_->mismatches.push_back({job_.name_context(context), mismatch});
+    list_unknowns();
+    suggest_command(name);
+  }
+
+ private:
+  [[nodiscard]] bool is_deadlock() const { return !waits_.stuck.empty(); }
+
+  template <typename Predicate>
+  [[nodiscard]] std::vector<int> ranks_where(Predicate predicate) const {
+    std::vector<int> ranks;
+    for (const RankSurvey& rank : job_.ranks) {
+      if (predicate(rank)) ranks.push_back(rank.rank());
+    }
+    return ranks;
+  }
+
+  [[nodiscard]] std::vector<int> ranks_ended_by(EndedBy ended_by) const {
+    return ranks_where(
+        [&](const RankSurvey& rank) { return rank.recorded.end && rank.recorded.end->ended_by == ended_by; });
+  }
+
+  void explain_failure(const Failure& first) {
+    constexpr std::array kCauses = {Cause::kSignal, Cause::kKilled, Cause::kAbort, Cause::kExit};
+    const int rank = first.rank->rank();
+    result_->cause = kCauses.at(static_cast<size_t>(first.kind));
+    culprits_ = {rank};
+    result_->failure = {rank, first.rank->recorded.ending(), first.location,
+                        first.crash != nullptr ? first.crash->frames : std::vector<Frame>()};
+    result_->summary = fmt::format("Rank {} {}.", rank, first.how);
+
+    std::vector<int> later;
+    for (const Failure& failure : std::span(failures_).subspan(1)) later.push_back(failure.rank->rank());
+    std::ranges::sort(later);
+    if (!later.empty()) result_->summary += fmt::format(" Then {} failed too.", name_ranks_briefly(later));
+    std::vector<int> killed = ranks_ended_by(EndedBy::Launcher);
+    std::erase_if(killed, [&](int other) { return other == rank || std::ranges::binary_search(later, other); });
+    if (!killed.empty()) result_->summary += fmt::format(" The launcher then killed {}.", name_ranks_briefly(killed));
+  }
+
+  void explain_deadlock() {
+    result_->cause = Cause::kDeadlock;
+    result_->cycles = waits_.cycles;
+    std::vector<std::string> reasons;
+    const auto blame = [&](const std::vector<int>& ranks, std::string_view singular, std::string_view plural) {
+      culprits_.insert(ranks.begin(), ranks.end());
+      if (!ranks.empty()) reasons.push_back(ranks_that(ranks, singular, plural));
+    };
+    std::vector<int> in_cycles;
+    for (const std::vector<int>& cycle : waits_.cycles) in_cycles.insert(in_cycles.end(), cycle.begin(), cycle.end());
+    std::ranges::sort(in_cycles);
+    blame(in_cycles, "waits for itself", "wait for each other");
+
+    // Any of the ranks that quit may be the one that a wildcard receive waits for.
+    blame(ranks_where([&](const RankSurvey& rank) {
+            return has_quit(rank) || std::ranges::binary_search(waits_.gone, rank.rank());
+          }),
+          "has finished, and is still waited for", "have finished, and are still waited for");
+    if (mismatches_.empty()) {
+      blame(waits_.out_of_step, "waits for ranks that have finished", "wait for ranks that have finished");
+    } else {
+      blame(waits_.out_of_step, "called a collective that does not match", "called collectives that do not match");
+    }
+    result_->summary = fmt::format("Deadlock: {}.", join(reasons, "; "));
+  }
+
+  // Nobody failed, and no wait was hopeless.
+  void explain_ending() {
+    const auto conclude = [&](Cause cause, std::string summary) {
+      result_->cause = cause;
+      result_->summary = std::move(summary);
+    };
+    const std::vector<int> unclosed = ranks_where([](const RankSurvey& rank) { return !rank.recorded.end; });
+    if (std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return rank.recorded.is_running(); })) {
+      conclude(Cause::kRunning, "The job is still running.");
+    } else if (!ranks_ended_by(EndedBy::Timeout).empty()) {
+      conclude(Cause::kTimeout, "The job ran into its --timeout.");
+    } else if (const std::vector<int> full = ranks_ended_by(EndedBy::SizeLimit); !full.empty()) {
+      return conclude(Cause::kKilled, fmt::format("mpirr ended the job: the rr trace of {} had no more room.",
+                                                  name_ranks_briefly(full)));
+    } else if (const std::vector<int> lost = ranks_ended_by(EndedBy::LostRr); !lost.empty()) {
+      return conclude(Cause::kKilled, fmt::format("rr died, and took {} with it.", name_ranks_briefly(lost)));
+    } else if (!ranks_ended_by(EndedBy::Launcher).empty()) {
+      conclude(Cause::kKilled, "The launcher killed the job, or was itself killed; no recorded rank had failed.");
+    } else if (!unclosed.empty()) {
+      conclude(Cause::kKilled, "The job was killed together with mpirr, or still runs on another host.");
+    } else {
+      return conclude(Cause::kOk, "Every recorded rank exited with status 0.");
+    }
+    blame_stragglers();
+  }
+
+  void blame_stragglers() {
+    const bool some_have_left = std::ranges::any_of(job_.ranks, has_left);
+    const std::vector<int> late = ranks_where([&](const RankSurvey& rank) {
+      if (!job_.knows(rank.rank()) || !rank.is_long_silent || has_left(rank)) return false;
+      // Ranks in MPI_Finalize wait for all the others.
+      const bool holds_up_the_end = some_have_left && rank.waits.empty();
+      return holds_up_the_end || std::ranges::binary_search(waits_.awaited, rank.rank());
+    });
+    if (late.empty()) return;
+    culprits_.insert(late.begin(), late.end());
+    const RankSurvey& first = *job_.find(late[0]);
+    result_->summary += fmt::format(" Others wait for {}", name_ranks_briefly(late));
+    if (std::ranges::any_of(job_.ranks, &RankSurvey::waits_at_pmi_barrier) && !first.last_call) {
+      result_->summary += ", which never reached the PMI barrier.";
+    } else {
+      result_->summary += late.size() == 1 && first.waits.empty()
+                              ? fmt::format(", which is {}.", describe_place_outside_mpi(first))
+                              : ".";
+    }
+  }
+
+  // Messages are on their way in any job that is cut short, so only those that never would be received are listed.
+  void list_unreceived(bool may_blame) {
+    const std::set<int> roots = culprits_;
+    for (const auto& [channel, balance] : unmatched_.messages()) {
+      UnreceivedMessages messages{channel.sender,
+                                  channel.receiver,
+                                  channel.tag,
+                                  "",
+                                  static_cast<uint64_t>(balance.surplus),
+                                  balance.last_bytes,
+                                  std::string(balance.last_send.function),
+                                  balance.last_send.location};
+      const bool is_stuck = std::ranges::binary_search(waits_.stuck, channel.receiver);
+      const RankSurvey& receiver = *job_.find(channel.receiver);
+      if (may_blame && (is_stuck || receiver.is_long_silent)) find_near_miss(channel, messages);
+      if (!receiver.finalizes && !(may_blame && is_stuck) && messages.near_miss.empty()) continue;
+      messages.communicator = job_.name_context(channel.context);
+
+      // Either end of a near miss may be the wrong one, unless the sender may yet send what is wanted.
+      const bool is_at_root = roots.contains(channel.sender) || roots.contains(channel.receiver);
+      if (!messages.near_miss.empty() && is_stuck && is_at_root && has_left(*job_.find(channel.sender))) {
+        culprits_.insert({channel.sender, channel.receiver});
+      }
+      result_->unreceived.push_back(std::move(messages));
+    }
+    std::ranges::stable_partition(result_->unreceived,
+                                  [](const UnreceivedMessages& one) { return !one.near_miss.empty(); });
+  }
+
+  void find_near_miss(const MessageChannel& message, UnreceivedMessages& report) const {
+    const auto lacks = waits_.lacks.find(message.receiver);
+    if (lacks == waits_.lacks.end()) return;
+    for (const Lack& lack : lacks->second) {
+      const OpenOperation* receive = lack.operation;
+      if (receive == nullptr ||
+          (receive->kind != Operation::Kind::kReceive && receive->kind != Operation::Kind::kProbe))
+        continue;
+      const NearMiss miss = near_miss(receive->channel(message.receiver), message);
+      if (miss == NearMiss::kNone) continue;
+      report.near_miss = miss == NearMiss::kTag ? "tag" : "communicator";
+      report.wanted = fmt::format(
+          "{} asks for {}", receive->call.describe(),
+          miss == NearMiss::kTag ? fmt::format("tag {}", receive->tag) : job_.name_context(receive->context));
+      return;
+    }
+  }
+
+  void list_unknowns() {
+    std::vector<std::string>& unknown = result_->unknown;
+    std::vector<int> absent;
+    for (int rank = 0; rank < job_.size; ++rank) {
+      if (!std::ranges::binary_search(recording_->ranks(), rank)) absent.push_back(rank);
+    }
+    if (!absent.empty()) {
+      unknown.push_back(fmt::format("What {} did, which {} not recorded. The cause may lie there.",
+                                    name_ranks_briefly(absent), absent.size() == 1 ? "was" : "were"));
+    }
+    for (const auto& [gap, ranks] : job_.gaps)
+      unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), gap));
+    const std::vector<int> unclosed =
+        ranks_where([](const RankSurvey& rank) { return !rank.recorded.end && !rank.recorded.is_running(); });
+    if (!unclosed.empty())
+      unknown.push_back(fmt::format("How {} ended: the recording was never closed.", name_ranks_briefly(unclosed)));
+
+    const std::vector<int> polling = ranks_where([&](const RankSurvey& rank) {
+      return std::ranges::binary_search(waits_.stuck, rank.rank()) &&
+             std::ranges::any_of(rank.waits, &Wait::is_polling);
+    });
+    if (result_->cause == Cause::kDeadlock && !polling.empty()) {
+      unknown.push_back(fmt::format("Whether {} would have stopped polling and gone on.", name_ranks_briefly(polling)));
+    }
+    if (result_->cause == Cause::kOk) return;
+    for (const std::string& problem : job_.source_problems)
+      unknown.push_back(fmt::format("Some source lines: {}.", problem));
+  }
+
+  void suggest_command(const fs::path& name) {
+    // A rank that waits shows more than one that has finished.
+    const auto waiting = std::ranges::find_if(culprits_, [&](int rank) { return waits_.lacks.contains(rank); });
+    const int number = waiting != culprits_.end() ? *waiting
+                       : !culprits_.empty()       ? *culprits_.begin()
+                                                  : job_.ranks[0].rank();
+    const RankSurvey& rank = *job_.find(number);
+    result_->command = fmt::format("mpirr debug {} -r {}", shell_quote(name.string()), number);
+    if (result_->cause == Cause::kOk) return;
+    const bool has_crashed = result_->cause == Cause::kSignal;
+    result_->command +=
+        has_crashed || rank.waits.empty() ? " --at end" : fmt::format(" --at call:{}", rank.waits[0].call.number);
+  }
+
+  const recording::Recording* recording_;
+  Diagnosis* result_;
+  JobSurvey job_;
+  Unmatched unmatched_;
+  std::map<uint64_t, Mismatch> mismatches_;
+  Waits waits_;
+  std::vector<Failure> failures_;
+  std::set<int> culprits_;
+};
+
+}  // namespace
+
+std::string_view cause_name(Cause cause) {
+  constexpr std::array kNames = {"ok", "signal", "exit", "abort", "deadlock", "timeout", "killed", "running"};
+  return kNames.at(static_cast<size_t>(cause));
+}
+
+Diagnosis diagnose(const recording::Recording& recording, const fs::path& name) {
+  Diagnosis diagnosis{.resolver = std::make_unique<recording::SourceResolver>()};
+  Diagnostician(recording, diagnosis).run(name);
+  return diagnosis;
+}
+
+}  // namespace mpirr::analysis

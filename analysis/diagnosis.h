@@ -1,0 +1,91 @@
+// What ended a job, and which ranks to look at: the answer of `mpirr why`, from the recording alone.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/collectives.h"
+#include "analysis/stack_summary.h"
+#include "recording/recording.h"
+
+namespace mpirr::analysis {
+
+enum class Cause { kOk, kSignal, kExit, kAbort, kDeadlock, kTimeout, kKilled, kRunning };
+
+std::string_view cause_name(Cause cause);
+
+// Something that holds for each of some ranks, which are sorted.
+struct Remark {
+  std::vector<int> ranks;
+  std::string text;
+};
+
+// Ranks that ended in the same state.
+struct RankState {
+  std::vector<int> ranks;
+  std::string text;  // "MPI_Allreduce at solver.c:88"
+  std::string call;  // The MPI function that they were in, or empty.
+  const recording::SourceLocation* location = nullptr;
+  std::vector<Remark> waits;  // Each text completes "waits for ...".
+};
+
+struct FirstFailure {
+  int rank = 0;
+  Ending ending;
+  const recording::SourceLocation* location = nullptr;
+  std::vector<Frame> stack;
+};
+
+struct MismatchedCollective {
+  std::string communicator;
+  Mismatch mismatch;
+};
+
+struct UnreceivedMessages {
+  int sender = 0;
+  int receiver = 0;
+  int tag = 0;
+  std::string communicator;
+  uint64_t count = 0;
+  // Of the last of them.
+  uint64_t bytes = 0;
+  std::string call;
+  const recording::SourceLocation* location = nullptr;
+  // If the receiver waits for a message that differs in one respect: "tag" or "communicator", and what it asks for.
+  std::string near_miss;
+  std::string wanted;
+};
+
+// Threads with the same stack.
+struct SharedStack {
+  std::vector<int> ranks;
+  bool is_main = false;
+  std::vector<Frame> frames;
+};
+
+struct Diagnosis {
+  Cause cause = Cause::kOk;
+  std::vector<int> culprits;  // Sorted.
+  std::string summary;
+  std::optional<FirstFailure> failure;
+  std::vector<RankState> states;
+  std::vector<std::vector<int>> cycles;  // Sets of ranks that wait for each other.
+  std::vector<MismatchedCollective> mismatches;
+  std::vector<UnreceivedMessages> unreceived;
+  std::vector<SharedStack> stacks;
+  std::vector<std::string> unknown;  // What the recording cannot tell, as sentences.
+  std::string command;
+
+  std::unique_ptr<recording::SourceResolver> resolver;  // It owns the locations.
+};
+
+// `name` is what the suggested command calls the recording.
+Diagnosis diagnose(const recording::Recording& recording, const fs::path& name);
+
+// What `mpirr why` prints. Long lists are cut short.
+std::string diagnosis_text(const Diagnosis& diagnosis);
+
+}  // namespace mpirr::analysis

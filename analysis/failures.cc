@@ -1,0 +1,183 @@
+#include "analysis/failures.h"
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "base/error.h"
+
+namespace mpirr::analysis {
+
+using recording::EndedBy;
+
+namespace {
+
+// When a rank dies, its peers' MPI calls fail, often before its own supervisor has noticed; and hosts' clocks differ.
+// So failures are ordered by how they came about, and by time only among their like.
+enum class Suspicion {
+  kOwnDoing,
+  kFaultInMpi,  // More often a bad buffer than a lost peer.
+  kErrorInMpi,
+};
+
+struct RankedFailure {
+  Failure failure;
+  Suspicion suspicion;
+  int64_t time_ns;
+};
+
+bool is_sent_from_outside(int signal) {
+  return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
+bool ended_itself(const RankSurvey& rank) {
+  return rank.recorded.end && rank.recorded.end->ended_by == EndedBy::Itself;
+}
+
+template <typename Predicate>
+const Wait* find_wait(const RankSurvey& rank, Predicate predicate) {
+  const auto found = std::ranges::find_if(rank.waits, predicate);
+  return found == rank.waits.end() ? nullptr : &*found;
+}
+
+// A program may catch a signal and go on.
+const ThreadStack* fatal_crash(const RankSurvey& rank) {
+  if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.is_running()) return nullptr;
+  const std::optional<recording::RankEnd>& end = rank.recorded.end;
+  const bool aborts = find_wait(rank, [](const Wait& wait) { return wait.abort_code.has_value(); }) != nullptr;
+  const bool died = !end || aborts || (rank.recorded.failed_by_itself() && !is_sent_from_outside(end->ending.signal));
+  return died ? &*rank.crash : nullptr;
+}
+
+// " in MPI_Recv at solver.c:88", for a failure that left no stack.
+std::string whereabouts(const RankSurvey& rank, const Wait* inside) {
+  if (inside != nullptr) return " in " + inside->call.describe();
+  if (rank.last_call) return " after " + rank.last_call->describe();
+  return rank.journal == RankSurvey::Journal::kAbsent ? " before MPI_Init" : "";
+}
+
+Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wait* inside, const Wait* abort) {
+  Failure failure{&rank, Failure::Kind::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(),
+                  &crash};
+  const bool is_in_call =
+      inside != nullptr && (failure.location == nullptr || (failure.location->line == inside->call.location->line &&
+                                                            failure.location->file == inside->call.location->file));
+  if (failure.location == nullptr && inside != nullptr) failure.location = inside->call.location;
+  failure.how +=
+      is_in_call || failure.location == nullptr ? whereabouts(rank, inside) : " at " + failure.location->describe();
+  if (abort != nullptr) {
+    failure.how += ", and its handler called MPI_Abort";
+  } else if (rank.recorded.end && rank.recorded.ending().status() != 128 + crash.signal) {
+    failure.how += ", and then ended with " + rank.recorded.ending().describe();
+  }
+  return failure;
+}
+
+Failure plain_failure(const RankSurvey& rank, const Wait* inside, const Wait* abort) {
+  using enum Failure::Kind;
+  if (abort != nullptr) {
+    const std::string after = rank.last_call_failed ? ", after an error in " + rank.last_call->describe() : "";
+    return {&rank, kAbort,
+            fmt::format("called MPI_Abort with code {} at {}{}", *abort->abort_code, abort->call.location->describe(),
+                        after),
+            abort->call.location};
+  }
+  const Ending ending = rank.recorded.ending();
+  const recording::SourceLocation* location = inside != nullptr ? inside->call.location : nullptr;
+  const std::string where = whereabouts(rank, inside);
+  const bool asked_for_abort = rank.recorded.end && rank.recorded.end->abort_code;
+  // A process exits from inside a call only if the library makes it.
+  if (asked_for_abort || (inside != nullptr && (inside->has_failed || ending.signal == 0))) {
+    return {&rank, kAbort, "was aborted by an MPI error" + where, location};
+  }
+  if (is_sent_from_outside(ending.signal))
+    return {&rank, kKilled, "was killed by " + ending.describe() + where, location};
+  if (ending.signal != 0) return {&rank, kSignal, "died of " + ending.describe() + where, location};
+  if (ending.exit_code == 0) return {&rank, kExit, "exited without MPI_Finalize" + where};
+  return {&rank, kExit, fmt::format("exited with status {}{}", ending.exit_code, where)};
+}
+
+std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_counts) {
+  const Wait* abort = find_wait(rank, [](const Wait& wait) { return wait.abort_code.has_value(); });
+  const Wait* failed = find_wait(rank, [](const Wait& wait) { return wait.has_failed; });
+  const ThreadStack* crash = fatal_crash(rank);
+  // Under PMIx an aborting rank is killed by the launcher like any other, and only its journal tells.
+  const bool has_failed = abort != nullptr || failed != nullptr || crash != nullptr || rank.recorded.failed_by_itself();
+  if (!has_failed && !(quitting_counts && has_quit(rank))) return std::nullopt;
+
+  const Wait* inside = failed;
+  if (inside == nullptr && rank.all_threads_wait) {
+    inside = find_wait(rank, [](const Wait& wait) { return !wait.abort_code && !wait.is_polling; });
+  }
+  RankedFailure ranked{
+      crash != nullptr ? crash_failure(rank, *crash, inside, abort) : plain_failure(rank, inside, abort),
+      Suspicion::kOwnDoing, rank.recorded.end ? rank.recorded.end->time_ns : INT64_MAX};
+  if (abort != nullptr) ranked.time_ns = abort->start_unix_ns;
+  if (crash != nullptr) ranked.time_ns = crash->time_ns;
+
+  const int signal = crash != nullptr ? crash->signal : rank.recorded.ending().signal;
+  const bool was_aborted = ranked.failure.kind == Failure::Kind::kAbort && abort == nullptr;
+  if (was_aborted || signal == SIGPIPE ||
+      (rank.last_call_failed && crash == nullptr && ranked.failure.kind != Failure::Kind::kKilled)) {
+    ranked.suspicion = Suspicion::kErrorInMpi;
+  } else if (inside != nullptr && crash != nullptr) {
+    ranked.suspicion = signal == SIGABRT ? Suspicion::kErrorInMpi : Suspicion::kFaultInMpi;
+  }
+  return ranked;
+}
+
+// Once a job is being ended from outside, the ranks that are left lose their peers.
+class OutsideEndings {
+ public:
+  explicit OutsideEndings(const JobSurvey& job) {
+    for (const RankSurvey& rank : job.ranks) {
+      const std::optional<recording::RankEnd>& end = rank.recorded.end;
+      if (!end || end->ended_by == EndedBy::Itself || failure_of(rank, false)) continue;
+      by_mpirr_ = by_mpirr_ || end->ended_by != EndedBy::Launcher;
+      int64_t& first = first_by_host_.try_emplace(rank.recorded.start.host, end->time_ns).first->second;
+      first = std::min(first, end->time_ns);
+    }
+  }
+
+  [[nodiscard]] bool by_launcher_alone() const { return !first_by_host_.empty() && !by_mpirr_; }
+
+  [[nodiscard]] bool explain(const RankedFailure& ranked) const {
+    // Under PMIx, a rank that asks for an abort may outlive those that the launcher kills for it.
+    const recording::RankStart& start = ranked.failure.rank->recorded.start;
+    if (ranked.suspicion == Suspicion::kOwnDoing || (start.protocol == "pmix" && !by_mpirr_)) return false;
+    const auto first = first_by_host_.find(start.host);
+    return first == first_by_host_.end() ? by_mpirr_ : first->second < ranked.time_ns;
+  }
+
+ private:
+  std::map<std::string, int64_t> first_by_host_;
+  bool by_mpirr_ = false;
+};
+
+}  // namespace
+
+bool has_quit(const RankSurvey& rank) {
+  return ended_itself(rank) && rank.recorded.ending() == Ending{} && rank.last_call && !rank.finalizes &&
+         rank.last_call->function != "MPI_Session_finalize";
+}
+
+std::vector<Failure> find_failures(const JobSurvey& job) {
+  const OutsideEndings outside(job);
+  // Leaving out MPI_Finalize is a failure only where something came of it.
+  const bool quitting_counts =
+      outside.by_launcher_alone() ||
+      std::ranges::any_of(job.ranks, [](const RankSurvey& rank) { return rank.recorded.failed_by_itself(); });
+  std::vector<RankedFailure> ranked;
+  for (const RankSurvey& rank : job.ranks) {
+    std::optional<RankedFailure> failure = failure_of(rank, quitting_counts);
+    if (failure && !outside.explain(*failure)) ranked.push_back(std::move(*failure));
+  }
+  std::ranges::stable_sort(ranked, {}, [](const RankedFailure& one) { return std::pair(one.suspicion, one.time_ns); });
+
+  std::vector<Failure> failures;
+  failures.reserve(ranked.size());
+  for (RankedFailure& one : ranked) failures.push_back(std::move(one.failure));
+  return failures;
+}
+
+}  // namespace mpirr::analysis

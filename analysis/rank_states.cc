@@ -1,0 +1,157 @@
+#include "analysis/rank_states.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/rank_list.h"
+#include "base/text.h"
+
+namespace mpirr::analysis {
+namespace {
+
+constexpr size_t kLongestRankList = 60;
+constexpr size_t kMostLacksNamed = 3;
+
+// Collects ranks, which come in ascending order, under equal keys.
+template <typename Group>
+class Folder {
+ public:
+  // Returns the index of the rank's group.
+  size_t add(int rank, const std::string& key, Group group) {
+    const auto [entry, is_new] = indices_.try_emplace(key, groups_.size());
+    if (is_new) groups_.push_back(std::move(group));
+    std::vector<int>& ranks = groups_[entry->second].ranks;
+    if (ranks.empty() || ranks.back() != rank) ranks.push_back(rank);
+    return entry->second;
+  }
+
+  std::vector<Group> take() { return std::move(groups_); }
+
+ private:
+  std::unordered_map<std::string, size_t> indices_;
+  std::vector<Group> groups_;
+};
+
+const recording::SourceLocation* main_thread_location(const RankSurvey& rank) {
+  return rank.threads.empty() ? nullptr : rank.threads.front().program_location();
+}
+
+RankState state_of(const RankSurvey& rank) {
+  if (!rank.waits.empty() && rank.journal == RankSurvey::Journal::kWhole) {
+    const Wait& wait = rank.waits.front();
+    return {.text = fmt::format("{}{}{}", wait.is_polling ? "polling with " : "", wait.call.describe(),
+                                rank.all_threads_wait ? "" : ", with another thread outside MPI"),
+            .call = std::string(wait.call.function),
+            .location = wait.call.location};
+  }
+  if (is_starting(rank)) return {.text = "at the PMI barrier of MPI's start-up"};
+
+  const std::optional<recording::RankEnd>& end = rank.recorded.end;
+  const bool has_exited = end && end->ended_by == recording::EndedBy::Itself && end->ending == Ending{};
+  if (rank.journal == RankSurvey::Journal::kPartial) return {.text = has_exited ? "exited with status 0" : "not known"};
+  if (!has_exited) return {.text = describe_place_outside_mpi(rank), .location = main_thread_location(rank)};
+  if (rank.journal == RankSurvey::Journal::kAbsent) return {.text = "exited with status 0, without MPI_Init"};
+  return {.text = has_quit(rank) ? "exited with status 0, without MPI_Finalize" : "exited with status 0"};
+}
+
+class LackNamer {
+ public:
+  LackNamer(const JobSurvey& job, const Waits& waits) : job_(&job) {
+    for (const std::vector<int>& absent : waits.absent_ranks) {
+      const bool all_known = std::ranges::all_of(absent, [&](int rank) { return job.knows(rank); });
+      absent_.push_back(absent.empty() ? ""
+                                       : name_ranks_briefly(absent) + (all_known ? "" : " (unless already there)"));
+    }
+  }
+
+  [[nodiscard]] std::string name(const std::vector<Lack>& lacks) const {
+    std::string text = name(lacks[0]);
+    for (size_t i = 1; i < std::min(lacks.size(), kMostLacksNamed); ++i) {
+      const bool is_either =
+          lacks[i].wait != lacks[i - 1].wait || lacks[i].wait->kind == recording::CallKind::kCompleteAny;
+      text += (is_either ? ", or " : ", and ") + name(lacks[i]);
+    }
+    return lacks.size() > kMostLacksNamed ? fmt::format("{}, among {}", text, lacks.size()) : text;
+  }
+
+ private:
+  [[nodiscard]] std::string name(const Lack& lack) const {
+    if (lack.operation == nullptr) return absent_[lack.absent] + " to reach the start-up barrier";
+    const OpenOperation& operation = *lack.operation;
+    std::string text = name_peers(operation, lack.absent);
+    const std::string communicator = job_->name_context(operation.communicator->identity);
+    if (communicator != "MPI_COMM_WORLD") text += " on " + communicator;
+    if (operation.call.number != lack.wait->call.number) text += fmt::format(" ({})", operation.call.describe());
+    return text;
+  }
+
+  [[nodiscard]] std::string name_peers(const OpenOperation& operation, size_t absent) const {
+    if (operation.kind == Operation::Kind::kCollective) {
+      return absent_[absent].empty() ? "a matching collective" : absent_[absent] + " to join";
+    }
+    const std::string peer =
+        operation.peer == recording::kAnySource ? "any rank" : fmt::format("rank {}", operation.peer);
+    const std::string tag = operation.tag == recording::kAnyTag ? "any tag" : fmt::format("tag {}", operation.tag);
+    if (operation.kind == Operation::Kind::kSend) return fmt::format("{} to receive its message with {}", peer, tag);
+    return fmt::format("a message from {} with {}", peer, tag);
+  }
+
+  const JobSurvey* job_;
+  std::vector<std::string> absent_;
+};
+
+}  // namespace
+
+std::string name_ranks_briefly(const std::vector<int>& ranks) {
+  std::string text = name_ranks(ranks);
+  if (text.size() <= kLongestRankList) return text;
+  return fmt::format("{},... ({} in all)", text.substr(0, text.rfind(',', kLongestRankList)), ranks.size());
+}
+
+std::string describe_place_outside_mpi(const RankSurvey& rank) {
+  const recording::SourceLocation* location = main_thread_location(rank);
+  const std::string at = location == nullptr ? "" : " at " + location->describe();
+  if (!rank.last_call) return fmt::format("outside MPI{}, before MPI_Init", at);
+  return fmt::format("outside MPI{}, after {}", at, rank.last_call->describe());
+}
+
+std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, const std::vector<Failure>& failures) {
+  std::unordered_map<int, const Failure*> failed;
+  for (const Failure& failure : failures) failed[failure.rank->rank()] = &failure;
+
+  const LackNamer namer(job, waits);
+  Folder<RankState> states;
+  std::vector<Folder<Remark>> remarks;
+  for (const RankSurvey& rank : job.ranks) {
+    const auto failure = failed.find(rank.rank());
+    const RankState state = failure == failed.end()
+                                ? state_of(rank)
+                                : RankState{.text = failure->second->how, .location = failure->second->location};
+    const size_t index = states.add(rank.rank(), state.text, state);
+    remarks.resize(std::max(remarks.size(), index + 1));
+    if (const auto lacks = waits.lacks.find(rank.rank()); lacks != waits.lacks.end() && failure == failed.end()) {
+      const std::string text = namer.name(lacks->second);
+      remarks[index].add(rank.rank(), text, {.text = text});
+    }
+  }
+  std::vector<RankState> folded = states.take();
+  for (size_t i = 0; i < folded.size(); ++i) folded[i].waits = remarks[i].take();
+  return folded;
+}
+
+std::vector<SharedStack> fold_stacks(const JobSurvey& job) {
+  Folder<SharedStack> stacks;
+  for (const RankSurvey& rank : job.ranks) {
+    for (const ThreadStack& thread : rank.threads) {
+      std::string key = thread.is_main ? "main" : "";
+      for (const Frame& frame : thread.frames) key += '\n' + frame.describe();
+      stacks.add(rank.rank(), key, {.is_main = thread.is_main, .frames = thread.frames});
+    }
+  }
+  std::vector<SharedStack> folded = stacks.take();
+  std::ranges::stable_partition(folded, &SharedStack::is_main);
+  return folded;
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,81 @@
+#include "analysis/stack_summary.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace mpirr::analysis {
+namespace {
+
+// Each is the start of a file name.
+constexpr std::array kRecorderModules = {"libmpirr", "librrp"};
+constexpr std::array kSystemModules = {"libc.so", "libc-2", "libpthread", "ld-linux", "linux-vdso"};
+constexpr std::array kRuntimeModules = {
+    "libm.so", "libm-2",   "libgcc_s", "libstdc++", "libc++",   "libgfortran", "libgomp",   "libomp",   "libiomp",
+    "libasan", "libubsan", "libmpi.",  "libmpi_",   "libmpich", "libmpifort",  "libmpicxx", "libopen-", "mca_",
+    "libpmix", "libevent", "libucp",   "libuct",    "libucs",   "libucm",      "libfabric", "libpsm"};
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+template <size_t kCount>
+bool is_among(const recording::StackFrame& frame, const std::array<const char*, kCount>& prefixes) {
+  const std::string_view name = file_name(frame.module.path);
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+bool is_runtime(const recording::StackFrame& frame) {
+  // libfabric's providers are named like libtcp-fi.so.
+  return frame.module.path.empty() || frame.module.path.ends_with("-fi.so") || is_among(frame, kRecorderModules) ||
+         is_among(frame, kSystemModules) || is_among(frame, kRuntimeModules);
+}
+
+}  // namespace
+
+std::string Frame::describe() const {
+  const std::string module = printable(file_name(location->module));
+  if (in_runtime && !module.empty()) {
+    return location->function.empty() ? module : fmt::format("{} in {}", printable(location->function), module);
+  }
+  if (location->file.empty() || location->function.empty()) return location->describe();
+  return fmt::format("{} at {}", printable(location->function), location->describe());
+}
+
+const recording::SourceLocation* ThreadStack::program_location() const {
+  const auto has_own_line = [](const Frame& frame) {
+    return !frame.in_runtime && !frame.location->file.empty() && !frame.location->file.starts_with("/usr/include/");
+  };
+  auto frame = std::ranges::find_if(frames, has_own_line);
+  if (frame == frames.end()) frame = std::ranges::find(frames, false, &Frame::in_runtime);
+  return frame == frames.end() ? nullptr : frame->location;
+}
+
+ThreadStack summarise_stack(const recording::SavedStack& stack, const recording::RecordedRank& rank,
+                            recording::SourceResolver& resolver, std::set<std::string>& problems) {
+  ThreadStack summary{stack.signal, stack.time_ns, stack.thread == stack.process};
+  const auto locate = [&](const recording::StackFrame& frame) {
+    return &resolver.instruction(rank, frame.module, frame.address);
+  };
+  const auto first_own = std::ranges::find_if_not(stack.frames, is_runtime);
+
+  // A thread of the runtime begins in libc, which says nothing of whose it is.
+  const bool is_programs = first_own != stack.frames.end();
+  const auto entry = std::find_if(std::reverse_iterator(first_own), stack.frames.rend(), [&](const auto& frame) {
+    return !is_among(frame, kRecorderModules) && (is_programs || !is_among(frame, kSystemModules));
+  });
+  if (entry != stack.frames.rend()) summary.frames.push_back({locate(*entry), true});
+
+  for (auto frame = first_own; frame != stack.frames.end(); ++frame) {
+    if (is_runtime(*frame)) continue;
+    const recording::SourceLocation* location = locate(*frame);
+    if (location->function != "_start") summary.frames.push_back({location, false});
+  }
+  if (is_programs) {
+    if (std::string problem = resolver.problem(first_own->module); !problem.empty())
+      problems.insert(std::move(problem));
+  }
+  return summary;
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,36 @@
+// A saved stack, cut down to the program's own part of it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "recording/source_lines.h"
+#include "recording/stacks.h"
+
+namespace mpirr::analysis {
+
+struct Frame {
+  const recording::SourceLocation* location = nullptr;
+  bool in_runtime = false;  // In libc, MPI or the like, rather than the program.
+
+  // "solve at solver.c:88", or "PMPI_Recv in libmpi.so.40": alike for all addresses in a function of the runtime.
+  [[nodiscard]] std::string describe() const;
+};
+
+struct ThreadStack {
+  int signal = 0;
+  int64_t time_ns = 0;
+  bool is_main = false;
+  // Innermost first: the function of the runtime that the program had called, if any, and then the program's frames.
+  std::vector<Frame> frames;
+
+  // The innermost of the program's frames, preferring one with a line. Null if there is none.
+  [[nodiscard]] const recording::SourceLocation* program_location() const;
+};
+
+// Adds to `problems` why the program's frames lack lines, where they do.
+ThreadStack summarise_stack(const recording::SavedStack& stack, const recording::RecordedRank& rank,
+                            recording::SourceResolver& resolver, std::set<std::string>& problems);
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,243 @@
+#include "analysis/survey.h"
+
+#include <algorithm>
+
+#include "analysis/rank_journal.h"
+#include "analysis/thread_activity.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "recording/transcript.h"
+
+namespace mpirr::analysis {
+
+using recording::CallKind;
+using recording::CallRecord;
+
+namespace {
+
+// A rank is long silent after this time, or after a quarter of a shorter run.
+constexpr uint64_t kLongSilenceNs = 1'000'000'000;
+
+class JournalSurveyor final : OperationListener {
+ public:
+  JournalSurveyor(JobSurvey& job, RankSurvey& rank, RankJournal& journal)
+      : job_(&job), rank_(&rank), journal_(&journal), operations_(journal.reader(), *this) {}
+
+  void run() {
+    while (const CallRecord* call = operations_.next()) note(*call);
+    job_->collectives.add_counts(rank_->rank(), operations_.collectives_begun());
+    note_last_call();
+    note_waits();
+    for (const Operation& receive : operations_.open_receives()) rank_->open_receives.push_back(keep(receive));
+    merge_channels();
+  }
+
+ private:
+  struct LastCall {
+    std::string_view function;
+    recording::CallStamp stamp;
+  };
+  struct Traffic {
+    int64_t surplus = 0;
+    uint64_t sends = 0;
+    LastCall last_send;
+    uint64_t last_bytes = 0;
+  };
+
+  void begun(Operation& operation, const CallRecord& by) override {
+    if (operation.kind == Operation::Kind::kCollective) job_->collectives.add(operation, by);
+    if (operation.kind != Operation::Kind::kSend) return;
+    Traffic& traffic = traffic_[operation.channel(rank_->rank())];
+    operation.position = traffic.sends;
+    traffic = {traffic.surplus + 1, traffic.sends + 1, {operation.function, operation.begun}, operation.bytes};
+  }
+
+  void finished(const Operation& operation, const CallRecord& /*by*/,
+                const recording::Completion& completion) override {
+    if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
+      --traffic_[operation.channel(rank_->rank())].surplus;
+    } else if (operation.kind == Operation::Kind::kReceive && completion.matched && !completion.cancelled) {
+      --traffic_[operation.channel(rank_->rank(), *completion.matched)].surplus;
+    }
+  }
+
+  void note(const CallRecord& call) {
+    threads_[call.thread].add(call);
+    for (const recording::Communicator& made : call.new_communicators) {
+      const auto* location = made.id == recording::kWorld ? nullptr : &journal_->locate(call.site);
+      job_->origins.try_emplace(made.identity, made.kind, location);
+    }
+    // Another session may follow MPI_Session_finalize.
+    if (call.kind == CallKind::kFinalize && call.function == "MPI_Finalize") rank_->finalizes = true;
+    if (!call.finished || call.kind == CallKind::kLocal || call.failed_poll) return;
+    last_ = {call.function, call};
+    rank_->last_call_failed = call.error != 0;
+  }
+
+  void note_last_call() {
+    if (last_.stamp.number != 0) {
+      rank_->last_call = place(last_.function, last_.stamp);
+      rank_->last_call_unix_ns = unix_ns(last_.stamp.start_ns);
+    }
+    if (const std::optional<uint64_t> end_ns = journal_->end_ns()) {
+      rank_->is_long_silent = *end_ns >= last_.stamp.end_ns + std::min(kLongSilenceNs, *end_ns / 4);
+    }
+  }
+
+  void note_waits() {
+    const std::optional<uint64_t> end_ns = journal_->end_ns();
+    rank_->all_threads_wait = !threads_.empty();
+    for (const auto& [thread, activity] : threads_) {
+      const std::vector<CallRecord> calls = activity.waiting_calls(end_ns);
+      if (calls.empty()) rank_->all_threads_wait = false;
+      for (const CallRecord& call : calls) {
+        Wait& wait = rank_->waits.emplace_back(Wait{
+            .call = place(call.function, call),
+            .kind = call.kind,
+            .is_polling = call.failed_poll,
+            .has_failed = call.error != 0,
+            .abort_code = call.abort_code,
+            .start_unix_ns = unix_ns(call.start_ns),
+            .duration = std::chrono::nanoseconds(end_ns ? *end_ns - std::min(*end_ns, call.start_ns) : INT64_MAX)});
+        for (const Operation& operation : operations_.awaited_by(call)) wait.operations.push_back(keep(operation));
+      }
+    }
+  }
+
+  // Each channel has one sender and one receiver, so one that balances is never heard of again.
+  void merge_channels() {
+    for (const auto& [channel, traffic] : traffic_) {
+      const auto entry = job_->channels.try_emplace(channel).first;
+      ChannelBalance& balance = entry->second;
+      balance.surplus += traffic.surplus;
+      if (balance.surplus == 0) {
+        job_->channels.erase(entry);
+      } else if (traffic.sends > 0) {
+        balance.last_send = place(traffic.last_send.function, traffic.last_send.stamp);
+        balance.last_bytes = traffic.last_bytes;
+      }
+    }
+  }
+
+  OpenOperation keep(const Operation& operation) {
+    OpenOperation kept{operation, place(operation.function, operation.begun)};
+    kept.function = kept.call.function;
+    if (const recording::Communicator* communicator = operation.communicator) {
+      const std::pair key(communicator->identity, communicator->local.world_rank(0));
+      kept.communicator = &job_->communicators.try_emplace(key, *communicator).first->second;
+    }
+    if (operation.kind == Operation::Kind::kSend) {
+      kept.later_sends = traffic_[operation.channel(rank_->rank())].sends - operation.position - 1;
+    }
+    return kept;
+  }
+
+  PlacedCall place(std::string_view function, const recording::CallStamp& stamp) {
+    auto name = job_->function_names.find(function);
+    if (name == job_->function_names.end()) name = job_->function_names.emplace(function).first;
+    return {*name, stamp.number, &journal_->locate(stamp.site)};
+  }
+
+  [[nodiscard]] int64_t unix_ns(uint64_t ns) const {
+    return static_cast<int64_t>(journal_->reader().header().start_unix_ns + ns);
+  }
+
+  JobSurvey* job_;
+  RankSurvey* rank_;
+  RankJournal* journal_;
+  OperationReader operations_;
+  std::map<uint32_t, ThreadActivity> threads_;
+  std::map<MessageChannel, Traffic> traffic_;
+  LastCall last_;
+};
+
+// Returns the process that wrote the journal, or 0.
+int survey_journal(JobSurvey& job, RankSurvey& rank, recording::SourceResolver& resolver) {
+  if (!has_journal(rank.recorded)) return 0;
+  rank.journal = RankSurvey::Journal::kPartial;
+  RankJournal journal(rank.recorded, resolver);
+  if (const auto incomplete = journal.reader().incomplete()) {
+    job.gaps["the journal is incomplete because " + printable(incomplete->reason)].push_back(rank.rank());
+  } else {
+    JournalSurveyor(job, rank, journal).run();
+    rank.journal = RankSurvey::Journal::kWhole;
+  }
+  for (std::string& problem : journal.source_problems()) job.source_problems.insert(std::move(problem));
+  const std::optional<recording::ProcessImage> process = journal.reader().process();
+  return process ? static_cast<int>(process->pid) : 0;
+}
+
+void survey_transcript(RankSurvey& rank) {
+  const auto is_barrier = [](const recording::TranscriptEntry& entry) {
+    const std::string_view text = entry.text();
+    return entry.is_request() && (text.starts_with("cmd=barrier_in") || text.starts_with("cmd=kvs-fence;"));
+  };
+  const recording::Transcript transcript = recording::read_transcript(rank.recorded);
+  rank.pmi_barriers = static_cast<int>(std::ranges::count_if(transcript, is_barrier));
+  const recording::TranscriptEntry* request = recording::unanswered_request(transcript);
+  rank.waits_at_pmi_barrier = request != nullptr && is_barrier(*request);
+}
+
+void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::SourceResolver& resolver) {
+  std::vector<recording::SavedStack> stacks = recording::read_stacks(rank.recorded);
+  // Without a journal to name the rank, take the youngest process: wrappers come before what they run.
+  if (process == 0 && !stacks.empty()) process = std::ranges::max(stacks, {}, &recording::SavedStack::process).process;
+  std::erase_if(stacks, [&](const recording::SavedStack& stack) { return stack.process != process; });
+
+  const auto summarise = [&](const recording::SavedStack& stack) {
+    return summarise_stack(stack, rank.recorded, resolver, job.source_problems);
+  };
+  if (const std::optional<recording::SavedStack> crash = recording::last_crash(stacks)) rank.crash = summarise(*crash);
+  std::ranges::sort(stacks, {},
+                    [](const auto& stack) { return std::pair(stack.thread != stack.process, stack.thread); });
+  for (const recording::SavedStack& stack : stacks) {
+    if (stack.signal == 0) rank.threads.push_back(summarise(stack));
+  }
+}
+
+}  // namespace
+
+std::string PlacedCall::describe() const { return fmt::format("{} at {}", function, location->describe()); }
+
+JobSurvey::JobSurvey(const recording::Recording& recording, recording::SourceResolver& resolver)
+    : size(recording.job().size) {
+  ranks.reserve(recording.ranks().size());
+  for (const int number : recording.ranks()) {
+    const auto attempt = [&](const auto& step) {
+      try {
+        step();
+        return true;
+      } catch (const Error& error) {
+        gaps[error.what()].push_back(number);
+        return false;
+      }
+    };
+    if (!attempt([&] { ranks.push_back({recording.rank(number)}); })) continue;
+    RankSurvey& rank = ranks.back();
+    int process = 0;
+    attempt([&] { process = survey_journal(*this, rank, resolver); });
+    if (!rank.last_call) attempt([&] { survey_transcript(rank); });
+    attempt([&] { survey_stacks(*this, rank, process, resolver); });
+  }
+}
+
+const RankSurvey* JobSurvey::find(int rank) const {
+  const auto found = std::ranges::lower_bound(ranks, rank, {}, &RankSurvey::rank);
+  return found != ranks.end() && found->rank() == rank ? &*found : nullptr;
+}
+
+bool JobSurvey::knows(int rank) const {
+  const RankSurvey* found = find(rank);
+  return found != nullptr && found->journal != RankSurvey::Journal::kPartial;
+}
+
+std::string JobSurvey::name_context(uint64_t context) const {
+  constexpr std::array kNouns = {"communicator", "window", "file"};
+  const auto origin = origins.find(context);
+  if (origin == origins.end()) return "a partitioned or persistent operation";
+  const auto [kind, location] = origin->second;
+  if (location == nullptr) return "MPI_COMM_WORLD";
+  return fmt::format("the {} from {}", kNouns.at(static_cast<size_t>(kind)), location->describe());
+}
+
+}  // namespace mpirr::analysis

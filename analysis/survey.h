@@ -1,0 +1,107 @@
+// One pass over every rank of a recording, which keeps only what is left over at the end: each rank's last state,
+// the messages that were sent and not received, and how far each rank got in each series of collectives.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/collectives.h"
+#include "analysis/operations.h"
+#include "analysis/stack_summary.h"
+#include "recording/recording.h"
+#include "recording/source_lines.h"
+
+namespace mpirr::analysis {
+
+// A call, kept after its journal has been closed.
+struct PlacedCall {
+  std::string_view function;
+  uint64_t number = 0;
+  const recording::SourceLocation* location = nullptr;
+
+  // "MPI_Send at solver.c:88"
+  [[nodiscard]] std::string describe() const;
+};
+
+// An operation that had not finished when its rank ended. Its text and its communicator belong to the JobSurvey.
+struct OpenOperation : Operation {
+  PlacedCall call;
+  uint64_t later_sends = 0;  // Of a send: how many followed it in its channel.
+};
+
+// A call that a thread was inside, or polling with, when its rank ended.
+struct Wait {
+  PlacedCall call;
+  recording::CallKind kind = recording::CallKind::kOther;
+  bool is_polling = false;
+  bool has_failed = false;  // The call had raised an MPI error.
+  std::optional<int> abort_code;
+  int64_t start_unix_ns = 0;
+  std::chrono::nanoseconds duration{};  // The longest possible if the rank's end is unknown.
+  std::vector<OpenOperation> operations;
+};
+
+struct RankSurvey {
+  enum class Journal { kAbsent, kPartial, kWhole };
+
+  recording::RecordedRank recorded;
+  Journal journal = Journal::kAbsent;
+
+  // These are known only from a whole journal.
+  std::vector<Wait> waits;
+  bool all_threads_wait = false;  // Of those that ever called MPI.
+  bool finalizes = false;         // It has entered MPI_Finalize, and so will never take part in anything again.
+  std::vector<OpenOperation> open_receives;
+  std::optional<PlacedCall> last_call;  // The last that returned, leaving out queries such as MPI_Wtime.
+  bool last_call_failed = false;
+  int64_t last_call_unix_ns = 0;  // When it began.
+
+  bool is_long_silent = true;  // It has finished no MPI call for a while.
+  int pmi_barriers = 0;        // These two are known for a rank that never got through MPI_Init.
+  bool waits_at_pmi_barrier = false;
+  std::optional<ThreadStack> crash;
+  std::vector<ThreadStack> threads;  // The main thread first.
+
+  [[nodiscard]] int rank() const { return recorded.start.rank; }
+};
+
+// A channel whose sends and finished receives do not add up.
+struct ChannelBalance {
+  int64_t surplus = 0;  // Sends less receives.
+  PlacedCall last_send;
+  uint64_t last_bytes = 0;
+};
+
+struct JobSurvey {
+  // `resolver` must outlive it. A damaged rank does not stop the survey: it is left out, or partial, and in `gaps`.
+  JobSurvey(const recording::Recording& recording, recording::SourceResolver& resolver);
+
+  // Null unless the rank is here.
+  [[nodiscard]] const RankSurvey* find(int rank) const;
+  // Whether all of the rank's calls are known.
+  [[nodiscard]] bool knows(int rank) const;
+  // "MPI_COMM_WORLD", or "the communicator made at solver.c:12"
+  [[nodiscard]] std::string name_context(uint64_t context) const;
+
+  int size = 0;                   // Of the job.
+  std::vector<RankSurvey> ranks;  // Sorted.
+  std::map<MessageChannel, ChannelBalance> channels;
+  CollectiveLedger collectives;
+  std::map<std::string, std::vector<int>> gaps;  // What is wrong with the recording of which ranks.
+  std::set<std::string> source_problems;
+
+  // What the members above point to.
+  struct Origin {
+    recording::Communicator::Kind kind;
+    const recording::SourceLocation* location;  // Null for MPI_COMM_WORLD.
+  };
+  std::unordered_map<uint64_t, Origin> origins;                               // By identity.
+  std::map<std::pair<uint64_t, int>, recording::Communicator> communicators;  // By identity and first local member.
+  std::set<std::string, std::less<>> function_names;
+};
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,44 @@
+#include "analysis/thread_activity.h"
+
+#include <algorithm>
+
+namespace mpirr::analysis {
+namespace {
+
+// Sound programs poll between pieces of work, so a brief loop is no wait.
+constexpr uint64_t kShortestPollingWaitNs = 500'000'000;
+
+}  // namespace
+
+void ThreadActivity::add(const recording::CallRecord& call) {
+  if (call.kind == recording::CallKind::kLocal) return;
+  if (!call.finished) {
+    if (call.form != recording::CallForm::kPoll || call.error != 0) unfinished_ = call;
+    return;
+  }
+  if (!call.failed_poll) return polls_.clear();
+
+  if (polls_.empty()) first_poll_ns_ = call.start_ns;
+  last_poll_ns_ = std::max(last_poll_ns_, call.end_ns);
+  const recording::Envelope wanted = call.receive.value_or(recording::Envelope());
+  const PollKey key(call.site.offset, call.requests.empty() ? call.communicator : call.requests[0], wanted.peer,
+                    wanted.tag);
+  polls_.try_emplace(key, call).first->second.end_ns = call.end_ns;
+}
+
+std::vector<recording::CallRecord> ThreadActivity::waiting_calls(std::optional<uint64_t> end_ns) const {
+  if (unfinished_) return {*unfinished_};
+  const uint64_t polled_ns = last_poll_ns_ - std::min(last_poll_ns_, first_poll_ns_);
+  // The journal notes the time of only some of a loop's polls, so its last may be well before the end.
+  const bool polled_to_the_end = !end_ns || *end_ns <= last_poll_ns_ + polled_ns;
+  if (polled_ns < kShortestPollingWaitNs || !polled_to_the_end) return {};
+
+  std::vector<recording::CallRecord> calls;
+  for (const auto& [key, poll] : polls_) {
+    if (poll.end_ns >= first_poll_ns_ + polled_ns / 2) calls.emplace_back(poll).start_ns = first_poll_ns_;
+  }
+  std::ranges::sort(calls, {}, &recording::CallRecord::number);
+  return calls;
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,31 @@
+// Whether a thread was waiting when its rank ended: inside a call, or in a loop of polls that found nothing.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "recording/call_record.h"
+
+namespace mpirr::analysis {
+
+class ThreadActivity {
+ public:
+  // Each of the thread's calls, in order.
+  void add(const recording::CallRecord& call);
+
+  // The calls of which any one would let the thread go on. Empty if it was not waiting. A poll has the start time of
+  // its loop. `end_ns` is when the rank ended, if that is known.
+  [[nodiscard]] std::vector<recording::CallRecord> waiting_calls(std::optional<uint64_t> end_ns) const;
+
+ private:
+  using PollKey = std::tuple<uint64_t, uint64_t, int, int>;  // The site, a request or communicator, a peer, a tag.
+
+  std::optional<recording::CallRecord> unfinished_;
+  std::map<PollKey, recording::CallRecord> polls_;  // Since the last call that achieved something.
+  uint64_t first_poll_ns_ = 0;
+  uint64_t last_poll_ns_ = 0;
+};
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,272 @@
+#include "analysis/waits.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "analysis/wait_graph.h"
+
+namespace mpirr::analysis {
+namespace {
+
+// MPI may or may not make a standard send, or a collective such as MPI_Bcast, wait for its peers. A job that was
+// ended while it ran well has ranks inside such calls, so they count as waiting only after this time.
+constexpr std::chrono::milliseconds kSurelyBlocked(100);
+
+class WaitAnalysis {
+ public:
+  WaitAnalysis(const JobSurvey& job, const Unmatched& unmatched, const std::map<uint64_t, Mismatch>& mismatches)
+      : job_(&job), unmatched_(&unmatched), mismatches_(&mismatches), free_(graph_.add(Needs::kAll)) {}
+
+  Waits run() && {
+    for (const RankSurvey& rank : job_->ranks) {
+      if (is_starting(rank)) most_pmi_barriers_ = std::max(most_pmi_barriers_, rank.pmi_barriers);
+    }
+    for (const RankSurvey& rank : job_->ranks) add_rank(rank);
+    graph_.solve();
+    find_roots();
+    find_awaited();
+    return std::move(result_);
+  }
+
+ private:
+  using Node = WaitGraph::Node;
+  using Needs = WaitGraph::Needs;
+
+  // A collective, or start-up, that some ranks have not reached.
+  struct Meeting {
+    Node node;
+    size_t absent;
+    size_t departed;  // How many of the absent have left MPI.
+  };
+
+  // A rank in MPI_Init waits for the ranks that are not there yet. Those that are behind may only be slow.
+  [[nodiscard]] bool is_late_to_start(const RankSurvey& rank) const {
+    if (rank.last_call || rank.journal == RankSurvey::Journal::kPartial) return false;
+    return rank.pmi_barriers < most_pmi_barriers_ || !is_starting(rank);
+  }
+
+  [[nodiscard]] bool is_blocked(const RankSurvey& rank) const {
+    return is_starting(rank) ? !is_late_to_start(rank) : rank.all_threads_wait;
+  }
+
+  [[nodiscard]] bool is_gone(int rank) const { return job_->knows(rank) && has_left(*job_->find(rank)); }
+
+  Node rank_node(int number) {
+    const auto [entry, is_new] = rank_nodes_.try_emplace(number);
+    if (is_new) {
+      const bool is_free = !job_->knows(number) || !(is_gone(number) || is_blocked(*job_->find(number)));
+      entry->second = graph_.add(is_free ? Needs::kAll : Needs::kAny);
+      node_ranks_[entry->second] = number;
+    }
+    return entry->second;
+  }
+
+  Node dead_end(std::vector<int> blamed) {
+    const Node node = graph_.add(Needs::kAny);
+    blamed_[node] = std::move(blamed);
+    return node;
+  }
+
+  void add_rank(const RankSurvey& rank) {
+    if (!job_->knows(rank.rank()) || has_left(rank)) return;
+    std::vector<Node> ways_on;
+    if (!is_starting(rank)) {
+      for (const Wait& wait : rank.waits) ways_on.push_back(wait_node(rank.rank(), wait));
+    } else if (!is_late_to_start(rank)) {
+      ways_on.push_back(startup().node);
+      if (!result_.absent_ranks[startup().absent].empty()) result_.lacks[rank.rank()] = {{.absent = startup().absent}};
+    }
+    waits_.insert(waits_.end(), ways_on.begin(), ways_on.end());
+    if (!is_blocked(rank)) return;
+    for (const Node way_on : ways_on) graph_.connect(rank_node(rank.rank()), way_on);
+  }
+
+  Node wait_node(int rank, const Wait& wait) {
+    std::vector<std::pair<Lack, Node>> lacks;
+    for (const OpenOperation& operation : wait.operations) {
+      Lack lack{&wait, &operation};
+      const Node node = operation_node(rank, lack);
+      if (node != free_) lacks.emplace_back(lack, node);
+    }
+    const bool needs_any = wait.kind == recording::CallKind::kCompleteAny;
+    if (needs_any && (lacks.empty() || lacks.size() < wait.operations.size())) return free_;
+
+    // If something else explains the wait, its standard sends may well have been buffered.
+    const auto may_be_buffered = [](const auto& lack) {
+      const OpenOperation& operation = *lack.first.operation;
+      return operation.kind == Operation::Kind::kSend && operation.send_mode != recording::SendMode::kSynchronous;
+    };
+    if (!needs_any && !std::ranges::all_of(lacks, may_be_buffered)) std::erase_if(lacks, may_be_buffered);
+
+    const Node node = graph_.add(needs_any ? Needs::kAny : Needs::kAll);
+    for (const auto& [lack, needed] : lacks) {
+      graph_.connect(node, needed);
+      result_.lacks[rank].push_back(lack);
+    }
+    return node;
+  }
+
+  Node operation_node(int rank, Lack& lack) {
+    const OpenOperation& operation = *lack.operation;
+    if (operation.kind == Operation::Kind::kOpaque) return free_;
+    if (operation.kind == Operation::Kind::kCollective) return collective_node(rank, lack);
+    if (operation.kind == Operation::Kind::kSend) {
+      if (operation.send_mode == recording::SendMode::kBuffered) return free_;
+      if (operation.send_mode != recording::SendMode::kSynchronous && lack.wait->duration < kSurelyBlocked)
+        return free_;
+    }
+    if (operation.peer == recording::kAnySource) {
+      return unmatched_->is_met(rank, operation) ? free_ : any_sender_node(*operation.communicator, rank);
+    }
+    return job_->knows(operation.peer) && unmatched_->is_met(rank, operation) ? free_ : rank_node(operation.peer);
+  }
+
+  // Ranks that have left are not to blame for a message that anybody might have sent.
+  Node any_sender_node(const recording::Communicator& communicator, int rank) {
+    const auto [entry, is_new] = any_sender_nodes_.try_emplace(&communicator);
+    if (is_new) {
+      entry->second = graph_.add(Needs::kAny);
+      for (int i = 0; i < communicator.peers().size(); ++i) {
+        const int peer = communicator.peers().world_rank(i);
+        if (!is_gone(peer)) graph_.connect(entry->second, peer < 0 ? free_ : rank_node(peer));
+      }
+    }
+    const std::vector<Node>& senders = graph_.needed_by(entry->second);
+    const Node self = rank_node(rank);
+    return senders.empty() || (senders.size() == 1 && senders[0] == self) ? dead_end({rank}) : entry->second;
+  }
+
+  Meeting add_meeting(std::vector<int> absent) {
+    std::ranges::sort(absent);
+    const auto departed = std::ranges::count_if(absent, [&](int rank) { return is_gone(rank); });
+    const Meeting meeting{graph_.add(Needs::kAll), result_.absent_ranks.size(), static_cast<size_t>(departed)};
+    for (const int rank : absent) graph_.connect(meeting.node, rank_node(rank));
+    result_.absent_ranks.push_back(std::move(absent));
+    return meeting;
+  }
+
+  Meeting startup() {
+    if (!startup_) {
+      std::vector<int> late;
+      for (int number = 0; number < job_->size; ++number) {
+        if (!job_->knows(number) || is_late_to_start(*job_->find(number))) late.push_back(number);
+      }
+      startup_ = add_meeting(std::move(late));
+    }
+    return *startup_;
+  }
+
+  Meeting meeting_of(const OpenOperation& collective) {
+    const std::pair key(collective.context, collective.position);
+    if (const auto known = meetings_.find(key); known != meetings_.end()) return known->second;
+    std::vector<int> absent;
+    for (const recording::Members* group : {&collective.communicator->local, &collective.communicator->remote}) {
+      for (int i = 0; i < group->size(); ++i) {
+        const int member = group->world_rank(i);
+        if (member >= 0 && !job_->collectives.has_begun(member, key.first, key.second)) absent.push_back(member);
+      }
+    }
+    return meetings_[key] = add_meeting(std::move(absent));
+  }
+
+  Node collective_node(int rank, Lack& lack) {
+    const OpenOperation& collective = *lack.operation;
+    const Meeting meeting = meeting_of(collective);
+    lack.absent = meeting.absent;
+    const bool all_are_there = result_.absent_ranks[meeting.absent].empty();
+    const bool is_blocked_in_it = lack.wait->duration >= kSurelyBlocked;
+
+    if (const auto found = mismatches_->find(collective.context); found != mismatches_->end()) {
+      const Mismatch& mismatch = found->second;
+      // MPI may let mismatched calls through, and hang in a later one.
+      const bool hangs_later = collective.position > mismatch.position && all_are_there && is_blocked_in_it;
+      if (collective.position == mismatch.position || hangs_later) {
+        const auto [entry, is_new] = mismatch_nodes_.try_emplace(collective.context);
+        return is_new ? entry->second = dead_end(mismatch.odd_ranks) : entry->second;
+      }
+    }
+    const bool synchronises = collective.function.ends_with("arrier") || collective.function.ends_with("llreduce");
+    if (all_are_there || !(synchronises || is_blocked_in_it)) return free_;
+
+    // Where most members have finished without a collective, those that call it are the odd ones.
+    const size_t members = collective.communicator->local.size() + collective.communicator->remote.size();
+    return 2 * meeting.departed > members ? dead_end({rank}) : meeting.node;
+  }
+
+  void find_roots() {
+    std::vector<Node> stuck;
+    for (const auto& [rank, node] : rank_nodes_) {
+      if (!graph_.is_stuck(node) || is_gone(rank)) continue;
+      stuck.push_back(node);
+      result_.stuck.push_back(rank);
+    }
+    std::set<int> gone;
+    std::set<int> out_of_step;
+    for (const std::vector<Node>& root : graph_.roots(stuck)) {
+      std::vector<int> ranks;
+      for (const Node node : root) {
+        if (const auto rank = node_ranks_.find(node); rank != node_ranks_.end()) ranks.push_back(rank->second);
+      }
+      std::ranges::sort(ranks);
+      if (root.size() > 1) {
+        result_.cycles.push_back(std::move(ranks));
+      } else {
+        gone.insert(ranks.begin(), ranks.end());
+        out_of_step.insert(blamed_[root[0]].begin(), blamed_[root[0]].end());
+      }
+    }
+    std::ranges::sort(result_.cycles);
+    result_.gone.assign(gone.begin(), gone.end());
+    result_.out_of_step.assign(out_of_step.begin(), out_of_step.end());
+  }
+
+  void find_awaited() {
+    std::set<Node> reached;
+    for (std::vector<Node> next = waits_; !next.empty();) {
+      const Node node = next.back();
+      next.pop_back();
+      if (reached.insert(node).second)
+        next.insert(next.end(), graph_.needed_by(node).begin(), graph_.needed_by(node).end());
+    }
+    for (const auto& [rank, node] : rank_nodes_) {
+      if (reached.contains(node) && !graph_.is_stuck(node) && graph_.needed_by(node).empty())
+        result_.awaited.push_back(rank);
+    }
+  }
+
+  const JobSurvey* job_;
+  const Unmatched* unmatched_;
+  const std::map<uint64_t, Mismatch>* mismatches_;
+  WaitGraph graph_;
+  Node free_;
+  int most_pmi_barriers_ = 0;
+  std::vector<Node> waits_;
+  std::map<int, Node> rank_nodes_;
+  std::unordered_map<Node, int> node_ranks_;
+  std::unordered_map<Node, std::vector<int>> blamed_;  // By dead end.
+  std::unordered_map<const recording::Communicator*, Node> any_sender_nodes_;
+  std::unordered_map<uint64_t, Node> mismatch_nodes_;
+  std::optional<Meeting> startup_;
+  std::map<std::pair<uint64_t, uint64_t>, Meeting> meetings_;  // By context and position.
+  Waits result_;
+};
+
+}  // namespace
+
+bool has_left(const RankSurvey& rank) {
+  const std::optional<recording::RankEnd>& end = rank.recorded.end;
+  return rank.finalizes || (end && end->ended_by == recording::EndedBy::Itself && end->ending.signal == 0 &&
+                            rank.waits.empty() && !rank.waits_at_pmi_barrier);
+}
+
+bool is_starting(const RankSurvey& rank) {
+  const auto initialises = [](const Wait& wait) { return wait.kind == recording::CallKind::kInit; };
+  return !rank.last_call && (rank.waits_at_pmi_barrier || std::ranges::any_of(rank.waits, initialises));
+}
+
+Waits analyse_waits(const JobSurvey& job, const Unmatched& unmatched, const std::map<uint64_t, Mismatch>& mismatches) {
+  return WaitAnalysis(job, unmatched, mismatches).run();
+}
+
+}  // namespace mpirr::analysis

@@ -1,0 +1,164 @@
+#include "analysis/rank_journal.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/recording_options.h"
+#include "cli/source_json.h"
+#include "recording/call_reader.h"
+#include "recording/transcript.h"
+
+namespace mpirr::cli {
+namespace {
+
+// A JSON array with one element to a line, printed as it grows, since a rank may have made millions of calls.
+class JsonList {
+ public:
+  void add(const Json& element) {
+    fmt::print("{}\n{}", std::exchange(is_empty_, false) ? '[' : ',', json_text(element));
+  }
+  void close() const { fmt::print("{}]\n", is_empty_ ? '[' : '\n'); }
+
+ private:
+  bool is_empty_ = true;
+};
+
+double in_seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+Json peer_json(int peer) {
+  switch (peer) {
+    case recording::kAnySource: return "any";
+    case recording::kProcNull: return "MPI_PROC_NULL";
+    case recording::kIsRoot: return "MPI_ROOT";
+    default: return peer;
+  }
+}
+
+Json envelope_json(const recording::Envelope& envelope) {
+  return {{"peer", peer_json(envelope.peer)},
+          {"tag", envelope.tag == recording::kAnyTag ? Json("any") : Json(envelope.tag)},
+          {"bytes", envelope.bytes}};
+}
+
+Json call_json(const recording::CallRecord& call, const recording::SourceLocation& location) {
+  Json json = {{"number", call.number},
+               {"function", call.function},
+               {"call", recording::describe(call)},
+               {"thread", call.thread},
+               {"start", in_seconds(call.start_ns)},
+               {"end", call.finished ? Json(in_seconds(call.end_ns)) : Json()},
+               {"finished", call.finished},
+               {"location", location_json(&location)}};
+  if (call.communicator != recording::kNoCommunicator) json["communicator"] = call.communicator;
+  if (call.send) json["send"] = envelope_json(*call.send);
+  if (call.receive) json["receive"] = envelope_json(*call.receive);
+  if (call.root) json["root"] = peer_json(*call.root);
+  if (call.matched) json["matched"] = envelope_json(*call.matched);
+  if (!call.requests.empty()) json["requests"] = call.requests;
+  if (call.new_request != 0) json["new_request"] = call.new_request;
+  for (const recording::Completion& completion : call.completions) {
+    Json& completed = json["completed"].emplace_back(Json{{"request", completion.request}});
+    if (completion.matched) completed["matched"] = envelope_json(*completion.matched);
+    if (completion.cancelled) completed["cancelled"] = true;
+  }
+  if (call.error != 0) json["error"] = call.error;
+  if (call.folded) json["repeats"] = call.repeats;
+  return json;
+}
+
+// " -> source=2, tag=7, bytes=8", or nothing.
+std::string describe_outcome(const recording::CallRecord& call) {
+  const auto message = [](const recording::Envelope& matched) {
+    return fmt::format("source={}, tag={}, bytes={}", matched.peer, matched.tag, matched.bytes);
+  };
+  std::vector<std::string> results;
+  if (!call.finished) results.emplace_back("never returned");
+  if (call.error != 0) results.push_back(fmt::format("error {}", call.error));
+  if (call.failed_poll) results.emplace_back("nothing");
+  if (call.folded) results.push_back(fmt::format("{} times", call.repeats));
+  if (call.matched) results.push_back(message(*call.matched));
+  if (call.new_request != 0) results.push_back(fmt::format("request {}", call.new_request));
+  for (const auto& [request, matched, cancelled] : call.completions) {
+    if (matched) results.push_back(fmt::format("request {}: {}", request, message(*matched)));
+    if (cancelled) results.push_back(fmt::format("request {}: cancelled", request));
+  }
+  for (const recording::Communicator& made : call.new_communicators) {
+    if (made.id == recording::kSelf) continue;
+    const std::string name = made.id == recording::kWorld ? "world" : fmt::format("#{}", made.id);
+    results.push_back(fmt::format("comm={}, rank {} of {}", name, made.rank, made.local.size()));
+  }
+  return results.empty() ? "" : " -> " + join(results, "; ");
+}
+
+void print_calls(const recording::RecordedRank& rank, bool as_json) {
+  recording::SourceResolver resolver;
+  analysis::RankJournal journal(rank, resolver);
+  JsonList list;
+  for (recording::CallReader calls(journal.reader()); const recording::CallRecord* call = calls.next();) {
+    const recording::SourceLocation& location = journal.locate(call->site);
+    if (as_json) {
+      list.add(call_json(*call, location));
+    } else {
+      fmt::print("{:>6} {:>11.6f}  {:<18} {}{}{}\n", call->number, in_seconds(call->start_ns), location.describe(),
+                 call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread), recording::describe(*call),
+                 describe_outcome(*call));
+    }
+  }
+  if (as_json) list.close();
+
+  std::fflush(stdout);
+  if (const auto incomplete = journal.reader().incomplete()) {
+    say("the journal lacks call {} and those after it, because {}", incomplete->from_call,
+        printable(incomplete->reason));
+  }
+  for (const std::string& problem : journal.source_problems()) say("some calls have no source line: {}", problem);
+}
+
+void print_transcript(const recording::RecordedRank& rank, bool as_json) {
+  using From = recording::TranscriptEntry::From;
+  if (rank.start.protocol != "pmi") {
+    throw Error("rank {} has no PMI exchange, since {}; leave out --pmi for its MPI calls", rank.start.rank,
+                rank.start.protocol == "pmix" ? "its launcher speaks PMIx" : "it ran without a PMI launcher");
+  }
+  JsonList list;
+  for (const recording::TranscriptEntry& entry : recording::read_transcript(rank)) {
+    const char* from = entry.is_request() ? "rank" : entry.from == From::Launcher ? "launcher" : "mpirr";
+    const double time = in_seconds(entry.time_ns) - in_seconds(rank.start.time_ns);
+    if (as_json) {
+      list.add({{"time", time}, {"from", from}, {"message", entry.text()}});
+    } else {
+      fmt::print("{:>11.6f}  {:<8}  {}\n", time, from, printable(entry.text()));
+    }
+  }
+  if (as_json) list.close();
+}
+
+class Log : public Command {
+ public:
+  void declare(Options& options) override {
+    recording_.declare(options);
+    rank_.declare(options);
+    options.flag("--pmi", pmi_, "List its exchange with the launcher instead");
+    options.flag("--json", json_, "Print a JSON array");
+  }
+
+  int run() override {
+    const recording::Recording recording = recording_.open();
+    (pmi_ ? print_transcript : print_calls)(rank_.open(recording), json_);
+    return 0;
+  }
+
+ private:
+  RecordingOption recording_;
+  RankOption rank_;
+  bool pmi_ = false;
+  bool json_ = false;
+};
+
+const Registration<Log> kLog({.order = 5,
+                              .name = "log",
+                              .summary = "List one rank's MPI calls with their source lines, or its PMI exchange",
+                              .examples = "  mpirr log -r 3 | tail\n"
+                                          "  mpirr log rec -r 0 --pmi"});
+
+}  // namespace
+}  // namespace mpirr::cli

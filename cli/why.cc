@@ -1,0 +1,106 @@
+#include "analysis/diagnosis.h"
+#include "cli/command.h"
+#include "cli/recording_options.h"
+#include "cli/source_json.h"
+
+namespace mpirr::cli {
+namespace {
+
+template <typename Item>
+Json array_of(const std::vector<Item>& items, Json (*convert)(const Item&)) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json frame_json(const analysis::Frame& frame) { return location_json(frame.location); }
+
+Json failure_json(const std::optional<analysis::FirstFailure>& failure) {
+  if (!failure) return nullptr;
+  return {{"rank", failure->rank},
+          {"ending", failure->ending.describe()},
+          {"location", location_json(failure->location)},
+          {"stack", array_of(failure->stack, frame_json)}};
+}
+
+Json wait_json(const analysis::Remark& wait) { return {{"ranks", wait.ranks}, {"for", wait.text}}; }
+
+Json state_json(const analysis::RankState& state) {
+  return {{"ranks", state.ranks},
+          {"state", state.text},
+          {"call", text_or_null(state.call)},
+          {"location", location_json(state.location)},
+          {"waits", array_of(state.waits, wait_json)}};
+}
+
+Json variant_json(const analysis::Mismatch::Variant& variant) {
+  return {{"ranks", variant.ranks}, {"call", variant.call}, {"location", location_json(variant.location)}};
+}
+
+Json mismatch_json(const analysis::MismatchedCollective& found) {
+  return {{"communicator", found.communicator},
+          {"position", found.mismatch.position + 1},
+          {"calls", array_of(found.mismatch.variants, variant_json)}};
+}
+
+Json unreceived_json(const analysis::UnreceivedMessages& messages) {
+  return {{"sender", messages.sender},
+          {"receiver", messages.receiver},
+          {"tag", messages.tag},
+          {"communicator", messages.communicator},
+          {"count", messages.count},
+          {"bytes", messages.bytes},
+          {"call", messages.call},
+          {"location", location_json(messages.location)},
+          {"near_miss", text_or_null(messages.near_miss)}};
+}
+
+Json stack_json(const analysis::SharedStack& stack) {
+  return {{"ranks", stack.ranks}, {"main", stack.is_main}, {"frames", array_of(stack.frames, frame_json)}};
+}
+
+Json diagnosis_json(const analysis::Diagnosis& diagnosis) {
+  return {{"cause", analysis::cause_name(diagnosis.cause)},
+          {"culprits", diagnosis.culprits},
+          {"summary", diagnosis.summary},
+          {"failure", failure_json(diagnosis.failure)},
+          {"states", array_of(diagnosis.states, state_json)},
+          {"cycles", diagnosis.cycles},
+          {"mismatches", array_of(diagnosis.mismatches, mismatch_json)},
+          {"unreceived", array_of(diagnosis.unreceived, unreceived_json)},
+          {"stacks", array_of(diagnosis.stacks, stack_json)},
+          {"unknown", diagnosis.unknown},
+          {"command", diagnosis.command}};
+}
+
+class Why : public Command {
+ public:
+  void declare(Options& options) override {
+    recording_.declare(options);
+    options.flag("--json", json_, "Print JSON, with no list cut short");
+  }
+
+  int run() override {
+    const recording::Recording recording = recording_.open();
+    const analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
+    if (json_) {
+      print_json(diagnosis_json(diagnosis));
+    } else {
+      fmt::print("{}", analysis::diagnosis_text(diagnosis));
+    }
+    return 0;
+  }
+
+ private:
+  RecordingOption recording_;
+  bool json_ = false;
+};
+
+const Registration<Why> kWhy({.order = 7,
+                              .name = "why",
+                              .summary = "Say what ended the job, and which ranks to look at",
+                              .examples = "  mpirr why\n"
+                                          "  mpirr why rec --json | jq .culprits"});
+
+}  // namespace
+}  // namespace mpirr::cli
