@@ -53,7 +53,8 @@ uint64_t directory_size(const fs::path& directory) {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(directory, error), end; !error && entry != end; entry.increment(error)) {
     struct stat status {};
-    if (lstat(entry->path().c_str(), &status) == 0 && S_ISREG(status.st_mode)) total += status.st_size;
+    if (lstat(entry->path().c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
+      total += status.st_size;
   }
   return total;
 }

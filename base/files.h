@@ -27,7 +27,7 @@ std::optional<std::string> read_system_file(const fs::path& path);
 // Readers see the old content or the new one, never a part.
 void replace_file(const fs::path& path, std::string_view content);
 
-// The bytes in all regular files below `directory`.
+// The bytes in the regular files below `directory` that have no second name.
 uint64_t directory_size(const fs::path& directory);
 
 // Removed, with its content, on destruction.

@@ -1,9 +1,9 @@
 #include "base/installation.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/node_cache.h"
 
 namespace mpirr {
 
@@ -28,19 +28,6 @@ fs::path preloadable_part(std::string_view name) {
     throw system_error("cannot create {}", link.string());
   }
   return link / name;
-}
-
-fs::path node_cache_directory() {
-  // Not TMPDIR, which batch systems set per job.
-  fs::path directory = fmt::format("/tmp/mpirr-{}", geteuid());
-  struct stat status {};
-  if ((mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(directory.c_str(), &status) != 0) {
-    throw system_error("cannot create {}", directory.string());
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    throw Error("{} is not a directory of yours alone; have it removed", directory.string());
-  }
-  return directory;
 }
 
 }  // namespace mpirr

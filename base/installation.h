@@ -17,7 +17,4 @@ fs::path installed_part(std::string_view name);
 // The same, under a name that LD_PRELOAD can hold: the loader splits that list at spaces and colons, and has no quotes.
 fs::path preloadable_part(std::string_view name);
 
-// A directory of this user's on this host, for what is shared by all jobs here and may be lost at any time.
-fs::path node_cache_directory();
-
 }  // namespace mpirr

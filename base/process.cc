@@ -107,8 +107,7 @@ Ending Process::wait() {
 std::optional<Ending> Process::wait_for(milliseconds limit) {
   const auto deadline = std::chrono::steady_clock::now() + limit;
   for (reap(WNOHANG); !ending_ && time_until(deadline) > milliseconds(0); reap(WNOHANG)) {
-    // Before Linux 5.3 there is no such descriptor, and the wait is a short sleep.
-    const Fd exited(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+    const Fd exited = watch_exit(pid_);
     wait_readable(exited.get(), exited ? time_until(deadline) : milliseconds(5));
   }
   return ending_;
@@ -121,6 +120,21 @@ void Process::reap(int options) {
   ending_ = Ending::from_wait_status(status);
   cpu_time_ = std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
               std::chrono::microseconds(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+}
+
+Fd watch_exit(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+
+void end_as(const Ending& ending) {
+  if (ending.signal != 0) {
+    prctl(PR_SET_DUMPABLE, 0);  // Our core file would replace the program's.
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, ending.signal);
+    std::signal(ending.signal, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
+    raise(ending.signal);
+  }
+  _exit(ending.status());
 }
 
 Captured run_captured(Launch launch, milliseconds limit) {

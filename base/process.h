@@ -62,6 +62,12 @@ class Process {
 // Becomes the program, in this process. Returns only by throwing.
 [[noreturn]] void execute(const Launch& launch);
 
+// Becomes readable when the process ends. Empty before Linux 5.3, so a wait on it needs a time limit.
+Fd watch_exit(pid_t pid);
+
+// Ends this process as another has ended, without running destructors.
+[[noreturn]] void end_as(const Ending& ending);
+
 struct Captured {
   std::optional<Ending> ending;  // Nothing if it was killed at the time limit.
   std::string output;            // Standard output and error together.

@@ -1,7 +1,10 @@
 #include "base/procfs.h"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/utsname.h>
+
+#include <fstream>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -77,10 +80,37 @@ bool ProcessIdentity::is_alive() const {
   return now && now->state != 'Z' && now->start_ticks == start_ticks;
 }
 
+std::string labelled_value(const std::string& path, std::string_view label) {
+  // Line by line, since all of /proc/cpuinfo takes long to read on a large node.
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(label)) return std::string(trim(std::string_view(line).substr(line.find(':') + 1)));
+  }
+  return "";
+}
+
 std::string host_name() {
   utsname system{};
   uname(&system);
   return system.nodename;
+}
+
+std::string kernel_release() {
+  utsname system{};
+  uname(&system);
+  return system.release;
+}
+
+std::string cpu_model() { return labelled_value("/proc/cpuinfo", "model name"); }
+
+std::vector<int> allowed_cpus() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
 }
 
 }  // namespace mpirr

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace mpirr {
@@ -35,6 +36,14 @@ struct ProcessIdentity {
   bool is_alive() const;
 };
 
+// The rest of the line that starts with `label` in a file such as /proc/cpuinfo or /proc/PID/status.
+std::string labelled_value(const std::string& path, std::string_view label);
+
 std::string host_name();
+std::string kernel_release();
+std::string cpu_model();
+
+// The CPUs that this process may run on.
+std::vector<int> allowed_cpus();
 
 }  // namespace mpirr
