@@ -1,0 +1,9 @@
+mpirr_library(rr USES mpirr_base PkgConfig::brotli PkgConfig::capnp)
+
+add_library(mpirr_rr_shim MODULE shim/shim.cc)
+target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS})
+mpirr_part(mpirr_rr_shim)
+
+add_executable(mpirr-rr-stub stub/stub.cc)
+target_link_libraries(mpirr-rr-stub PRIVATE PkgConfig::seccomp)
+mpirr_part(mpirr-rr-stub)

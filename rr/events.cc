@@ -1,0 +1,138 @@
+#include "rr/events.h"
+
+#include <sched.h>
+#include <sys/user.h>
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/ending.h"
+#include "rr/stream.h"
+
+namespace mpirr::rr {
+namespace {
+
+// Offsets and pointer indices in rr's messages TaskEvent, Frame, Signal and MemWrite.
+namespace task_at {
+constexpr size_t kEvent = 0, kThread = 8, kParent = 12, kExitStatus = 12, kCloneFlags = 16, kKind = 24;
+}
+namespace frame_at {
+constexpr size_t kThread = 0, kKind = 6, kSeconds = 16;
+constexpr unsigned kWrites = 0, kRegisters = 1, kSignal = 3;
+}  // namespace frame_at
+constexpr size_t kSignalIsFaultAt = 2;
+constexpr size_t kWriteAddressAt = 8, kWriteSizeAt = 16;
+
+enum class TaskKind : uint16_t { Clone = 0, Exec = 1, Exit = 2 };
+enum class FrameKind : uint16_t {
+  PatchSyscall = 1,
+  Preemption = 4,
+  Signal = 6,
+  BufferedSyscalls = 10,
+  Syscall = 11,
+  PatchAfterSyscall = 12
+};
+
+// The page from which rr's buffer makes its system calls.
+constexpr uint64_t kRrPage = 0x70000000;
+
+struct RankTasks {
+  std::unordered_set<pid_t> threads;
+  uint64_t exec_event = 0;
+  int fatal_signal = 0;
+};
+
+RankTasks read_rank_tasks(const fs::path& trace, pid_t rank) {
+  RankTasks tasks{.threads = {rank}};
+  for_each_record(trace / "tasks", [&](Record task, uint64_t /*position*/) {
+    const auto thread = field<pid_t>(task, task_at::kThread);
+    const auto kind = field<TaskKind>(task, task_at::kKind);
+    if (kind == TaskKind::Clone && (field<uint32_t>(task, task_at::kCloneFlags) & CLONE_THREAD) != 0 &&
+        tasks.threads.contains(field<pid_t>(task, task_at::kParent))) {
+      tasks.threads.insert(thread);
+    }
+    if (thread != rank) return;
+    if (kind == TaskKind::Exit) {
+      tasks.fatal_signal = Ending::from_wait_status(field<int>(task, task_at::kExitStatus)).signal;
+    } else {
+      tasks.exec_event = field<uint64_t>(task, task_at::kEvent);
+    }
+  });
+  return tasks;
+}
+
+// Tells the moments that a replay meets only once after the event before them.
+class Landmarks {
+ public:
+  // Returns whether the frame's thread stands at one.
+  bool visit(Record frame, FrameKind kind) {
+    const std::string_view bytes = bytes_field(pointer_field(frame, frame_at::kRegisters).getAs<capnp::AnyStruct>(), 0);
+    if (bytes.size() != sizeof(user_regs_struct)) return false;
+    const auto registers = field<user_regs_struct>(bytes, 0);
+    if (kind == FrameKind::PatchSyscall || kind == FrameKind::PatchAfterSyscall) note_patch(frame);
+    const std::pair here{registers.rip, registers.rsp};
+    const bool has_not_moved = std::exchange(last_places_[field<pid_t>(frame, frame_at::kThread)], here) == here;
+    const bool is_at_syscall = static_cast<int64_t>(registers.orig_rax) >= 0;
+    return has_not_moved || is_at_syscall || (registers.rip & PAGE_MASK) == kRrPage ||
+           after_syscalls_.contains(registers.rip);
+  }
+
+ private:
+  // rr holds back a signal that arrives in its buffer's code until the thread is back behind the patched call.
+  void note_patch(Record frame) {
+    const auto writes = pointer_field(frame, frame_at::kWrites).getAs<capnp::AnyList>();
+    for (const Record write : writes.as<capnp::List<capnp::AnyStruct>>()) {
+      after_syscalls_.insert(field<uint64_t>(write, kWriteAddressAt) + field<uint64_t>(write, kWriteSizeAt));
+    }
+  }
+
+  std::unordered_map<pid_t, std::pair<unsigned long long, unsigned long long>> last_places_;
+  std::unordered_set<uint64_t> after_syscalls_;
+};
+
+}  // namespace
+
+EventFacts examine_events(const fs::path& trace, const EventQuestion& question) {
+  const RankTasks tasks = read_rank_tasks(trace, question.rank);
+  EventFacts facts{.exec_event = tasks.exec_event};
+  Landmarks landmarks;
+  pid_t horizon_thread = 0;
+  std::optional<double> last_seconds;
+  for_each_record(trace / "events", [&](Record frame, uint64_t position) {
+    const auto thread = field<pid_t>(frame, frame_at::kThread);
+    const auto kind = field<FrameKind>(frame, frame_at::kKind);
+    if (facts.horizon) {
+      const bool is_syscall = kind == FrameKind::Syscall || kind == FrameKind::BufferedSyscalls;
+      if (thread == horizon_thread && is_syscall) facts.horizon->is_thread_end = false;
+      return;
+    }
+
+    int signal = 0;
+    bool is_asynchronous = kind == FrameKind::Preemption;
+    if (kind == FrameKind::Signal) {
+      const Record details = pointer_field(frame, frame_at::kSignal).getAs<capnp::AnyStruct>();
+      signal = field<int>(bytes_field(details, 0), 0);
+      is_asynchronous = (field<uint8_t>(details, kSignalIsFaultAt) & 1U) == 0;
+    }
+    const bool is_placed = question.counters || landmarks.visit(frame, kind) || !is_asynchronous;
+    if (!is_placed || (signal != 0 && signal == question.freeze_signal)) {
+      facts.horizon = {.event = facts.last_event + 1, .position = position, .signal = signal, .is_thread_end = true};
+      horizon_thread = thread;
+      return;
+    }
+
+    ++facts.last_event;
+    if (signal != 0 && signal == tasks.fatal_signal && facts.fatal_signal_event == 0 &&
+        tasks.threads.contains(thread)) {
+      facts.fatal_signal_event = facts.last_event;
+    }
+    const auto seconds = field<double>(frame, frame_at::kSeconds);
+    const std::chrono::duration<double> gap(seconds - std::exchange(last_seconds, seconds).value_or(seconds));
+    facts.longest_gap = std::max(facts.longest_gap, std::chrono::duration_cast<std::chrono::nanoseconds>(gap));
+  });
+  return facts;
+}
+
+void cut_events(const fs::path& trace, const Horizon& horizon) { cut_records(trace / "events", horizon.position); }
+
+}  // namespace mpirr::rr

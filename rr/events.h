@@ -1,0 +1,46 @@
+// What the events of a closed rr trace say about its rank, and how far they can be trusted without counters.
+//
+// rr finds an asynchronous event again by counting branches. With a still counter it takes the first moment at which
+// the registers match, which in a loop is the wrong one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace mpirr::rr {
+
+struct EventQuestion {
+  pid_t rank = 0;
+  bool counters = false;
+  int freeze_signal = 0;  // mpirr's own, whose handler the rank never leaves.
+};
+
+// The first event that a replay must not reach.
+struct Horizon {
+  uint64_t event = 0;
+  uint64_t position = 0;       // For cut_events().
+  int signal = 0;              // 0 if rr stopped the thread, or SIGKILL did.
+  bool is_thread_end = false;  // The thread makes no system call after it.
+};
+
+// All of it is about the events before the horizon, which are numbered from 1.
+struct EventFacts {
+  uint64_t exec_event = 0;
+  uint64_t last_event = 0;
+  uint64_t fatal_signal_event = 0;
+  std::chrono::nanoseconds longest_gap{};
+  std::optional<Horizon> horizon;
+};
+
+EventFacts examine_events(const fs::path& trace, const EventQuestion& question);
+
+// Makes the trace end before the horizon, so that nothing, not even rr run by hand, replays it wrongly.
+void cut_events(const fs::path& trace, const Horizon& horizon);
+
+}  // namespace mpirr::rr

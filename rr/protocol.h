@@ -1,0 +1,23 @@
+// What mpirr, the shim inside rr, and the stub inside the recording agree on.
+#pragma once
+
+#include <array>
+#include <csignal>
+
+namespace mpirr::rr {
+
+inline constexpr const char* kShimName = "libmpirr_rr_shim.so";
+inline constexpr const char* kStubName = "mpirr-rr-stub";
+
+// Holds a letter for each cure that the shim is to apply.
+inline constexpr const char* kShimVariable = "MPIRR_RR_SHIM";
+inline constexpr char kCureNoCounters = 'c';
+inline constexpr char kCureSplitVvar = 'v';
+
+inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
+
+// Slurm signals every process of a step. These would end rr, or make it kill the rank after 5 s, so rr starts with them
+// blocked, and the stub unblocks them.
+inline constexpr std::array kShieldedSignals{SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+
+}  // namespace mpirr::rr

@@ -1,0 +1,116 @@
+#include "rr/recorder.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/node_cache.h"
+#include "base/process.h"
+#include "base/procfs.h"
+#include "base/text.h"
+#include "rr/command.h"
+#include "rr/header.h"
+
+namespace mpirr::rr {
+namespace {
+
+// Generous, since all ranks of a node may be starting at once from a slow file system.
+constexpr std::chrono::seconds kTrialLimit{60};
+
+constexpr std::string_view kRrVariable = "MPIRR_RR";
+
+std::string kernel_setting(const char* name) {
+  return std::string(trim(read_system_file(fs::path("/proc/sys/kernel") / name).value_or("")));
+}
+
+// rr's last words are a backtrace, and its first are the cause.
+std::string first_words(const Captured& run) {
+  if (!run.ending) return "it hung";
+  const auto lines = split(run.output, '\n');
+  if (lines.empty()) return fmt::format("it ended with {}", run.ending->describe());
+  return printable(trim(lines[0]));
+}
+
+// Empty if it worked.
+std::string try_out(const Recorder& recorder) {
+  const TemporaryDirectory scratch;
+  const fs::path trace = scratch.path() / "trace";
+  const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  Launch command{.arguments = {"sh", "-c", "echo $$"}, .program = "/bin/sh"};
+  command.environment.unset("LD_PRELOAD");
+  const Captured recorded = run_captured(record_command(recorder, command, {trace, nowhere.get()}), kTrialLimit);
+  // A warning counts as a failure: rr gives one where a CPU's counters are known to be inexact.
+  if (!recorded.succeeded() || !parse_integer<int>(trim(recorded.output))) return first_words(recorded);
+  if (!recorder.counters) forget_forced_ticks(trace);
+  const Captured replayed =
+      run_captured(replay_command(recorder.program, trace, recorder.counters, {"-a"}), kTrialLimit);
+  return replayed.succeeded() && replayed.output == recorded.output ? "" : first_words(replayed);
+}
+
+std::string remedy_for(const std::string& failure) {
+  if (Environment::current().has("RUNNING_UNDER_RR")) return "rr cannot record inside another recording";
+  if (parse_integer<int>(kernel_setting("yama/ptrace_scope")).value_or(0) > 1) {
+    return "have kernel.yama.ptrace_scope set to 1 or 0";
+  }
+  if (contains(failure, "PTRACE") || contains(failure, "ptrace") || contains(failure, "seccomp")) {
+    return "allow ptrace (in a container: --cap-add=SYS_PTRACE --security-opt seccomp=unconfined)";
+  }
+  return fmt::format("name a newer rr in {}", kRrVariable);
+}
+
+// The letters of the first way that works: c for counters, b for the buffer.
+std::string find_working_way(const Program& program, bool may_count) {
+  std::string failure;
+  for (const std::string_view way : {"cb", "c", "b", ""}) {
+    if (contains(way, "c") && !may_count) continue;
+    failure = try_out({program, contains(way, "c"), contains(way, "b")});
+    if (failure.empty()) return std::string(way);
+  }
+  throw Error("{} fails here ({}); {}", program.path.string(), failure, remedy_for(failure));
+}
+
+}  // namespace
+
+Program find_rr() {
+  const std::optional<std::string> named = Environment::current().get(kRrVariable);
+  const std::optional<fs::path> found = find_program(named.value_or("rr"));
+  if (!found && named) throw Error("{} is {}, which cannot be run; correct it", kRrVariable, shell_quote(*named));
+  if (!found) throw Error("rr is not in PATH; install it (apt install rr), or name it in {}", kRrVariable);
+  const fs::path path = fs::absolute(*found);
+  return {path, remember_on_node("rr-version", file_identity(path), [&] {
+            const Captured run = run_captured({.arguments = {path, "--version"}}, kTrialLimit);
+            const auto words = split(trim(run.output), ' ');
+            if (!run.succeeded() || words.size() < 3 || words[0] != "rr") {
+              throw Error("{} is not a working rr ({}); name one in {}", path.string(), first_words(run), kRrVariable);
+            }
+            return std::string(words[2]);
+          })};
+}
+
+Probe probe(bool afresh) {
+  try {
+    const Program program = find_rr();
+    const bool may_count = Environment::current().get("MPIRR_RR_COUNTERS") != "0" && has_hardware_counter();
+    // Containers on one node may share the cache and differ in what they allow.
+    std::string circumstances =
+        fmt::format("{} {} {} {} {}", file_identity(program.path), may_count, kernel_setting("perf_event_paranoid"),
+                    kernel_setting("yama/ptrace_scope"), Environment::current().has("RUNNING_UNDER_RR"));
+    for (const char* label : {"CapEff", "Seccomp", "Seccomp_filters"})
+      circumstances += labelled_value("/proc/self/status", label);
+    const auto search = [&] { return find_working_way(program, may_count); };
+    const std::string way = afresh ? search() : remember_on_node("rr-way", circumstances, search);
+    return {Recorder{program, contains(way, "c"), contains(way, "b")}};
+  } catch (const Error& error) {
+    return {.problem = error.what()};
+  }
+}
+
+bool has_hardware_counter() {
+  perf_event_attr event{.type = PERF_TYPE_HARDWARE, .size = sizeof event, .config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS};
+  event.exclude_kernel = 1;
+  return static_cast<bool>(Fd(static_cast<int>(syscall(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC))));
+}
+
+}  // namespace mpirr::rr

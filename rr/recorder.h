@@ -1,0 +1,37 @@
+// The rr of this node, and how it has to be run here.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace mpirr::rr {
+
+struct Program {
+  fs::path path;
+  std::string version;
+};
+
+// MPIRR_RR, or else rr in PATH. Throws, with the remedy, if there is none.
+Program find_rr();
+
+struct Recorder {
+  Program program;
+  bool counters = false;  // With hardware counters rr places every event, and can run backwards.
+  bool buffered = false;  // Without its system call buffer rr is several times slower.
+};
+
+struct Probe {
+  std::optional<Recorder> recorder;
+  std::string problem;  // If there is no recorder: why, and what to do.
+};
+
+// Finds the best way to run rr, by recording and replaying a short command in each. MPIRR_RR_COUNTERS=0 leaves out
+// those with counters. A success is remembered until the node, rr or mpirr changes, unless `afresh`.
+Probe probe(bool afresh = false);
+
+// Whether the kernel offers this process a hardware counter. rr may still be unable to use it.
+bool has_hardware_counter();
+
+}  // namespace mpirr::rr

@@ -1,0 +1,132 @@
+// Preloaded into rr itself, so that an unmodified rr runs where it otherwise would not.
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "rr/protocol.h"
+
+#define SHIM_EXPORT extern "C" __attribute__((visibility("default")))
+#define SHIM_NEXT(function) \
+  static const auto next = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+
+namespace {
+
+bool applies(char cure) {
+  // The stub inherits this library from rr.
+  static const char* const cures = getenv("RUNNING_UNDER_RR") == nullptr ? getenv(mpirr::rr::kShimVariable) : nullptr;
+  return cures != nullptr && strchr(cures, cure) != nullptr;
+}
+
+// A counter for a traced thread always reads zero. rr's tests of itself (pid 0) want a count of at least 500 from some
+// events and no change from others, and a constant satisfies both.
+int open_still_counter(pid_t pid) {
+  if (pid != 0) return open("/dev/zero", O_RDONLY | O_CLOEXEC);
+  std::array<int64_t, 16> readings{};
+  readings.fill(1000);
+  const int fd = memfd_create("counter", MFD_CLOEXEC);
+  return fd >= 0 && pwrite(fd, readings.data(), sizeof readings, 0) > 0 ? fd : -1;
+}
+
+// Linux 6.13 split [vvar_vclock] off [vvar], and rr before 5.9 dies reading it. It leaves [vvar] alone.
+void merge_vvar_lines(std::string& maps) {
+  const size_t name = maps.find("[vvar_vclock]\n");
+  const size_t line = name == std::string::npos ? name : maps.rfind('\n', name);
+  if (line == std::string::npos) return;
+  const size_t next_line = maps.find('\n', name);
+  const size_t end_address = maps.find('-', line) + 1;
+  const std::string end = maps.substr(end_address, maps.find(' ', end_address) - end_address);
+  maps.erase(line, next_line - line);
+  const size_t previous_end = maps.find('-', maps.rfind('\n', line - 1) + 1) + 1;
+  maps.replace(previous_end, maps.find(' ', previous_end) - previous_end, end);
+}
+
+FILE* with_merged_vvar(std::string_view path, FILE* file) {
+  if (file == nullptr || !path.starts_with("/proc/") || !path.ends_with("/maps")) return file;
+  if (!applies(mpirr::rr::kCureSplitVvar)) return file;
+  std::string maps;
+  std::array<char, 16384> buffer{};
+  while (const size_t size = fread(buffer.data(), 1, buffer.size(), file)) maps.append(buffer.data(), size);
+  fclose(file);
+  merge_vvar_lines(maps);
+  FILE* merged = fmemopen(nullptr, maps.size() + 1, "w+");
+  if (merged == nullptr) return nullptr;
+  fwrite(maps.data(), 1, maps.size(), merged);
+  rewind(merged);
+  return merged;
+}
+
+bool is_installed_or_elf(const char* path) {
+  std::array<char, 8> start{};
+  if (readlink(path, start.data(), start.size()) > 0 && std::string_view(start.data(), 5) == "/usr/") return true;
+  const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const bool is_elf = pread(fd, start.data(), SELFMAG, 0) == SELFMAG && memcmp(start.data(), ELFMAG, SELFMAG) == 0;
+  close(fd);
+  return is_elf;
+}
+
+}  // namespace
+
+SHIM_EXPORT long syscall(long number, ...) {
+  SHIM_NEXT(syscall);
+  std::array<long, 6> a{};
+  va_list list;
+  va_start(list, number);
+  for (long& argument : a) argument = va_arg(list, long);
+  va_end(list);
+  if (number == SYS_perf_event_open && applies(mpirr::rr::kCureNoCounters) &&
+      reinterpret_cast<const perf_event_attr*>(a[0])->type != PERF_TYPE_SOFTWARE) {
+    return open_still_counter(static_cast<pid_t>(a[1]));
+  }
+  return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+// A still counter is a plain file, which knows none of perf's requests.
+SHIM_EXPORT int ioctl(int fd, unsigned long request, ...) {
+  SHIM_NEXT(ioctl);
+  va_list list;
+  va_start(list, request);
+  void* argument = va_arg(list, void*);
+  va_end(list);
+  const int result = next(fd, request, argument);
+  return result < 0 && errno == ENOTTY && _IOC_TYPE(request) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) ? 0 : result;
+}
+
+// rr preempts a computing thread by this timer. Without counters, a replay cannot find that moment again.
+SHIM_EXPORT int setitimer(__itimer_which_t which, const itimerval* value, itimerval* old_value) {
+  SHIM_NEXT(setitimer);
+  return applies(mpirr::rr::kCureNoCounters) ? 0 : next(which, value, old_value);
+}
+
+// rr copies a mapped file that it could write, which for root is every library: 25 MB and seconds for each rank.
+// mpirr checks these files against their checksums before a replay, so a link will do.
+SHIM_EXPORT int access(const char* path, int mode) {
+  SHIM_NEXT(access);
+  if (mode != W_OK || geteuid() != 0 || !is_installed_or_elf(path)) return next(path, mode);
+  errno = EACCES;
+  return -1;
+}
+
+// On a terminal, rr adds a line to the rank's output, and if it fails it waits for a debugger instead of ending.
+SHIM_EXPORT int isatty(int /*fd*/) { return 0; }
+
+SHIM_EXPORT FILE* fopen(const char* path, const char* mode) {
+  SHIM_NEXT(fopen);
+  return with_merged_vvar(path, next(path, mode));
+}
+
+SHIM_EXPORT FILE* fopen64(const char* path, const char* mode) __attribute__((alias("fopen")));
