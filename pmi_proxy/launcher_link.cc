@@ -82,8 +82,6 @@ void LauncherLink::finalize_if_used() {
   if (wait_readable(fd(), kLongestReply)) read_some(fd(), reply);
 }
 
-void LauncherLink::abort(int status) { send({Wire::Pmi1, {{"cmd", "abort"}, {"exitcode", std::to_string(status)}}}); }
-
 // A launcher that is gone needs no message, and receive() reports it where a reply matters.
 void LauncherLink::send(const Message& message) {
   used_ = true;

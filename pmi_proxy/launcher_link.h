@@ -25,9 +25,6 @@ class LauncherLink {
   // Hydra kills the job if a socket that was spoken on closes without `finalize`. For a rank that never used PMI.
   void finalize_if_used();
 
-  // Makes the launcher end the whole job with that status.
-  void abort(int status);
-
   void send(const Message& message);
 
  private:

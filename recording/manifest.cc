@@ -62,6 +62,8 @@ void fields(TraceFacts& value, Visit visit) {
   visit("fatal_signal_event", value.fatal_signal_event);
   visit("unplaced", value.unplaced);
   visit("unplaced_is_final_kill", value.unplaced_is_final_kill);
+  visit("longest_gap_ns", value.longest_gap_ns);
+  visit("outside_files", value.outside_files);
 }
 
 template <typename Visit>

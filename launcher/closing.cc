@@ -1,0 +1,111 @@
+#include "launcher/closing.h"
+
+#include <csignal>
+
+#include "base/error.h"
+#include "journal/control.h"
+#include "journal/stacks/control.h"
+#include "launcher/trace_files.h"
+#include "recording/call_reader.h"
+#include "recording/journal_writer.h"
+#include "recording/layout.h"
+#include "rr/events.h"
+#include "rr/header.h"
+
+namespace mpirr::launcher {
+namespace {
+
+using recording::EndedBy;
+using recording::RankEnd;
+using recording::TraceFacts;
+
+// Returns the process that initialised MPI, if one did.
+std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& end) {
+  const fs::path path = plan.rank_directory / journal::kJournalFileName;
+  if (!recording::seal_journal(path)) return std::nullopt;
+  const recording::JournalReader journal(path);
+  // Under PMIx an abort passes no proxy, and the launcher's kill may well come before the rank's own exit.
+  for (const recording::CallRecord& call : recording::read_unfinished_calls(journal)) {
+    if (!call.abort_code || end.abort_code || end.ended_by == EndedBy::Timeout) continue;
+    end.abort_code = call.abort_code;
+    end.ended_by = EndedBy::Itself;
+    end.ending = {.exit_code = *call.abort_code & 0xff};
+  }
+  return journal.process();
+}
+
+void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
+  if (!facts.counters) rr::forget_forced_ticks(trace);
+  const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, journal::kSaveStackSignal});
+  facts.exec_event = events.exec_event;
+  facts.last_event = events.last_event;
+  facts.fatal_signal_event = events.fatal_signal_event;
+  facts.longest_gap_ns = events.longest_gap.count();
+  if (!events.horizon) return;
+
+  const rr::Horizon& horizon = *events.horizon;
+  rr::cut_events(trace, horizon);
+  const bool is_freeze = horizon.signal == journal::kSaveStackSignal;
+  const bool is_kill = is_freeze || (horizon.signal == 0 && horizon.is_thread_end);
+  facts.unplaced = {horizon.event, is_kill               ? "SIGKILL"
+                                   : horizon.signal == 0 ? "a preemption"
+                                                         : signal_name(horizon.signal)};
+  const bool is_request_to_end = horizon.signal == SIGTERM || horizon.signal == SIGINT || horizon.signal == SIGHUP;
+  const bool was_answered_by_end = is_request_to_end && launcher_signals.contains(horizon.signal);
+  facts.unplaced_is_final_kill =
+      (end.ending != Ending{} || end.abort_code) && (is_freeze || horizon.is_thread_end || was_answered_by_end);
+  if (!facts.unplaced_is_final_kill) {
+    end.notes.push_back(fmt::format(
+        "without hardware counters rr cannot place {}, which came while the rank computed; its trace ends there, at "
+        "event {}; try --engine calls",
+        facts.unplaced->what, horizon.event));
+  }
+}
+
+void close_trace(const Plan& plan, const std::set<int>& launcher_signals, const fs::path& executable, RankEnd& end) {
+  const fs::path trace = plan.rank_directory / recording::kTraceName;
+  TraceFacts& facts = *end.trace;
+  if (!rr::is_closed(trace) || !rr::read_header(trace).ok) {
+    facts.problem =
+        rr::is_closed(trace) ? "rr failed while recording" : fmt::format("rr was lost to {}", end.ending.describe());
+    end.notes.push_back(facts.problem + ", and took the rank with it; its call journal can still be replayed");
+    end.ended_by = EndedBy::LostRr;
+    end.ending = {.signal = SIGKILL};
+    return;
+  }
+  facts.problem = "its closing failed";
+  examine_trace(trace, launcher_signals, end, facts);
+  secure_trace_files(plan.rank_directory, executable, end);
+  facts.problem.clear();
+}
+
+}  // namespace
+
+void close_recording(const Plan& plan, pid_t first_process, const std::set<int>& launcher_signals, RankEnd& end) {
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      end.notes.emplace_back(error.what());
+    }
+  };
+  std::optional<recording::ProcessImage> process;
+  attempt([&] { process = close_journal(plan, end); });
+  if (plan.recorder) {
+    end.trace = TraceFacts{.rr_version = plan.recorder->program.version,
+                           .counters = plan.recorder->counters,
+                           .pid = process ? static_cast<pid_t>(process->pid) : first_process};
+    attempt([&] {
+      close_trace(plan, launcher_signals, process ? fs::path(process->executable) : plan.command.program, end);
+    });
+  }
+  attempt([&] {
+    for (const std::string_view name : {recording::kStdoutName, recording::kTranscriptName, recording::kStacksName}) {
+      const fs::path path = plan.rank_directory / name;
+      if (fs::exists(path)) end.seals[std::string(name)] = recording::seal_of(path);
+    }
+    recording::write_manifest(plan.rank_directory, end);
+  });
+}
+
+}  // namespace mpirr::launcher

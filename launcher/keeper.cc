@@ -1,0 +1,126 @@
+#include "launcher/keeper.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "base/installation.h"
+#include "base/quantities.h"
+#include "base/text.h"
+#include "launcher/closing.h"
+#include "launcher/job_end.h"
+#include "launcher/output_capture.h"
+#include "launcher/watch.h"
+#include "recording/layout.h"
+
+namespace mpirr::launcher {
+namespace {
+
+using recording::EndedBy;
+using recording::RankEnd;
+
+template <typename Part>
+Part* if_present(std::optional<Part>& part) {
+  return part ? &*part : nullptr;
+}
+
+recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front) {
+  const bool has_pmix = plan.command.environment.has("PMIX_RANK");
+  return {.mpirr_version = std::string(version()),
+          .job_id = plan.placement.job_id,
+          .rank = plan.placement.rank,
+          .size = plan.placement.size,
+          .engine = plan.recorder ? recording::Engine::Rr : recording::Engine::Calls,
+          .launcher = plan.placement.launcher,
+          .protocol = has_pmi    ? "pmi"
+                      : has_pmix ? "pmix"
+                                 : "none",
+          .command = plan.request.command,
+          .directory = fs::current_path(),
+          .host = host_name(),
+          .kernel = kernel_release(),
+          .cpu = cpu_model(),
+          .time_ns = wall_clock_ns(),
+          .terminal = isatty(STDOUT_FILENO) != 0,
+          .settings = plan.settings,
+          .front = ProcessIdentity::of(front),
+          .keeper = ProcessIdentity::of(getpid())};
+}
+
+void report(const Plan& plan, const RankEnd& end) {
+  const int rank = plan.placement.rank;
+  const std::string directory = shell_quote(plan.job_directory.string());
+  for (const std::string& note : end.notes) say("rank {}: {}", rank, note);
+  if (!plan.is_recorded()) return;
+  if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
+    say("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(), directory, rank);
+  }
+  if (end.ended_by == EndedBy::Timeout && rank == (plan.request.ranks ? plan.request.ranks->front() : 0)) {
+    say("the job was ended after {}; next: mpirr why {}", format_duration(*plan.request.timeout), directory);
+  }
+}
+
+// The status of a job that mpirr itself has ended.
+std::optional<int> imposed_status(const RankEnd& end) {
+  if (end.ended_by == EndedBy::Timeout) return kTimeoutStatus;
+  if (end.ended_by == EndedBy::SizeLimit || end.ended_by == EndedBy::LostRr) return kFailureStatus;
+  return std::nullopt;
+}
+
+void take_leave(const Plan& plan, const RankEnd& end, const pmi::Relay* relay, pmi::LauncherLink* link) {
+  const bool has_abort = relay != nullptr && relay->held_abort();
+  const bool ends_job = imposed_status(end) && end.ended_by != EndedBy::Timeout;
+  if (plan.placement.launcher == "slurm" && (ends_job || (has_abort && plan.isolated))) warn_slurm_step();
+  if (relay == nullptr) return;
+  if (has_abort) {
+    pass_on_abort(*link, *relay->held_abort());
+  } else if (imposed_status(end) && plan.placement.launcher == "hydra" && !relay->rank_has_finalized()) {
+    abort_job(*link, *imposed_status(end));
+  } else if (!relay->rank_has_spoken()) {
+    link->finalize_if_used();
+  }
+}
+
+}  // namespace
+
+Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
+  const pid_t front = getppid();
+  setsid();
+  Launch command = plan.command;
+  std::optional<OutputCapture> output;
+  std::optional<SpaceGuard> space;
+  std::optional<RankProxy> proxy;
+  if (link != nullptr) command.redirects.push_back(proxy.emplace(plan, *link).rank_socket());
+  if (plan.is_recorded()) {
+    output.emplace(plan.rank_directory / recording::kStdoutName, plan.request.max_size.value_or(UINT64_MAX) / 4,
+                   plan.placement.launcher != "none");
+    command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
+    space.emplace(plan);
+    recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front));
+  }
+
+  RankProcess rank(plan, std::move(command));
+  if (output) output->start();
+  if (proxy) proxy->start();
+  Watch watch(plan, rank, if_present(proxy), if_present(space), from_front);
+  watch.run();
+  space.reset();
+
+  const RankProcess::Outcome outcome = rank.finish();
+  RankEnd end{.cpu_time_ns = std::chrono::nanoseconds(outcome.cpu_time).count()};
+  watch.explain(outcome.ending, end);
+  const pmi::Relay* relay = proxy ? &proxy->stop() : nullptr;
+  if (relay != nullptr && relay->fault()) end.notes.push_back("stopped recording PMI, since " + *relay->fault());
+  if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
+  if (output) {
+    end.output_is_whole = output->finish();
+    close_recording(plan, rank.pid(), watch.launcher_signals(), end);
+  }
+  report(plan, end);
+  if (!watch.front_is_gone()) take_leave(plan, end, relay, link);
+  const std::optional<int> status = imposed_status(end);
+  return status ? Ending{.exit_code = *status} : end.ending;
+}
+
+}  // namespace mpirr::launcher

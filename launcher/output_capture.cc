@@ -1,0 +1,42 @@
+#include "launcher/output_capture.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/terminal.h"
+
+namespace mpirr::launcher {
+
+OutputCapture::OutputCapture(const fs::path& file, uint64_t size_limit, bool outlives_reader)
+    : file_(create_file(file)),
+      room_(size_limit),
+      outlives_reader_(outlives_reader),
+      channel_(make_output_channel(isatty(STDOUT_FILENO) != 0)) {}
+
+void OutputCapture::start() {
+  channel_.write_end.close();
+  thread_ = std::thread([this] { copy(); });
+}
+
+bool OutputCapture::finish() {
+  stop_.write_end.close();
+  if (thread_.joinable()) thread_.join();
+  return static_cast<bool>(file_);
+}
+
+void OutputCapture::copy() {
+  std::array<pollfd, 2> watched{{{channel_.read_end.get(), POLLIN}, {stop_.read_end.get(), POLLIN}}};
+  std::array<char, 65536> buffer{};
+  while (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0 && watched[0].revents != 0) {
+    const std::string_view bytes = read_some(channel_.read_end.get(), buffer);
+    if (bytes.empty()) break;
+    if (file_ && (!write_all(file_.get(), bytes.substr(0, room_)) || bytes.size() > room_)) file_.close();
+    room_ -= std::min<uint64_t>(room_, bytes.size());
+    if (!write_all(STDOUT_FILENO, bytes) && !outlives_reader_) break;
+  }
+  channel_.read_end.close();
+}
+
+}  // namespace mpirr::launcher

@@ -1,0 +1,112 @@
+#include "launcher/plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/installation.h"
+#include "base/procfs.h"
+#include "base/rank_list.h"
+#include "base/text.h"
+#include "journal/control.h"
+#include "launcher/libraries.h"
+#include "launcher/profile.h"
+#include "recording/job_directory.h"
+
+namespace mpirr::launcher {
+namespace {
+
+using recording::Engine;
+
+constexpr std::string_view kIsolationLibraryName = "libmpirr_isolation.so";
+
+void check_ranks(const RecordRequest& request, const Placement& placement) {
+  if (request.ranks && request.ranks->back() >= placement.size) {
+    throw Error("--ranks names rank {}, but the job's ranks are 0 to {}", request.ranks->back(), placement.size - 1);
+  }
+}
+
+void load_journal(Plan& plan) {
+  Environment& environment = plan.command.environment;
+  environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
+  if (plan.isolated) environment.set(journal::kIsolatedVariable, "1");
+  if (!plan.is_recorded()) return environment.set(journal::kPassiveVariable, "1");
+  environment.set(journal::kRankDirectoryVariable, plan.rank_directory.string());
+  if (const auto limit = plan.request.max_size) {
+    // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
+    environment.set(journal::kSizeLimitVariable, std::to_string(plan.recorder ? *limit / 4 : *limit));
+  }
+}
+
+void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries) {
+  if (libraries.find("libasan.")) {
+    // It insists on being the first library, for fear of another malloc. We have none.
+    plan.command.environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    plan.recorder_flags.emplace_back("--asan");
+    // Its leak check uses ptrace on the rank, and ends it with status 1 if that fails.
+    if (plan.recorder) plan.command.environment.prepend("ASAN_OPTIONS", "detect_leaks=0");
+  }
+  if (libraries.find("libtsan.")) plan.recorder_flags.emplace_back("--tsan");
+}
+
+// Returns the user's settings that had to give way.
+std::vector<std::string> isolate(Plan& plan, bool has_pmi) {
+  Environment& environment = plan.command.environment;
+  const ProfileFacts facts{.has_pmi_proxy = has_pmi, .cpus = static_cast<int>(allowed_cpus().size())};
+  AppliedProfile applied = apply_socket_profile(facts, environment);
+  plan.settings = std::move(applied.settings);
+  environment.prepend("LD_PRELOAD", preloadable_part(kIsolationLibraryName).string());
+  return applied.overridden;
+}
+
+void announce(const Plan& plan) {
+  const std::vector<int>& some = plan.request.ranks.value_or(std::vector<int>{});
+  const int size = plan.placement.size;
+  const std::string ranks = !some.empty() ? fmt::format("{} of {}", name_ranks(some), size)
+                                          : fmt::format("{} rank{}", size, size == 1 ? "" : "s");
+  const char* engine = !plan.recorder ? "the call journal" : plan.recorder->counters ? "rr" : "rr (no counters)";
+  const std::string directory = shell_quote(plan.job_directory.string());
+  say("recording {} with {} into {}; afterwards: mpirr replay {} -r {}", ranks, engine, directory, directory,
+      plan.placement.rank);
+}
+
+}  // namespace
+
+Plan make_plan(const RecordRequest& request, const Placement& placement, Environment environment, bool has_pmi) {
+  check_ranks(request, placement);
+  Plan plan{.request = request,
+            .placement = placement,
+            .job_directory = request.output.value_or(recording::default_job_directory(placement.job_id)),
+            .command = {.arguments = request.command,
+                        .program = require_program(request.command.front()),
+                        .environment = std::move(environment)}};
+  const bool is_chosen = !request.ranks || std::ranges::binary_search(*request.ranks, placement.rank);
+  const bool speaks = placement.rank == (request.ranks ? request.ranks->front() : 0);
+  if (!is_chosen && request.engine == Engine::Calls) return plan;
+
+  const rr::Probe probe = request.engine == Engine::Calls ? rr::Probe{} : rr::probe();
+  if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
+    throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);
+  }
+  // Nodes may differ in whether rr runs on them, but must agree on the transport.
+  const Engine own_choice = request.engine.value_or(probe.recorder ? Engine::Rr : Engine::Calls);
+  plan.isolated = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice) == Engine::Rr;
+  if (!plan.isolated && request.engine == Engine::Rr) {
+    throw Error("another rank of this job records with --engine calls; give all ranks the same engine");
+  }
+  if (is_chosen) plan.rank_directory = recording::create_rank_directory(plan.job_directory, placement.rank);
+  if (is_chosen && plan.isolated) plan.recorder = probe.recorder;
+  if (!is_chosen && !plan.isolated) return plan;
+
+  const std::vector<std::string> overridden = plan.isolated ? isolate(plan, has_pmi) : std::vector<std::string>{};
+  load_journal(plan);
+  make_room_for_sanitizer(plan, LinkedLibraries(plan.command.program));
+
+  if (!probe.problem.empty() && is_chosen && (speaks || plan.isolated)) {
+    say("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem);
+  }
+  if (speaks && !overridden.empty()) say("rr needs other settings than yours: {}", join(overridden, ", "));
+  if (speaks) announce(plan);
+  return plan;
+}
+
+}  // namespace mpirr::launcher

@@ -1,0 +1,33 @@
+// All that is decided before a rank starts: where it is recorded, by which engine, and under which settings.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/process.h"
+#include "launcher/placement.h"
+#include "launcher/request.h"
+#include "rr/recorder.h"
+
+namespace mpirr::launcher {
+
+struct Plan {
+  RecordRequest request;
+  Placement placement;
+  bool isolated = false;                 // The job's ranks use sockets only. This holds for unrecorded ones too.
+  fs::path job_directory;                // As the user would type it.
+  fs::path rank_directory;               // Exists. Empty if this rank is not recorded.
+  std::optional<rr::Recorder> recorder;  // If it runs under rr.
+  std::vector<std::string> recorder_flags;
+  Launch command;
+  std::map<std::string, std::string> settings;
+
+  bool is_recorded() const { return !rank_directory.empty(); }
+};
+
+// Refuses before it creates anything, where it can. The lowest recorded rank tells the user what was decided.
+Plan make_plan(const RecordRequest& request, const Placement& placement, Environment environment, bool has_pmi);
+
+}  // namespace mpirr::launcher

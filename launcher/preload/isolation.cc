@@ -1,0 +1,17 @@
+// Cures for libraries that misbehave over sockets, or when only one thread runs at a time.
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "launcher/preload/interpose.h"
+
+// MPICH 4.0.2 over UCX's TCP hangs in MPI_Finalize when a rank comes late: that rank flushes its connections here,
+// while its peers already wait in the PMI barrier and answer no more. Null means "done". The journal's barrier before
+// MPI_Finalize has seen to the messages in flight, and UCX closes the connection with its worker.
+ISOLATION_EXPORT void* ucp_disconnect_nb(void* /*endpoint*/) { return nullptr; }
+
+// rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.
+ISOLATION_EXPORT int pthread_spin_lock(pthread_spinlock_t* lock) {
+  while (pthread_spin_trylock(lock) != 0) syscall(SYS_sched_yield);
+  return 0;
+}

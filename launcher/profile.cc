@@ -1,0 +1,108 @@
+#include "launcher/profile.h"
+
+#include <fmt/core.h>
+#include <net/if.h>
+
+#include "base/text.h"
+
+namespace mpirr::launcher {
+namespace {
+
+enum class Strength {
+  Required,   // Replaces the user's value, and says so.
+  Silent,     // Replaces the launcher's value.
+  Preferred,  // Gives way to the user's value.
+};
+
+struct Setting {
+  const char* name;
+  std::string value;
+  Strength strength = Strength::Required;
+};
+
+// Those of the user's choice that are network interfaces. An RDMA device is of no use to a TCP transport.
+std::string network_interfaces_among(const std::string& devices) {
+  if (devices == "all" || devices.starts_with('^')) return devices;
+  std::vector<std::string> interfaces;
+  for (const std::string_view device : split(devices, ',')) {
+    if (if_nametoindex(std::string(device).c_str()) != 0) interfaces.emplace_back(device);
+  }
+  return interfaces.empty() ? "all" : join(interfaces, ",");
+}
+
+// Every library's settings are applied, since a wrapper script or dlopen hides which one the rank will load.
+std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment& environment) {
+  std::vector<Setting> profile{
+      // Intel MPI and libfabric read these besides the node map.
+      {"MPI_LOCALNRANKS", "1", Strength::Silent},
+      {"MPI_LOCALRANKID", "0", Strength::Silent},
+
+      // libfabric. Its memory monitors patch libc, or use userfaultfd, which rr refuses.
+      {"FI_PROVIDER", facts.fabric_provider},
+      {"FI_MR_CACHE_MONITOR", "disabled"},
+
+      // Intel MPI. Its own name for the provider wins over libfabric's.
+      {"I_MPI_FABRICS", "ofi"},
+      {"I_MPI_OFI_PROVIDER", facts.fabric_provider},
+
+      // MVAPICH 4.1 cannot start on its default, UCX, when that has only TCP.
+      {"MVP_CH4_NETMOD", "ofi"},
+
+      // UCX finds the ranks of its node by itself, whatever the node map says.
+      {"UCX_TLS", "tcp,self"},
+      // rr runs one thread at a time, so a thread at UCX's spin lock would keep its holder from running.
+      {"UCX_USE_MT_MUTEX", "y"},
+      // Its memory hooks rewrite the code in libc that rr rewrites too.
+      {"UCX_MEM_EVENTS", "no"},
+      {"UCX_MEM_MMAP_HOOK_MODE", "none"},
+
+      // Open MPI learns of its node from PMIx, so each component that would share memory is turned off by name.
+      {"OMPI_MCA_pml", "ob1"},
+      {"OMPI_MCA_btl", "tcp,self"},
+      {"OMPI_MCA_coll", "^sm,han"},
+      {"OMPI_MCA_sharedfp", "^sm"},
+      {"PMIX_MCA_gds", "hash"},
+
+      // rr shows the rank one core, which would halve or end its threading.
+      {"OMP_NUM_THREADS", std::to_string(facts.cpus), Strength::Preferred},
+      // A thread that spins keeps all others from running.
+      {"OMP_WAIT_POLICY", "passive"},
+      {"GOMP_SPINCOUNT", "0"},
+      {"KMP_BLOCKTIME", "0"},
+  };
+  const auto add = [&](std::initializer_list<Setting> more) { profile.insert(profile.end(), more); };
+
+  // Without a proxy to rewrite the node map, as under PMIx, MPICH has a switch of its own.
+  if (!facts.has_pmi_proxy) add({{"MPIR_CVAR_NOLOCAL", "1"}});
+
+  // One-sided calls: `sm` and `rdma` share memory. Open MPI 4 has `pt2pt`; 5 has only UCX, which it keeps for RDMA.
+  if (environment.has("OMPI_MCA_orte_precondition_transports")) {
+    add({{"OMPI_MCA_osc", "pt2pt"}});
+  } else {
+    add({{"OMPI_MCA_osc", "^sm,rdma"},
+         {"OMPI_MCA_opal_common_ucx_tls", "any"},
+         {"OMPI_MCA_opal_common_ucx_devices", "any"}});
+  }
+
+  if (const auto devices = environment.get("UCX_NET_DEVICES"))
+    add({{"UCX_NET_DEVICES", network_interfaces_among(*devices)}});
+  return profile;
+}
+
+}  // namespace
+
+AppliedProfile apply_socket_profile(const ProfileFacts& facts, Environment& environment) {
+  AppliedProfile applied;
+  for (const auto& [name, value, strength] : socket_profile(facts, environment)) {
+    const std::optional<std::string> own = environment.get(name);
+    if (own && (*own == value || strength == Strength::Preferred)) continue;
+    if (own && strength == Strength::Required) {
+      applied.overridden.push_back(fmt::format("{}={} (now {})", name, printable(*own), value));
+    }
+    environment.set(name, value);
+    applied.settings[name] = value;
+  }
+  return applied;
+}
+
+}  // namespace mpirr::launcher

@@ -1,0 +1,31 @@
+#include "launcher/rank_proxy.h"
+
+#include "base/quantities.h"
+#include "pmi_proxy/vocabulary.h"
+
+namespace mpirr::launcher {
+
+RankProxy::RankProxy(const Plan& plan, pmi::LauncherLink& link)
+    : link_(link),
+      relay_(plan.isolated ? std::optional(pmi::isolated_node_map(plan.placement.size)) : std::nullopt,
+             [this](recording::TranscriptEntry::From from, const std::string& message) {
+               if (transcript_) transcript_->append({from, wall_clock_ns(), message});
+             }) {
+  if (plan.is_recorded()) transcript_.emplace(plan.rank_directory);
+}
+
+void RankProxy::start() {
+  sockets_.write_end.close();
+  session_.emplace(relay_, std::move(sockets_.read_end), duplicate(link_.fd()));
+}
+
+const pmi::Relay& RankProxy::stop() {
+  if (!std::exchange(stopped_, true)) {
+    session_->stop();
+    // A rank that has asked for an abort waits to be killed, and would report a closed socket as a fault.
+    if (!relay_.held_abort()) session_->hang_up();
+  }
+  return relay_;
+}
+
+}  // namespace mpirr::launcher

@@ -1,0 +1,24 @@
+// What the user asked of `mpirr record`.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "recording/manifest.h"
+
+namespace mpirr::launcher {
+
+struct RecordRequest {
+  std::vector<std::string> command;
+  std::optional<fs::path> output;
+  std::optional<recording::Engine> engine;  // If named, it is used or refused.
+  std::optional<std::vector<int>> ranks;    // Sorted.
+  std::optional<std::chrono::milliseconds> timeout;
+  std::optional<uint64_t> max_size;  // For each rank.
+};
+
+}  // namespace mpirr::launcher

@@ -1,0 +1,130 @@
+#include "launcher/watch.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "base/error.h"
+#include "base/quantities.h"
+#include "journal/stacks/control.h"
+#include "pmi_proxy/vocabulary.h"
+
+namespace mpirr::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using recording::EndedBy;
+
+constexpr auto kWatchTick = 100ms;
+constexpr auto kLongestStackSaving = 5s;
+// Ranks start at different moments, and the first to exit has the launcher kill those whose time is not yet up.
+constexpr auto kTimeoutGrace = 1s;
+// MPICH 5 exits by itself after its abort, flushing its output. MPICH 4 waits to be killed.
+constexpr auto kAbortGrace = 250ms;
+
+// Whether this process has been sent the signal too, now or within the time.
+bool take_own_signal(int number, std::chrono::nanoseconds limit) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, number);
+  const timespec time{.tv_sec = 0, .tv_nsec = limit.count()};
+  return sigtimedwait(&one, nullptr, &time) == number;
+}
+
+bool is_fault(int signal) { return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL; }
+
+}  // namespace
+
+Watch::Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, int from_front)
+    : plan_(plan), rank_(rank), proxy_(proxy), space_(space), from_front_(from_front) {
+  if (plan.request.timeout) deadline_ = Clock::now() + *plan.request.timeout;
+}
+
+void Watch::run() {
+  while (!rank_.has_ended()) {
+    std::array<pollfd, 3> watched{
+        {{rank_.exit_fd(), POLLIN}, {from_front_, POLLIN}, {proxy_ != nullptr ? proxy_->event_fd() : -1, POLLIN}}};
+    poll(watched.data(), watched.size(), kWatchTick.count());
+    if (watched[0].revents != 0) break;
+    if (watched[1].revents != 0) hear_front();
+    if (watched[2].revents != 0) hear_proxy();
+    if (!intervention_) check_limits();
+    if (Clock::now() >= kill_time_) rank_.kill_all();
+  }
+  if (!intervention_) time_ns_ = wall_clock_ns();
+  if (proxy_ != nullptr) hear_proxy();
+  if (intervention_) rank_.kill_all();
+}
+
+void Watch::hear_front() {
+  std::array<char, 64> buffer{};
+  const std::string_view numbers = read_some(from_front_, buffer);
+  if (numbers.empty()) {
+    from_front_ = -1;
+    // Another rank's time may have been up first.
+    const bool wants_stacks = plan_.request.timeout && !intervention_;
+    intervene(Clock::now() + kTimeoutGrace > deadline_ ? EndedBy::Timeout : EndedBy::Launcher);
+    if (wants_stacks) save_stacks();
+  }
+  for (const int number : numbers) {
+    launcher_signals_.insert(number);
+    // Slurm signals every process of a step, so the rank has had its own.
+    if (plan_.placement.launcher != "slurm" || !take_own_signal(number, 100ms)) rank_.signal(number);
+  }
+}
+
+void Watch::hear_proxy() {
+  if (proxy_->stop().held_abort()) intervene(EndedBy::Itself, kAbortGrace);
+}
+
+void Watch::check_limits() {
+  if (Clock::now() >= deadline_) {
+    intervene(EndedBy::Timeout, kLongestStackSaving);
+    save_stacks();
+    kill_time_ = Clock::now() + kTimeoutGrace;
+  } else if (const auto reason = space_ != nullptr ? space_->reason_to_stop() : std::nullopt) {
+    intervene(EndedBy::SizeLimit);
+    notes_.push_back(fmt::format("ended the job because {}, and rr cannot let go of a running rank", *reason));
+  }
+}
+
+void Watch::intervene(EndedBy who, Clock::duration delay) {
+  kill_time_ = std::min(kill_time_, Clock::now() + delay);
+  if (intervention_) return;
+  intervention_ = who;
+  time_ns_ = wall_clock_ns();
+}
+
+void Watch::save_stacks() {
+  if (!plan_.is_recorded()) return;
+  const journal::StackRequest request(rank_.processes(), plan_.rank_directory);
+  const auto limit = Clock::now() + kLongestStackSaving;
+  while (!request.is_done() && Clock::now() < limit) std::this_thread::sleep_for(5ms);
+}
+
+void Watch::explain(const Ending& ending, recording::RankEnd& end) {
+  end.ending = ending;
+  end.time_ns = time_ns_;
+  end.notes = notes_;
+  if (ending.signal != 0 && take_own_signal(ending.signal, 0ns)) launcher_signals_.insert(ending.signal);
+  const auto was_sent = [&](int number) { return launcher_signals_.contains(number); };
+
+  if (intervention_ == EndedBy::Itself) {
+    end.abort_code = pmi::abort_code(*proxy_->stop().held_abort());
+    // Whether the library exits or waits for our kill differs by version, and the job's status is the same.
+    if (ending.signal == SIGKILL) end.ending = {.exit_code = end.abort_code.value_or(1) & 0xff};
+  } else if (intervention_ && ending != Ending{} && !is_fault(ending.signal)) {
+    // The rank may also have failed at the loss of a peer that was killed a moment sooner.
+    end.ended_by = *intervention_;
+  }
+  const bool was_told_to_end = was_sent(SIGTERM) || was_sent(SIGINT) || was_sent(SIGHUP);
+  if (end.ended_by == EndedBy::Itself && !end.abort_code &&
+      (was_sent(ending.signal) || (was_told_to_end && ending.exit_code != 0))) {
+    end.ended_by = EndedBy::Launcher;
+  }
+}
+
+}  // namespace mpirr::launcher

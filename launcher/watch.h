@@ -1,0 +1,51 @@
+// Waits for a rank to end, passing signals on, and ends it if the launcher, the user's limits or the rank itself ask.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <set>
+
+#include "launcher/rank_process.h"
+#include "launcher/rank_proxy.h"
+#include "launcher/space_guard.h"
+#include "recording/manifest.h"
+
+namespace mpirr::launcher {
+
+class Watch {
+ public:
+  // `proxy` and `space` may be null.
+  Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, int from_front);
+
+  // Returns when the rank's first process has ended.
+  void run();
+
+  // Fills in how and when it ended, and at whose hands.
+  void explain(const Ending& ending, recording::RankEnd& end);
+
+  const std::set<int>& launcher_signals() const { return launcher_signals_; }
+  bool front_is_gone() const { return from_front_ < 0; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void hear_front();
+  void hear_proxy();
+  void check_limits();
+  void intervene(recording::EndedBy who, Clock::duration delay = {});
+  void save_stacks();
+
+  const Plan& plan_;
+  RankProcess& rank_;
+  RankProxy* proxy_;
+  SpaceGuard* space_;
+  int from_front_;
+  Clock::time_point deadline_ = Clock::time_point::max();
+  Clock::time_point kill_time_ = Clock::time_point::max();
+  std::optional<recording::EndedBy> intervention_;  // Only the first counts.
+  int64_t time_ns_ = 0;
+  std::set<int> launcher_signals_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace mpirr::launcher
