@@ -24,7 +24,7 @@ std::string quote_output(std::string_view line_so_far, std::string_view rest) {
 OutputCheck::OutputCheck(const recording::RecordedRank& rank)
     : recorded_(open_for_reading(rank.checked_file(recording::kStdoutName))),
       recorded_size_(fs::file_size(rank.directory / recording::kStdoutName)),
-      may_go_on_(rank.ending().signal != 0 || !rank.end->output_is_whole) {}
+      may_go_on_(rank.ending().signal != 0 || rank.end->abort_code || !rank.end->output_is_whole) {}
 
 bool OutputCheck::feed(std::string_view output) {
   if (difference_) return false;

@@ -13,7 +13,7 @@ from .requirements import need_program, unavailable
 
 _LOOPBACK = {name: "lo" for name in (
     "FI_TCP_IFACE", "UCX_NET_DEVICES", "HYDRA_IFACE", "I_MPI_HYDRA_IFACE", "OMPI_MCA_btl_tcp_if_include",
-    "OMPI_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include")}
+    "OMPI_MCA_oob_tcp_if_include")}
 
 _OPEN_MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
@@ -78,7 +78,8 @@ class Mpi:
         compilers = {f"{family}_{language}": name for family in ("MPICH", "OMPI")
                      for language, name in (("CC", "gcc"), ("CXX", "g++"), ("FC", "gfortran"))}
         need_program(compiler)
-        return _compile([self.tool(wrapper)], source, flags, {**self.env, **compilers})
+        search_path = [f"-Wl,-rpath,{self.prefix}/lib"] if self.prefix else []
+        return _compile([self.tool(wrapper)], source, [*flags, *search_path], {**self.env, **compilers})
 
     def launcher(self, ranks, *options):
         """The words before the program."""

@@ -1,0 +1,15 @@
+// Replays one rank with the engine that fits.
+#pragma once
+
+#include "recording/recording.h"
+#include "replay/request.h"
+
+namespace mpirr::replay {
+
+// The named engine, or a refusal. With none named, rr if the rank has a usable trace; it says so if it falls back.
+recording::Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request);
+
+// Returns the status to exit with. Throws on a divergence.
+int replay_rank(const recording::RecordedRank& rank, const ReplayRequest& request);
+
+}  // namespace mpirr::replay

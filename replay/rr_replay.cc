@@ -1,0 +1,136 @@
+#include "replay/rr_replay.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/procfs.h"
+#include "base/quantities.h"
+#include "base/text.h"
+#include "recording/layout.h"
+#include "replay/output_check.h"
+#include "rr/command.h"
+#include "rr/cpu_fit.h"
+
+namespace mpirr::replay {
+namespace {
+
+using namespace std::chrono_literals;
+
+fs::path trace_of(const recording::RecordedRank& rank) { return rank.directory / recording::kTraceName; }
+
+const recording::TraceFacts& facts_of(const recording::RecordedRank& rank) { return rank.end.value().trace.value(); }
+
+// A replay that has left the recorded path may spin for ever without reaching its next event.
+class StallDetector {
+ public:
+  StallDetector(pid_t rr, const recording::RecordedRank& rank)
+      : rr_(rr),
+        limit_(20s + 10 * std::chrono::nanoseconds(std::min(facts_of(rank).longest_gap_ns, rank.end->cpu_time_ns))) {}
+
+  void check() {
+    // rr wakes for each event.
+    const std::string wakings = labelled_value(fmt::format("/proc/{}/status", rr_), "voluntary_ctxt_switches");
+    uint64_t ticks = 0;
+    for (const pid_t pid : descendants_of(rr_)) ticks += process_state(pid).value_or(ProcessState{}).cpu_ticks;
+    if (std::exchange(wakings_, wakings) != wakings || ticks < ticks_at_waking_) ticks_at_waking_ = ticks;
+    const std::chrono::seconds spent((ticks - ticks_at_waking_) / sysconf(_SC_CLK_TCK));
+    if (spent <= limit_) return;
+    throw Error(
+        "the replay has computed for {} without reaching its next event, far longer than the rank ever did; it "
+        "probably waits for memory that another process or a device wrote; try --engine calls",
+        format_duration(spent));
+  }
+
+ private:
+  pid_t rr_;
+  std::chrono::nanoseconds limit_;
+  std::string wakings_;
+  uint64_t ticks_at_waking_ = 0;
+};
+
+}  // namespace
+
+std::optional<std::string> rr_obstacle(const recording::RecordedRank& rank) {
+  if (rank.start.engine != recording::Engine::Rr) return "it was recorded with the call journal alone";
+  if (rank.is_running()) return "it is still being recorded";
+  if (!rank.end || !rank.end->trace) return "rr was killed with the job before it could close the trace";
+  if (!facts_of(rank).problem.empty()) return printable(facts_of(rank).problem);
+  if (facts_of(rank).counters && !rr::has_hardware_counter()) return "its trace needs hardware counters";
+  try {
+    rr::find_rr();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  rank.checked_file((fs::path(recording::kTraceName) / "version").native());
+  if (const auto misfit = rr::cpu_misfit(rr::read_header(trace_of(rank)))) {
+    return fmt::format("it was recorded on {}, and {}", printable(rank.start.cpu), *misfit);
+  }
+  return std::nullopt;
+}
+
+Launch prepare_rr_replay(const recording::RecordedRank& rank, const std::vector<std::string>& flags) {
+  for (const auto& [name, seal] : rank.end->seals) rank.checked_file(name);
+  for (const auto& [path, seal] : facts_of(rank).outside_files) {
+    if (!fs::is_regular_file(path) || recording::seal_of(path) != seal) {
+      throw Error("{} is gone or has changed since the recording, and rr needs it; restore it, or try --engine calls",
+                  shell_quote(path));
+    }
+  }
+  return rr::replay_command(rr::find_rr(), trace_of(rank), facts_of(rank).counters, flags);
+}
+
+std::optional<std::string> describe_early_end(const recording::RecordedRank& rank) {
+  const recording::TraceFacts& facts = facts_of(rank);
+  if (!facts.unplaced) return std::nullopt;
+  if (facts.unplaced_is_final_kill) {
+    return fmt::format("rank {} was ended by {} after event {}, the last that can be replayed exactly", rank.start.rank,
+                       printable(facts.unplaced->what), facts.last_event);
+  }
+  return fmt::format(
+      "rank {} cannot be replayed beyond event {}: {} came next, while it computed, and without hardware counters rr "
+      "cannot find that moment again; try --engine calls",
+      rank.start.rank, facts.last_event, printable(facts.unplaced->what));
+}
+
+int replay_with_rr(const recording::RecordedRank& rank) {
+  Launch launch = prepare_rr_replay(rank, {"--autopilot"});
+  OutputCheck check(rank);
+  Channel output = make_pipe();
+  launch.redirects.push_back({output.write_end.get(), STDOUT_FILENO});
+  Process rr(launch);
+  output.write_end.close();
+
+  StallDetector stall(rr.pid(), rank);
+  std::array<char, 65536> buffer{};
+  for (bool same = true; same;) {
+    while (!wait_readable(output.read_end.get(), 1s)) stall.check();
+    const std::string_view bytes = read_some(output.read_end.get(), buffer);
+    if (bytes.empty()) break;
+    if (!write_all(STDOUT_FILENO, bytes)) throw system_error("cannot write to standard output");
+    same = check.feed(bytes);
+  }
+  if (!check.difference()) {
+    // Its status is 0 whatever the rank's was.
+    if (const Ending ending = rr.wait(); ending != Ending{}) {
+      throw Error("rr could not follow the trace of rank {} and ended with {}; try --engine calls", rank.start.rank,
+                  ending.describe());
+    }
+    // A killed rank's last write may have been done without being recorded as done.
+    if (!facts_of(rank).unplaced && rank.end->ended_by == recording::EndedBy::Itself && rank.ending().signal != SIGKILL)
+      check.finish();
+  }
+  if (check.difference()) throw Error("{}", *check.difference());
+
+  if (const auto early_end = describe_early_end(rank)) {
+    if (!facts_of(rank).unplaced_is_final_kill) throw Error("{}", *early_end);
+    say_line(*early_end);
+  } else if (rank.ending().signal != 0) {
+    say("rank {} ends here, by {}, as recorded", rank.start.rank, rank.ending().describe());
+  }
+  return rank.ending().status();
+}
+
+}  // namespace mpirr::replay
