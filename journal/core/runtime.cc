@@ -9,6 +9,7 @@
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
+#include "journal/stacks/handlers.h"
 
 namespace mpirr::journal {
 
@@ -51,6 +52,7 @@ LibraryStartup::LibraryStartup() { use_library_environment(); }
 
 LibraryStartup::~LibraryStartup() {
   use_program_environment();
+  stacks::cover_library_handlers();
   if (runtime.mode == Mode::kRecord) runtime.recorder->note_modules();
 }
 

@@ -1,16 +1,14 @@
 #include "journal/stacks/handlers.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cerrno>
 #include <cstdlib>
 
 #include "journal/control.h"
-#include "journal/core/export.h"
+#include "journal/core/interpose.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
 #include "journal/stacks/signals.h"
@@ -105,48 +103,11 @@ void give_main_thread_a_signal_stack() {
   sigaltstack(&stack, nullptr);
 }
 
-// Found as the library is loaded, because dlsym is not safe in a signal handler; or sooner, for another constructor.
-template <typename Function>
-class NextDefinition {
- public:
-  constexpr explicit NextDefinition(const char* name) noexcept : name_(name) {}
-  Function* get() {
-    if (function_ == nullptr) function_ = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
-    return function_;
-  }
-
- private:
-  const char* name_;
-  std::atomic<Function*> function_ = nullptr;
-};
-
-using SetHandler = NextDefinition<sighandler_t(int, sighandler_t)>;
-constinit NextDefinition<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
-constinit SetHandler next_signal("signal");
-constinit SetHandler next_sysv_signal("__sysv_signal");
-
-sighandler_t set_handler(SetHandler& next, int signal, sighandler_t handler) {
+sighandler_t after_signal_call(int signal, sighandler_t old_handler) {
   struct sigaction old {};
-  old.sa_handler = next.get()(signal, handler);
-  if (old.sa_handler != SIG_ERR) after_program_call(signal, true, old);
+  old.sa_handler = old_handler;
+  if (old_handler != SIG_ERR) after_program_call(signal, true, old);
   return old.sa_handler;
-}
-
-[[gnu::constructor]] void install_handlers() {
-  next_sigaction.get();
-  next_signal.get();
-  next_sysv_signal.get();
-  const char* directory = getenv(kRankDirectoryVariable);
-  if (directory == nullptr || !prepare_capture(directory)) return;
-
-  watched_process = syscall(SYS_getpid);
-  give_main_thread_a_signal_stack();
-  for (const int signal : kCrashSignals) cover(signal, kFromLoad);
-  struct sigaction action {};
-  action.sa_sigaction = on_request_for_stack;
-  action.sa_flags = SA_SIGINFO;
-  sigfillset(&action.sa_mask);
-  __sigaction(kSaveStackSignal, &action, nullptr);
 }
 
 }  // namespace
@@ -158,21 +119,41 @@ void cover_library_handlers() {
   for (const int signal : kCrashSignals) cover(signal, kFromInit);
 }
 
-MPIRR_EXPORT int sigaction(int signal, const struct sigaction* action, struct sigaction* old) noexcept {
+MPIRR_INTERPOSE(int, sigaction, (int number, const struct sigaction* action, struct sigaction* old)) {
   struct sigaction previous {};
-  if (next_sigaction.get()(signal, action, &previous) != 0) return -1;
-  after_program_call(signal, action != nullptr, previous);
+  if (MPIRR_NEXT(sigaction)(number, action, &previous) != 0) return -1;
+  after_program_call(number, action != nullptr, previous);
   if (old != nullptr) *old = previous;
   return 0;
 }
 
-MPIRR_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_signal, number, handler);
+MPIRR_INTERPOSE(sighandler_t, signal, (int number, sighandler_t handler)) {
+  return after_signal_call(number, MPIRR_NEXT(signal)(number, handler));
 }
 
 // What `signal` means to a program compiled as strict ISO C.
-MPIRR_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_sysv_signal, number, handler);
+MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
+  return after_signal_call(number, MPIRR_NEXT(__sysv_signal)(number, handler));
+}
+
+[[gnu::constructor]] static void install_handlers() {
+  // Handlers call these, and the first call's dlsym is not safe there. Signal 0 makes them fail and change nothing.
+  const ErrnoKeeper keeper;
+  mpirr_sigaction(0, nullptr, nullptr);
+  mpirr_signal(0, SIG_DFL);
+  mpirr___sysv_signal(0, SIG_DFL);
+
+  const char* directory = getenv(kRankDirectoryVariable);
+  if (directory == nullptr || !prepare_capture(directory)) return;
+
+  watched_process = syscall(SYS_getpid);
+  give_main_thread_a_signal_stack();
+  for (const int signal : kCrashSignals) cover(signal, kFromLoad);
+  struct sigaction action {};
+  action.sa_sigaction = on_request_for_stack;
+  action.sa_flags = SA_SIGINFO;
+  sigfillset(&action.sa_mask);
+  __sigaction(kSaveStackSignal, &action, nullptr);
 }
 
 }  // namespace mpirr::journal::stacks
