@@ -13,7 +13,8 @@ function(mpirr_rank_library target)
   mpirr_rank_code(${target})
   mpirr_part(${target})
   target_link_libraries(${target} PRIVATE mpirr_journal_support ${CMAKE_DL_LIBS} Threads::Threads)
-  target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections,--as-needed)
+  target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections,--as-needed
+                      LINKER:--version-script,${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
 endfunction()
 
 # The parts of base/ and recording/ that a rank needs.

@@ -14,7 +14,7 @@ void visit_settings(Settings& s, Visit visit) {
 
 template <typename AnyReport, typename Visit>
 void visit_report(AnyReport& r, Visit visit) {
-  visit(r.reason, r.text, r.call, r.function, r.module, r.offset);
+  visit(r.reason, r.text, r.call, r.function, r.module, r.build_id, r.offset);
 }
 
 struct FieldsOut {

@@ -22,6 +22,9 @@ inline constexpr std::string_view kProgressName = "progress";
 inline constexpr std::string_view kViewName = "view";        // What the rank wrote, each under its absolute path.
 inline constexpr std::string_view kRemovedName = "removed";  // A mark for each path that it removed.
 
+// The modification time of a file in the view that the rank has opened for writing, but not written.
+inline constexpr int64_t kUnwrittenTime = 1;
+
 // What the recorded rank died of.
 enum class Death : uint8_t {
   kExit,
@@ -68,8 +71,10 @@ struct Report {
   std::string text;
   uint64_t call = 0;
   std::string function;  // Empty if it happened after that call rather than in it.
-  std::string module;    // The file that made the call, if it is known,
-  uint64_t offset = 0;   // and the link-time return address in it.
+  // The file that made the call, if it is known, and the link-time return address in it.
+  std::string module;
+  std::string build_id;
+  uint64_t offset = 0;
 };
 
 // Mapped shared by the rank, so that it is known however the rank ends.

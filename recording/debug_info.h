@@ -20,6 +20,9 @@ class DebugInfo {
   // Null unless `path` is an ELF file with this build id, which is empty for a file without one.
   static std::unique_ptr<DebugInfo> open(const fs::path& path, std::string_view build_id);
 
+  // Whether open() would accept it.
+  static bool is_build(const fs::path& path, std::string_view build_id) { return open_elf(path, build_id) != nullptr; }
+
   [[nodiscard]] bool has_lines() const { return !units_.empty(); }
 
   // Sets what is known of the function, file and line at the location's address.

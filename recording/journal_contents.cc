@@ -28,6 +28,7 @@ std::string encode(const ProcessImage& process) {
   encode_text_list(out, process.environment);
   out.text(process.directory).number(process.pid).number(process.parent_pid).number(process.cpus.size());
   for (const uint32_t cpu : process.cpus) out.number(cpu);
+  out.number(process.stack_limit).text(process.output);
   return out.bytes();
 }
 
@@ -43,6 +44,8 @@ ProcessImage decode_process_image(Bytes head) {
   for (uint64_t left = in.number(kMaxListLength); left > 0; --left) {
     process.cpus.push_back(static_cast<uint32_t>(in.number(INT32_MAX)));
   }
+  process.stack_limit = in.number();
+  process.output = in.text();
   return process;
 }
 

@@ -19,6 +19,8 @@ struct ProcessImage {
   uint32_t pid = 0;
   uint32_t parent_pid = 0;
   std::vector<uint32_t> cpus;  // Its affinity, from which OpenMP and BLAS take their thread counts.
+  uint64_t stack_limit = 0;    // As RLIMIT_STACK.
+  std::string output;          // What /proc calls its standard output.
 };
 
 // An executable or shared object that was loaded in the rank.

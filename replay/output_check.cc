@@ -12,6 +12,7 @@ namespace mpirr::replay {
 namespace {
 
 constexpr size_t kOutputContext = 60;
+constexpr size_t kLongestPreamble = 1 << 20;
 
 std::string quote_output(std::string_view line_so_far, std::string_view rest) {
   if (rest.empty()) return "the end of the output";
@@ -25,6 +26,11 @@ OutputCheck::OutputCheck(const recording::RecordedRank& rank)
     : recorded_(open_for_reading(rank.checked_file(recording::kStdoutName))),
       recorded_size_(fs::file_size(rank.directory / recording::kStdoutName)),
       may_go_on_(rank.ending().signal != 0 || rank.end->abort_code || !rank.end->output_is_whole) {}
+
+void OutputCheck::skip_to(std::string_view text) {
+  const std::string ahead = recorded_bytes(kLongestPreamble);
+  if (const size_t found = ahead.find(text); found != std::string::npos) feed(std::string_view(ahead).substr(0, found));
+}
 
 bool OutputCheck::feed(std::string_view output) {
   if (difference_) return false;

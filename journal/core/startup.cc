@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -32,7 +33,11 @@ recording::ProcessImage capture_process(char** arguments) {
                                   .environment = strings_of(environ),
                                   .directory = working_directory(),
                                   .pid = static_cast<uint32_t>(getpid()),
-                                  .parent_pid = static_cast<uint32_t>(getppid())};
+                                  .parent_pid = static_cast<uint32_t>(getppid()),
+                                  .output = read_link("/proc/self/fd/1")};
+  rlimit stack{};
+  getrlimit(RLIMIT_STACK, &stack);
+  process.stack_limit = stack.rlim_cur;
   cpu_set_t cpus{};
   sched_getaffinity(0, sizeof cpus, &cpus);
   for (uint32_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {

@@ -34,6 +34,7 @@ std::string send_report(StopReason reason, std::string_view text, const Place& p
     for (const LoadedModule& loaded : loaded_modules()) {
       if (!loaded.range.holds(site)) continue;
       report.module = loaded.module.path;
+      report.build_id = loaded.module.build_id;
       report.offset = site - loaded.range.load_address;
     }
   }

@@ -1,0 +1,111 @@
+#include "replay/calls_environment.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace mpirr::replay {
+namespace {
+
+// What launchers set, and the user's choice of transports, which this machine may lack.
+constexpr std::array<std::string_view, 22> kJobPrefixes = {
+    "PMI_",           "PMIX_",          "HYDRA_", "HYDI_", "MPI_LOCAL", "OMPI_", "ORTE_", "PRTE_", "I_MPI_",
+    "MPIR_CVAR_CH4_", "MPIR_CVAR_CH3_", "MV2_",   "MVP_",  "SLURM_",    "FLUX_", "PALS_", "UCX_",  "FI_",
+    "PSM2_",          "PSM3_",          "JSM_",   "ALPS_"};
+
+// These say where a library's parts are, or which of them it uses.
+constexpr std::array<std::string_view, 6> kInstallationPrefixes = {"I_MPI_ROOT=",
+                                                                   "FI_PROVIDER_PATH=",
+                                                                   "UCX_MODULE_DIR=",
+                                                                   "PMIX_INSTALL_PREFIX=",
+                                                                   "OMPI_MCA_mca_base_component_path=",
+                                                                   "MPIR_CVAR_CH4_NETMOD="};
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kSingletonSettings = {{
+    {"UCX_TLS", "self,sm"},
+    {"UCX_LOG_LEVEL", "error"},  // UCX logs to standard output.
+    {"FI_PROVIDER", "tcp"},
+    {"FI_TCP_IFACE", "lo"},
+    {"I_MPI_FABRICS", "shm"},
+    {"I_MPI_PIN", "off"},
+    {"OMPI_MCA_ess_singleton_isolated", "1"},  // Or Open MPI 4 forks a daemon.
+    {"OMPI_MCA_pml", "ob1"},
+    {"OMPI_MCA_btl", "self"},
+    {"OMPI_MCA_osc", "^ucx"},
+    {"PMIX_MCA_gds", "hash"},
+}};
+
+constexpr std::array<std::string_view, 11> kToolPrefixes = {
+    "PATH=", "HOME=", "TERM=", "VALGRIND_", "HEAPTRACK_", "PERF_", "ASAN_", "LSAN_", "UBSAN_", "TSAN_", "MSAN_"};
+
+bool starts_with_any(std::string_view entry, std::span<const std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
+}
+
+// The rank may be started in another directory than the recorded one.
+void rewrite_library_list(Environment& environment, std::string_view name, const fs::path& directory) {
+  std::string list = environment.get(name).value_or("");
+  const bool holds_files = name != "LD_LIBRARY_PATH";
+  if (holds_files) std::ranges::replace(list, ' ', ':');
+  std::vector<std::string> kept;
+  for (const std::string_view item : split(list, ':')) {
+    if (holds_files && is_recorders_library(fs::path(item).filename().string())) continue;
+    const bool is_searched_for = item.starts_with('$') || (holds_files && !contains(item, "/"));
+    kept.emplace_back(is_searched_for ? fs::path(item) : directory / item);
+  }
+  environment.unset(name);
+  if (!kept.empty()) environment.set(name, join(kept, ":"));
+}
+
+}  // namespace
+
+bool is_recorders_library(std::string_view name) {
+  return name.starts_with("libmpirr_") || name.starts_with("librrpreload") || name.starts_with("librraudit") ||
+         name.starts_with("librrpage");
+}
+
+Environment replay_environment(const recording::ProcessImage& process) {
+  std::vector<std::string> entries = process.environment;
+  std::erase_if(entries, [](const std::string& entry) {
+    return entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY") ||
+           entry.starts_with("RUNNING_UNDER_RR=");
+  });
+  Environment environment(std::move(entries));
+  for (const char* list : {"LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH"}) {
+    rewrite_library_list(environment, list, process.directory);
+  }
+  // libgomp counts its CPUs in a constructor, before the journal can answer.
+  if (!environment.has("OMP_NUM_THREADS") && !process.cpus.empty()) {
+    environment.set("OMP_NUM_THREADS", std::to_string(process.cpus.size()));
+  }
+  return environment;
+}
+
+void make_singleton(Environment& environment) {
+  std::vector<std::string> entries = environment.entries();
+  std::erase_if(entries, [](const std::string& entry) {
+    return starts_with_any(entry, kJobPrefixes) && !starts_with_any(entry, kInstallationPrefixes);
+  });
+  environment = Environment(std::move(entries));
+  for (const auto& [name, value] : kSingletonSettings) environment.set(name, value);
+}
+
+void add_tool_settings(Environment& environment) {
+  const Environment own = Environment::current();
+  for (const std::string_view entry : own.entries()) {
+    const size_t equals = entry.find('=');
+    if (equals == std::string_view::npos || !starts_with_any(entry, kToolPrefixes)) continue;
+    environment.set(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  if (const auto directories = own.get("LD_LIBRARY_PATH")) {
+    const auto recorded = environment.get("LD_LIBRARY_PATH");
+    environment.set("LD_LIBRARY_PATH", recorded ? *recorded + ':' + *directories : *directories);
+  }
+  // AddressSanitizer refuses to start after a preloaded library. Ours passes every call on to it.
+  environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+}  // namespace mpirr::replay

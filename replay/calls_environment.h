@@ -1,0 +1,24 @@
+// The environment that a replayed rank is started with. The loader, tools and the MPI library's start-up see it; the
+// program sees the recorded one.
+#pragma once
+
+#include <string_view>
+
+#include "base/environment.h"
+#include "recording/journal_contents.h"
+
+namespace mpirr::replay {
+
+// Whether a library's file name is one of those that mpirr or rr loaded into the recorded rank.
+bool is_recorders_library(std::string_view name);
+
+// The recorded environment, less what belonged to the recording.
+Environment replay_environment(const recording::ProcessImage& process);
+
+// Makes any MPI library start as a job of one rank, on no network.
+void make_singleton(Environment& environment);
+
+// Takes from our own environment what tools and sanitizers read.
+void add_tool_settings(Environment& environment);
+
+}  // namespace mpirr::replay

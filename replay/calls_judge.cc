@@ -1,0 +1,113 @@
+// The last step of a CallsReplay: whether the run was true to the recording, and what to tell the user.
+#include <cstring>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "recording/call_reader.h"
+#include "replay/calls_replay.h"
+
+namespace mpirr::replay {
+namespace {
+
+CallsVerdict failed_verdict(std::string message) { return {.status = kFailureStatus, .message = std::move(message)}; }
+
+std::string how_rank_ended(const recording::RecordedRank& rank) {
+  if (!rank.end) return "it was killed together with its recorder";
+  const Ending ending = rank.ending();
+  const std::string what =
+      fmt::format("it {} {}", ending.signal != 0 ? "was killed by" : "ended with", ending.describe());
+  switch (rank.end->ended_by) {
+    case recording::EndedBy::Launcher: return what + " when the launcher ended the job";
+    case recording::EndedBy::Timeout: return what + " at --timeout";
+    case recording::EndedBy::SizeLimit: return what + " at the recording's size limit";
+    default: return what;
+  }
+}
+
+journal::ReplayProgress read_progress(const fs::path& scratch) {
+  journal::ReplayProgress progress;
+  const std::string bytes = read_system_file(scratch / journal::kProgressName).value_or("");
+  if (bytes.size() == sizeof progress) std::memcpy(&progress, bytes.data(), sizeof progress);
+  return progress;
+}
+
+}  // namespace
+
+std::vector<journal::Report> CallsReplay::reports() const {
+  return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
+}
+
+std::string CallsReplay::describe(const journal::Report& report) {
+  if (report.module.empty()) return journal::describe(report, "");
+  // The module is the one that ran just now, which under --exe is not the recorded one.
+  const recording::Module module{.path = report.module, .build_id = report.build_id};
+  return journal::describe(report, sources_.call_site(rank_, {module}, {1, report.offset}).describe());
+}
+
+CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
+  if (outcome.interruption != 0) return {.status = Ending{.signal = outcome.interruption}.status()};
+  if (!fs::exists(scratch_.path() / journal::kReportsName)) {
+    return failed_verdict(fmt::format(
+        "{} ended with {} before the journal was loaded into {}; it must be linked dynamically, and find its libraries",
+        printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
+  }
+  for (const journal::Report& report : reports()) {
+    if (report.reason == journal::StopReason::kWarning) continue;
+    CallsVerdict verdict = judge_stop(report, outcome);
+    verdict.stop = report.reason;
+    return verdict;
+  }
+  return judge_own_end(outcome);
+}
+
+CallsVerdict CallsReplay::judge_stop(const journal::Report& stop, const CallsOutcome& outcome) {
+  if (stop.reason == journal::StopReason::kNeedsPeer) return {.matches = true, .message = describe(stop)};
+  if (!is_recorded_end(stop.reason)) return failed_verdict(describe(stop));
+  if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
+  std::string message = fmt::format("{}; {}", describe(stop), how_rank_ended(rank_));
+  if (outcome.missing_output > 0) {
+    message += fmt::format("; the last {} bytes that it printed were not replayed", outcome.missing_output);
+  }
+  return {.status = rank_.ending().status(), .matches = true, .message = message};
+}
+
+CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
+  const int status = outcome.ending.status();
+  if (!journal_) return {.status = status, .matches = outcome.ending == rank_.ending()};
+
+  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  if (progress.served_calls < journal_->header().finished_calls) {
+    const std::string message =
+        fmt::format("divergence after call {}: expected {}, found the program's end ({})", progress.last_call,
+                    first_unserved_call(progress.last_call), outcome.ending.describe());
+    // A sanitizer or a tool ends the program at the fault that the user is looking for.
+    return {.status = !settings_.exact && status != 0 ? status : kFailureStatus, .message = message};
+  }
+  if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
+  if (!settings_.exact) return {.status = status, .matches = outcome.ending == rank_.ending()};
+  if (outcome.ending == rank_.ending()) {
+    return {.status = status,
+            .matches = true,
+            .message =
+                outcome.ending.signal != 0 ? fmt::format("it died of {}, as recorded", outcome.ending.describe()) : ""};
+  }
+  if (settings_.death == journal::Death::kKill) {
+    return {.status = rank_.ending().status(),
+            .matches = true,
+            .message = fmt::format("the replay ran on past the journal's end, to {}; {}", outcome.ending.describe(),
+                                   how_rank_ended(rank_))};
+  }
+  return failed_verdict(fmt::format("divergence at the end: expected {}, found {}", rank_.ending().describe(),
+                                    outcome.ending.describe()));
+}
+
+std::string CallsReplay::first_unserved_call(uint64_t last_call) {
+  for (recording::CallReader calls(*journal_); const recording::CallRecord* call = calls.next();) {
+    if (call->number <= last_call) continue;
+    return fmt::format("{} at {}", printable(recording::describe(*call)),
+                       sources_.call_site(rank_, modules_, call->site).describe());
+  }
+  return "more calls from other threads";
+}
+
+}  // namespace mpirr::replay

@@ -1,0 +1,179 @@
+// The first step of a CallsReplay: what to run, and how.
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/installation.h"
+#include "base/text.h"
+#include "journal/confinement.h"
+#include "journal/control.h"
+#include "replay/calls_environment.h"
+#include "replay/calls_program.h"
+#include "replay/calls_replay.h"
+#include "replay/calls_tool.h"
+
+namespace mpirr::replay {
+namespace {
+
+// How much slower than the recording a replay may be before a wait for it ends. docs/journal.md states these.
+constexpr uint64_t kPlainSlowdown = 3;
+constexpr uint64_t kToolSlowdown = 20;
+constexpr uint64_t kSlackMs = 2000;
+
+journal::Death death_of(const recording::RecordedRank& rank) {
+  if (!rank.end || rank.end->ended_by != recording::EndedBy::Itself) return journal::Death::kKill;
+  switch (rank.ending().signal) {
+    case 0: return journal::Death::kExit;
+    case SIGABRT:
+    case SIGBUS:
+    case SIGFPE:
+    case SIGILL:
+    case SIGSEGV:
+    case SIGSYS:
+    case SIGTRAP: return journal::Death::kFault;
+    default: return journal::Death::kKill;
+  }
+}
+
+void set_time_limits(journal::ReplaySettings& settings, const recording::RecordedRank& rank,
+                     const recording::JournalHeader& header) {
+  const uint64_t slowdown = settings.exact ? kPlainSlowdown : kToolSlowdown;
+  const auto limit = [&](uint64_t recorded_ns) { return recorded_ns / 1'000'000 * slowdown + kSlackMs; };
+  const uint64_t last_call_ns = header.start_unix_ns + header.last_ns;
+  const uint64_t end_ns = rank.end ? static_cast<uint64_t>(rank.end->time_ns) : header.sealed_unix_ns;
+  const uint64_t tail_ns = std::max(end_ns, last_call_ns) - last_call_ns;
+  settings.tail_limit_ms = limit(tail_ns);
+  settings.patience_ms = limit(header.last_ns + tail_ns);
+}
+
+// For a rank that never reached MPI_Init, all that is known is its command.
+recording::ProcessImage process_without_journal(const recording::RankStart& start) {
+  Environment environment = Environment::current();
+  for (const auto& [name, value] : start.settings) environment.set(name, value);
+  const std::string& name = start.command.at(0);
+  return {.executable = require_program(contains(name, "/") ? (fs::path(start.directory) / name).string() : name),
+          .arguments = start.command,
+          .environment = environment.entries(),
+          .directory = start.directory};
+}
+
+void set_soft_limit(int resource, rlim_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = std::min(value, limit.rlim_max);
+  setrlimit(resource, &limit);
+}
+
+// Libraries size their thread pools by the affinity, so it gets the recorded number of CPUs, the same ones if it can.
+void restore_cpu_count(const std::vector<uint32_t>& recorded) {
+  cpu_set_t allowed{};
+  if (recorded.empty() || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  for (uint32_t cpu = 0; cpu<CPU_SETSIZE&& static_cast<size_t>(CPU_COUNT(&allowed))> recorded.size(); ++cpu) {
+    if (!std::ranges::binary_search(recorded, cpu)) CPU_CLR(cpu, &allowed);
+  }
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void check_keep_directory(const fs::path& directory) {
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (error) throw Error("cannot create {} for --keep-files: {}", directory.string(), error.message());
+  if (!fs::is_empty(directory)) {
+    throw Error("{} is not empty, and a replay overwrites nothing; give --keep-files a new directory",
+                directory.string());
+  }
+}
+
+}  // namespace
+
+CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter)
+    : rank_(rank), request_(request) {
+  const fs::path journal_path = rank.directory / journal::kJournalFileName;
+  if (fs::exists(journal_path)) {
+    journal_.emplace(journal_path);
+    const auto process = journal_->process();
+    if (!process || process->arguments.empty()) journal_->fail(recording::kFirstRecordOffset, "it names no program");
+    process_ = *process;
+    modules_ = journal_->modules();
+  } else if (request.startup) {
+    process_ = process_without_journal(rank.start);
+  } else {
+    throw Error(
+        "rank {} has no journal: its program did not initialise a dynamically linked MPI library; see mpirr info",
+        rank.start.rank);
+  }
+
+  fs::path program = process_.executable;
+  if (request.executable) {
+    std::error_code ignored;
+    const bool is_here = fs::exists(*request.executable, ignored);
+    program = require_program((is_here ? fs::absolute(*request.executable) : *request.executable).string());
+  } else if (journal_) {
+    program = find_recorded_executable(rank, *journal_);
+  }
+
+  settings_ = {.rank_directory = rank.directory,
+               .executable = fs::canonical(program),
+               .library = preloadable_part(journal::kLibraryName),
+               .has_journal = journal_.has_value(),
+               .exact = !request.executable && !request.under,
+               .startup = request.startup,
+               .isolated = Environment(process_.environment).get(journal::kIsolatedVariable) == "1",
+               .supervised = starter == CallsStarter::Supervisor,
+               .death = death_of(rank),
+               .status = static_cast<uint64_t>(rank.ending().status())};
+  if (journal_) set_time_limits(settings_, rank, journal_->header());
+  plan_launch(fs::absolute(program), starter);
+  replace_file(scratch_.path() / journal::kSettingsName, encode(settings_));
+  if (request.keep_files) check_keep_directory(*request.keep_files);
+}
+
+void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
+  // The rank tells the scratch view's paths from others by this prefix.
+  const std::string scratch = fs::canonical(scratch_.path());
+  const fs::path temporary = fs::path(scratch) / journal::kTemporaryName;
+  fs::create_directory(temporary);
+
+  Environment environment = replay_environment(process_);
+  if (!request_.startup) make_singleton(environment);
+  if (!settings_.exact) add_tool_settings(environment);
+  environment.prepend("LD_PRELOAD", settings_.library);
+  environment.set(journal::kReplayVariable, scratch);
+  environment.set("TMPDIR", temporary.string());
+
+  const LibraryChoice libraries = choose_libraries(rank_, modules_);
+  if (!libraries.changed.empty() && !request_.executable) {
+    say("warning: rebuilt since rank {} was recorded: {}", rank_.start.rank, printable(join(libraries.changed, ", ")));
+  }
+  settings_.substitutes = libraries.substitutes;
+  if (!libraries.substitutes.empty()) {
+    link_substitutes(libraries.substitutes, scratch + "/lib");
+    environment.prepend("LD_LIBRARY_PATH", scratch + "/lib");
+  }
+
+  const std::vector<std::string> tool = request_.under ? parse_tool(*request_.under) : std::vector<std::string>();
+  if (is_valgrind(tool)) settings_.writable = prepare_valgrind_outputs(tool);
+  // Otherwise the rank confines itself, a little later, and leaves the tool or the debugger free.
+  const bool confines_early = starter == CallsStarter::Supervisor && (tool.empty() || is_valgrind(tool));
+
+  launch_ = {.arguments = process_.arguments, .program = program, .environment = std::move(environment)};
+  std::error_code ignored;
+  if (!tool.empty()) {  // It runs where the user is, and the rank then enters its own directory.
+    launch_.program = tool.front();
+    launch_.arguments.front() = program;
+    launch_.arguments.insert(launch_.arguments.begin(), tool.begin(), tool.end());
+  } else {
+    launch_.directory = fs::is_directory(process_.directory, ignored) ? fs::path(process_.directory) : temporary;
+  }
+  launch_.before_exec = [this, scratch, confines_early] {
+    set_soft_limit(RLIMIT_CORE, 0);
+    if (process_.stack_limit != 0) set_soft_limit(RLIMIT_STACK, process_.stack_limit);
+    restore_cpu_count(process_.cpus);
+    if (confines_early) journal::confine(scratch, settings_);
+  };
+}
+
+}  // namespace mpirr::replay

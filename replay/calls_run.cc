@@ -1,0 +1,183 @@
+// The second step of a CallsReplay: running the rank, and passing on and checking its output.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "base/error.h"
+#include "base/terminal.h"
+#include "replay/calls_replay.h"
+#include "replay/output_check.h"
+
+namespace mpirr::replay {
+namespace {
+
+constexpr std::chrono::milliseconds kReportPollInterval(100);
+
+volatile sig_atomic_t caught_interruption = 0;
+
+// While one lives, a signal that would end mpirr is only noted, so that the scratch directory is still removed.
+class InterruptionCatcher {
+ public:
+  InterruptionCatcher() {
+    caught_interruption = 0;
+    struct sigaction note {};
+    note.sa_handler = [](int number) { caught_interruption = number; };
+    for (size_t i = 0; i < kSignals.size(); ++i) {
+      sigaction(kSignals[i], nullptr, &before_[i]);
+      if (before_[i].sa_handler == SIG_DFL) sigaction(kSignals[i], &note, nullptr);
+    }
+  }
+  InterruptionCatcher(const InterruptionCatcher&) = delete;
+  InterruptionCatcher& operator=(const InterruptionCatcher&) = delete;
+  ~InterruptionCatcher() {
+    for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &before_[i], nullptr);
+  }
+
+ private:
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+  std::array<struct sigaction, kSignals.size()> before_{};
+};
+
+// Standard output on its way from the rank to the user.
+class CheckedOutput {
+ public:
+  // A wrapper script may have printed before and after the rank.
+  CheckedOutput(const recording::RecordedRank& rank, bool wrapped, int destination)
+      : check_(rank),
+        channel_(make_output_channel(rank.start.terminal)),
+        destination_(destination),
+        wrapped_(wrapped),
+        is_whole_(!rank.end || rank.end->output_is_whole),
+        was_killed_(rank.ending().signal != 0) {}
+
+  Fd take_write_end() { return std::move(channel_.write_end); }
+
+  // False if nothing came in time, or the rank has closed its end. `cut_short` says whether the rank's buffers were
+  // lost when it was recorded: what a replay flushes from them is no part of the record.
+  template <typename CutShort>
+  bool relay(std::chrono::milliseconds limit, CutShort cut_short) {
+    if (!channel_.read_end || !wait_readable(channel_.read_end.get(), limit)) return false;
+    std::string_view piece = read_some(channel_.read_end.get(), buffer_);
+    if (piece.empty()) {
+      channel_.read_end.close();
+      return false;
+    }
+    if (wrapped_ && !std::exchange(started_, true)) check_.skip_to(piece.substr(0, piece.find('\n')));
+    if (!check_.difference() && piece.size() > check_.missing_bytes() && is_whole_ && (was_killed_ || cut_short())) {
+      piece = piece.substr(0, check_.missing_bytes());
+    }
+    check_.feed(piece);
+    write_all(destination_, piece);
+    return true;
+  }
+
+  [[nodiscard]] bool is_open() const { return static_cast<bool>(channel_.read_end); }
+
+  void conclude(bool ran_to_end, CallsOutcome& outcome) {
+    if (ran_to_end && !wrapped_) check_.finish();
+    outcome.output_difference = check_.difference();
+    outcome.missing_output = wrapped_ ? 0 : check_.missing_bytes();
+  }
+
+ private:
+  OutputCheck check_;
+  Channel channel_;
+  int destination_;
+  bool wrapped_;
+  bool is_whole_;
+  bool was_killed_;
+  bool started_ = false;
+  std::array<char, 65536> buffer_{};
+};
+
+// Otherwise a wrapper sent it to a file, and the recording does not have it.
+bool is_stream(const std::string& output) {
+  return output.starts_with("pipe:") || output.starts_with("socket:") || output.starts_with("/dev/pts/");
+}
+
+}  // namespace
+
+CallsOutcome CallsReplay::run(CallsOutput output) {
+  const bool shown = output == CallsOutput::Shown;
+  fs::remove(scratch_.path() / journal::kReportsName);
+  reports_said_ = 0;
+  const auto has_stopped = [&] {
+    return std::ranges::any_of(reports(),
+                               [](const auto& report) { return report.reason != journal::StopReason::kWarning; });
+  };
+
+  const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+  const int destination = shown ? STDOUT_FILENO : nothing.get();
+  const bool wrapped = process_.arguments != rank_.start.command;
+  std::optional<CheckedOutput> checked;
+  if (settings_.exact && journal_ && (!wrapped || is_stream(process_.output)))
+    checked.emplace(rank_, wrapped, destination);
+  Fd write_end = checked ? checked->take_write_end() : duplicate(destination);
+
+  Launch launch = launch_;
+  launch.redirects.push_back({write_end.get(), STDOUT_FILENO});
+  if (!shown) launch.redirects.push_back({nothing.get(), STDERR_FILENO});
+  if (!request_.under) launch.redirects.push_back({nothing.get(), STDIN_FILENO});  // A tool may be interactive.
+  std::optional<InterruptionCatcher> catcher;
+  if (shown) catcher.emplace();
+  Process process(launch);
+  write_end.close();
+
+  CallsOutcome outcome;
+  std::optional<Ending> ending;
+  while (!ending) {
+    const bool listens = checked && checked->is_open();
+    if (listens) checked->relay(kReportPollInterval, has_stopped);
+    ending = process.wait_for(listens ? std::chrono::milliseconds(0) : kReportPollInterval);
+    if (!shown) continue;
+    say_new_warnings();
+    if (const int number = std::exchange(caught_interruption, 0); number != 0) {
+      // A tool gets the chance to write its results, and an interactive one may take SIGINT as a command.
+      process.signal(request_.under && outcome.interruption == 0 ? number : SIGKILL);
+      outcome.interruption = number;
+    }
+  }
+  outcome.ending = *ending;
+  if (checked) {
+    while (checked->relay(kReportPollInterval, has_stopped)) {
+    }
+    checked->conclude(!has_stopped(), outcome);
+  }
+  return outcome;
+}
+
+void CallsReplay::say_new_warnings() {
+  const std::vector<journal::Report> all = reports();
+  for (; reports_said_ < all.size(); ++reports_said_) {
+    if (all[reports_said_].reason == journal::StopReason::kWarning) say_line(describe(all[reports_said_]));
+  }
+}
+
+void CallsReplay::keep_files() const {
+  const fs::path view = scratch_.path() / journal::kViewName;
+  if (!request_.keep_files || !fs::exists(view)) return;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(view)) {
+    if (entry.is_symlink() || !entry.is_regular_file()) continue;
+    struct stat status {};
+    if (stat(entry.path().c_str(), &status) == 0 && status.st_mtime == journal::kUnwrittenTime) continue;
+    const fs::path absolute = entry.path().lexically_relative(view);
+    const fs::path relative = ("/" / absolute).lexically_relative(process_.directory);
+    const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? absolute : relative);
+    fs::create_directories(kept.parent_path());
+    fs::copy_file(entry.path(), kept, fs::copy_options::overwrite_existing);
+  }
+}
+
+int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& request) {
+  CallsReplay replay(rank, request);
+  const CallsVerdict verdict = replay.judge(replay.run(CallsOutput::Shown));
+  if (!verdict.message.empty()) say("rank {}: {}", rank.start.rank, verdict.message);
+  replay.keep_files();
+  return verdict.status;
+}
+
+}  // namespace mpirr::replay
