@@ -1,0 +1,111 @@
+// Starting and ending MPI, and what every rank of an isolated job must do, recorded or not.
+
+#include <algorithm>
+
+#include "journal/mpi/abi/clauses.h"
+#include "journal/mpi/abi/contexts.h"
+#include "journal/mpi/abi/queries.h"
+#include "journal/mpi/abi/stand_ins.h"
+
+namespace mpirr::journal::mpi::clauses {
+namespace {
+
+bool skipped_finalize = false;
+
+bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
+bool lacks_its_peers() { return process_mode() == Mode::kReplay && replays_startup(); }
+
+int communicator_size(MPI_Comm comm) {
+  int size = 0;
+  if (comm != MPI_COMM_NULL) PMPI_Comm_size(comm, &size);
+  return size;
+}
+
+}  // namespace
+
+void initializes(Invocation& call) {
+  if (!outside_program()) claim_rank();
+  call.replacement = [](const Invocation& init) {
+    const LibraryStartup startup;
+    const Word result = init.forward();
+    look_for_devices();
+    return result;
+  };
+}
+
+void joins_world(Operation& op) {
+  state().has_world = true;
+  add_predefined_contexts(op);
+  exchange_environment_info(op);
+  if (lacks_its_peers()) make_attribute_holders();
+}
+
+void joins_session(Operation& op, const MPI_Session* session) {
+  state().sessions.push_back(*session);
+  add_predefined_contexts(op);
+}
+
+void finalizes(Invocation& call) {
+  call.replacement = [](const Invocation& finalize) -> Word {
+    if (lacks_its_peers()) {
+      free_attribute_holders();
+      skipped_finalize = true;
+      return MPI_SUCCESS;
+    }
+    // The isolation library keeps UCX from flushing at the end, which hangs MPICH 4.0 over TCP. So no message may be
+    // under way by then.
+    int initialized = 0;
+    int finalized = 0;
+    PMPI_Initialized(&initialized);
+    PMPI_Finalized(&finalized);
+    if (runs_isolated() && initialized != 0 && finalized == 0) PMPI_Barrier(MPI_COMM_WORLD);
+    return finalize.forward();
+  };
+}
+
+void finalizes_session(Invocation& call) {
+  if (lacks_its_peers()) call.replacement = [](const Invocation&) -> Word { return MPI_SUCCESS; };
+}
+
+void leaves_session(Operation& op, const MPI_Session* session) {
+  std::vector<MPI_Session>& sessions = state().sessions;
+  if (session == nullptr || sessions.empty()) return;
+  if (*session == sessions.front()) release_session_objects();
+  op.mix(std::erase(sessions, *session));
+}
+
+void asks_if_finalized(Invocation& call) {
+  if (!skipped_finalize) return;
+  call.replacement = [](const Invocation& finalized) -> Word {
+    *finalized.argument<int*>(0) = 1;
+    return MPI_SUCCESS;
+  };
+}
+
+void splits_by_hardware(Invocation& call) {
+  if (!runs_isolated()) return;
+  call.replacement = [](const Invocation& split) {
+    const Word result = split.forward();
+    if (static_cast<int>(result) == MPI_SUCCESS && communicator_size(*split.argument<MPI_Comm*>(4)) == 1 &&
+        communicator_size(split.argument<MPI_Comm>(0)) > 1) {
+      notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
+    }
+    return result;
+  };
+}
+
+// Isolated, MPICH 4 gives each rank private memory and reports success.
+void shares_memory(Invocation& call) {
+  if (!runs_isolated()) return;
+  call.replacement = [](const Invocation& allocate) {
+    if (communicator_size(allocate.argument<MPI_Comm>(3)) > 1) {
+      notify(
+          "MPI_Win_allocate_shared asks for memory that ranks share, which rr cannot record. Ending the job: allocate "
+          "on a communicator from MPI_Comm_split_type, or record with --engine calls");
+      PMPI_Abort(allocate.argument<MPI_Comm>(3), kFailureStatus);
+    }
+    return allocate.forward();
+  };
+}
+
+}  // namespace mpirr::journal::mpi::clauses

@@ -1,0 +1,77 @@
+#include "journal/mpi/abi/operation.h"
+
+#include <algorithm>
+
+namespace mpirr::journal::mpi {
+
+void Operation::add(std::vector<Region>& regions, const Data& data) {
+  if (size_of(data) == 0) return;
+  const std::shared_ptr<Layout>& layout = layout_of(data.type);
+  Region region{static_cast<std::byte*>(const_cast<void*>(data.buffer)),
+                static_cast<uint64_t>(data.count * layout->size), layout};
+  if (is_on_device(region)) return cannot_replay("a buffer in device memory");
+  regions.push_back(std::move(region));
+}
+
+void Operation::carry(Region region) {
+  if (region.bytes == 0) return;
+  if (!can_pack(region)) return cannot_replay("a datatype with gaps and over 2 GiB in one element");
+  if (!replaying) return payload.push_back(std::move(region));
+  if (region.bytes > unread_payload.size()) {
+    diverge(fmt::format("room for {} more bytes", unread_payload.size()), fmt::format("a buffer of {}", region.bytes));
+  }
+  fill(region, unread_payload.first(region.bytes));
+  unread_payload = unread_payload.subspan(region.bytes);
+}
+
+void Operation::exchange(MPI_Status& exchanged) {
+  StatusCount count = replaying ? StatusCount{} : count_of(exchanged);
+  results.exchange(exchanged.MPI_SOURCE);
+  results.exchange(exchanged.MPI_TAG);
+  results.exchange(exchanged.MPI_ERROR);
+  results.exchange(count.bytes);
+  results.exchange(count.cancelled);
+  if (replaying) set_count(exchanged, count);
+}
+
+std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_Status& reported) {
+  using enum Transfer::Arrival;
+  const uint64_t reported_bytes = count_of(reported).bytes;
+  // After a truncation, libraries differ in what they have written and what they report.
+  const bool counted = (finished.arrival == kCounted || finished.arrival == kMessage) && outcome.error == MPI_SUCCESS;
+  for (Region region : finished.outputs) {
+    if (counted) region.bytes = std::min(region.bytes, reported_bytes);
+    carry(std::move(region));
+  }
+  if (finished.arrival == kMessage) return Envelope{reported.MPI_SOURCE, reported.MPI_TAG, reported_bytes};
+  if (finished.arrival != kExpected) return std::nullopt;
+  const Envelope& expected = finished.expected;
+  return Envelope{expected.peer == recording::kAnySource ? reported.MPI_SOURCE : expected.peer,
+                  expected.tag == recording::kAnyTag ? reported.MPI_TAG : expected.tag, expected.bytes};
+}
+
+void Operation::cannot_replay(std::string_view what) {
+  if (!replaying) outcome.unsupported = what;
+}
+
+void Operation::diverge(std::string_view expected, std::string_view found) {
+  if (lock) lock.unlock();
+  call->diverge(expected, found);
+}
+
+Operation*& current_operation() {
+  thread_local Operation* current = nullptr;
+  return current;
+}
+
+// Invalid negative values must not pass for one of ours.
+int neutral_rank(int rank) {
+  if (rank >= 0) return rank;
+  if (rank == MPI_ANY_SOURCE) return recording::kAnySource;
+  if (rank == MPI_PROC_NULL) return recording::kProcNull;
+  return rank == MPI_ROOT ? recording::kIsRoot : std::min(rank, recording::kIsRoot - 1);
+}
+
+int neutral_tag(int tag) { return tag == MPI_ANY_TAG ? recording::kAnyTag : tag; }
+
+}  // namespace mpirr::journal::mpi

@@ -1,0 +1,226 @@
+#include "journal/mpi/abi/windows.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "journal/mpi/abi/clauses.h"
+#include "journal/mpi/abi/contexts.h"
+#include "journal/mpi/abi/stand_ins.h"
+
+namespace mpirr::journal::mpi {
+namespace {
+
+// Programs also order one-sided calls by messages and collectives. Looking at every window then would be too slow.
+constexpr size_t kSmallExposure = 16 << 10;
+
+bool may_order_accesses(CallKind kind) {
+  using enum CallKind;
+  return kind != kLocal && kind != kInit && kind != kFinalize && kind != kAbort && kind != kOneSided && kind != kFile;
+}
+
+// Programs get away with freeing a window's memory before the window.
+bool is_mapped(const Exposure& exposure) {
+  const uintptr_t page = key_of(exposure.address) & -static_cast<uintptr_t>(getpagesize());
+  const int saved_errno = errno;
+  const bool mapped = msync(handle_of<void*>(page), key_of(exposure.address) + exposure.size - page, MS_ASYNC) == 0;
+  errno = saved_errno;
+  return mapped;
+}
+
+// Calls visit(window, index of the exposure) for the memory that this call may make visible.
+template <typename Visit>
+void for_each_ordered(Operation& op, Visit visit) {
+  const bool orders = may_order_accesses(op.head.kind);
+  for (Context* window : state().windows) {
+    const bool whole = op.orders_all_windows || (op.synchronizes_window && window == op.context.get());
+    for (size_t index = 0; index < window->exposures.size(); ++index) {
+      const Exposure& exposure = window->exposures[index];
+      if (exposure.size <= kSmallExposure ? whole || orders : whole && is_mapped(exposure)) visit(*window, index);
+    }
+  }
+}
+
+void mark_changed_blocks(Exposure& exposure) {
+  for (size_t offset = 0; offset < exposure.size; offset += kWindowBlock) {
+    uint64_t& hash = exposure.block_hashes[offset / kWindowBlock];
+    const Bytes block(exposure.address + offset, std::min(kWindowBlock, exposure.size - offset));
+    if (hash != kStaleBlock && hash != hash_block(block)) hash = kStaleBlock;
+  }
+}
+
+Region blocks_of(const Exposure& exposure, size_t first, size_t count) {
+  const size_t offset = first * kWindowBlock;
+  return {exposure.address + offset, std::min(count * kWindowBlock, exposure.size - offset)};
+}
+
+void store_changed_blocks(Operation& op, Context& window, size_t index) {
+  Exposure& exposure = window.exposures[index];
+  mark_changed_blocks(exposure);
+  std::vector<uint64_t>& hashes = exposure.block_hashes;
+  for (auto run = hashes.begin(); (run = std::find(run, hashes.end(), kStaleBlock)) != hashes.end();) {
+    const auto end = std::find_if(run, hashes.end(), [](uint64_t hash) { return hash != kStaleBlock; });
+    const size_t first = run - hashes.begin();
+    const size_t count = end - run;
+    for (const size_t number : {size_t{window.id}, index, first, count}) op.results.number(number);
+    Region region = blocks_of(exposure, first, count);
+    region.block_hashes = &*run;
+    op.carry(std::move(region));
+    run = end;
+  }
+}
+
+void restore_changed_blocks(Operation& op, CommunicatorId id) {
+  const std::vector<Context*>& windows = state().windows;
+  const auto window = std::find_if(windows.begin(), windows.end(), [&](Context* each) { return each->id == id; });
+  const uint64_t index = op.results.number(0);
+  if (window == windows.end() || index >= (*window)->exposures.size()) {
+    op.diverge(fmt::format("window #{} to have memory", id), "none");
+  }
+  const Exposure& exposure = (*window)->exposures[index];
+  const uint64_t first = op.results.number(0, (exposure.size - 1) / kWindowBlock);
+  op.carry(blocks_of(exposure, first, op.results.number(0, exposure.size)));
+}
+
+void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
+  if (size <= 0 || window.id == recording::kNoCommunicator) return;
+  Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
+  if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
+  if (!op.replaying) exposure.block_hashes.assign((size + kWindowBlock - 1) / kWindowBlock, kStaleBlock);
+  window.exposures.push_back(std::move(exposure));
+}
+
+Context& add_window(Operation& op, MPI_Win made) {
+  Context& window = add_context_like_parent(op, Context::Kind::kWindow, key_of(made));
+  if (window.id != recording::kNoCommunicator) state().windows.push_back(&window);
+  return window;
+}
+
+// Open MPI 4 cannot make every flavour of window in a process that has no network.
+void stand_in_window_unless(int made_error, MPI_Win* made, MPI_Aint unit) {
+  if (made_error == MPI_SUCCESS) return;
+  void* unused = nullptr;
+  if (PMPI_Win_allocate(0, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), &unused, made) != MPI_SUCCESS) {
+    throw Error("the MPI library cannot make a window for one process");
+  }
+}
+
+void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement) {
+  op.head.send = {neutral_rank(target), 0, size_of(data)};
+  // In a dynamic window it is an address, which differs from run to run.
+  if (!op.context->dynamic) op.mix(displacement);
+}
+
+}  // namespace
+
+void note_changed_windows(Operation& op) {
+  for_each_ordered(op, [](Context& window, size_t index) { mark_changed_blocks(window.exposures[index]); });
+}
+
+// Runs of blocks, each led by its window's id, and then kNoCommunicator.
+void exchange_windows(Operation& op) {
+  if (op.replaying) {
+    while (const CommunicatorId id = op.results.number(0, UINT32_MAX)) restore_changed_blocks(op, id);
+    return;
+  }
+  for_each_ordered(op, [&](Context& window, size_t index) { store_changed_blocks(op, window, index); });
+  op.results.number(recording::kNoCommunicator);
+}
+
+uint64_t begin_fetch(Operation& op) {
+  const uint64_t ordinal = op.results.number(++state().last_fetch);
+  for (Region& output : op.transfer.outputs) op.context->fetches[ordinal] = {op.fetches_from.value_or(0), output};
+  op.transfer.clear();
+  return ordinal;
+}
+
+void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
+  if (auto fetch = context.fetches.extract(ordinal)) op.carry(std::move(fetch.mapped().output));
+}
+
+namespace clauses {
+
+void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit) {
+  if (op.replaying) {
+    stand_in_window_unless(
+        PMPI_Win_create(base, size, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), made), made, unit);
+  }
+  expose(op, add_window(op, *made), base, size);
+}
+
+void makes_dynamic_window(Operation& op, MPI_Win* made) {
+  if (op.replaying) stand_in_window_unless(PMPI_Win_create_dynamic(MPI_INFO_NULL, lone_communicator(), made), made, 1);
+  add_window(op, *made).dynamic = true;
+}
+
+void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared) {
+  const auto allocate = shared ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
+  if (op.replaying &&
+      allocate(size, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), base, made) != MPI_SUCCESS) {
+    throw Error("the MPI library cannot allocate a window of {} bytes", size);
+  }
+  Context& window = add_window(op, *made);
+  window.library_owns_memory = true;
+  if (op.outcome.unsupported.empty()) expose(op, window, *static_cast<void**>(base), size);
+}
+
+void loads_from_peers(Operation& op) {
+  if (op.context->local.size() > 1) op.cannot_replay(op.head.function);
+}
+
+void frees_window(Operation& op, const MPI_Win* window) {
+  frees(op, window);
+  op.synchronizes_window = true;
+  if (op.context->library_owns_memory) op.context->exposures.clear();
+}
+
+void attaches(Operation& op, void* base, MPI_Aint size) { expose(op, *op.context, base, size); }
+
+void detaches(Operation& op, const void* base) {
+  std::vector<Exposure>& exposures = op.context->exposures;
+  const auto found = std::find_if(exposures.begin(), exposures.end(), [&](auto& each) { return each.address == base; });
+  if (found == exposures.end()) return;
+  op.detached = std::move(*found);
+  exposures.erase(found);
+}
+
+void addresses(Operation& op, int target) { op.head.send = Envelope{neutral_rank(target)}; }
+
+void puts(Operation& op, const Data& data, int target, MPI_Aint displacement) {
+  const bool has_origin = op.head.reduction != recording::Reduction::kNoOp;
+  accesses(op, has_origin ? data : Data{}, target, displacement);
+  if (has_origin && target != MPI_PROC_NULL) op.reads(data);
+}
+
+void gets(Operation& op, const Data& data, int target, MPI_Aint displacement) {
+  accesses(op, data, target, displacement);
+  if (target != MPI_PROC_NULL) op.writes(data);
+  op.fetches_from = target;
+}
+
+void synchronizes(Operation& op, int target) {
+  if (target != kEveryTarget) addresses(op, target);
+  op.synchronizes_window = target == kEveryTarget || target == op.context->rank;
+}
+
+// The ordinals are stored, since threads may have begun their fetches in another order.
+void fetched(Operation& op, int target) {
+  std::map<uint64_t, Fetch>& fetches = op.context->fetches;
+  if (op.replaying) {
+    while (const uint64_t ordinal = op.results.number(0)) {
+      if (!fetches.contains(ordinal)) op.diverge("the call to complete a fetch", "that no thread has begun it");
+      end_fetch(op, *op.context, ordinal);
+    }
+    return;
+  }
+  for (auto next = fetches.begin(); next != fetches.end() && next->first <= op.last_fetch;) {
+    const auto& [ordinal, fetch] = *next++;
+    if (target == kEveryTarget || target == fetch.target) end_fetch(op, *op.context, op.results.number(ordinal));
+  }
+  op.results.number(0);
+}
+
+}  // namespace clauses
+}  // namespace mpirr::journal::mpi

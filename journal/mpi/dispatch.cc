@@ -1,0 +1,114 @@
+// Finds the process's MPI library at the first MPI call, and loads the module that speaks its ABI.
+
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "journal/core/runtime.h"
+#include "journal/mpi/entry.h"
+#include "journal/mpi/entry_points.h"
+
+namespace mpirr::journal::mpi {
+namespace {
+
+std::atomic<Handler> chosen_handler;
+
+Word only_forward(const Entry& entry) { return entry.forward(); }
+
+std::string_view object_holding(const void* address) {
+  Dl_info info;
+  return address != nullptr && dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+std::string_view own_path() { return object_holding(&chosen_handler); }
+
+// Searches every loaded object, since one that came through dlopen, as mpi4py's library does, may be in no scope that
+// RTLD_NEXT covers.
+void* find_definition(const char* name) {
+  if (void* next = dlsym(RTLD_NEXT, name)) return next;
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* found) {
+        if (*object->dlpi_name != '\0') static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
+        return 0;
+      },
+      &paths);
+  for (const std::string& path : paths) {
+    void* object = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (object == nullptr) continue;
+    void* definition = dlsym(object, name);
+    dlclose(object);
+    if (definition != nullptr && object_holding(definition) != own_path()) return definition;
+  }
+  return nullptr;
+}
+
+Handler give_up(std::string_view reason) {
+  notify(fmt::format("MPI calls are not journalled, because {}", reason));
+  abandon_journal(reason);
+  return only_forward;
+}
+
+Handler load_module() {
+  if (process_mode() == Mode::kInert) return only_forward;
+  const std::string path(object_holding(find_definition("PMPI_Init")));
+  // The module is linked to no MPI library, and takes its symbols from the global scope.
+  void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+  if (library == nullptr) return give_up("the program's MPI library has no PMPI_Init");
+
+  const bool open_mpi = dlsym(library, "ompi_mpi_comm_world") != nullptr;
+  const bool standard_abi = path.find("libmpi_abi") != std::string::npos;
+  if (standard_abi || (!open_mpi && dlsym(library, "MPIR_Dup_fn") == nullptr)) {
+    return give_up(fmt::format("{} has neither MPICH's ABI nor Open MPI's", path));
+  }
+  const std::string module_path =
+      fmt::format("{}libmpirr_{}.so", own_path().substr(0, own_path().rfind('/') + 1), open_mpi ? "openmpi" : "mpich");
+  void* module = dlopen(module_path.c_str(), RTLD_LAZY);
+  if (module == nullptr) {
+    return give_up(
+        fmt::format("{}; build mpirr where {}'s mpi.h is installed", dlerror(), open_mpi ? "Open MPI" : "MPICH"));
+  }
+  return reinterpret_cast<Handler>(dlsym(module, kHandlerName));
+}
+
+// Null if no library defines the function.
+[[gnu::noinline]] void* bind(uint32_t entry_point) {
+  const OutsideProgram outside;
+  const char* profiled_name = mpirr_mpi_symbols[entry_point / 2].profiled_name;
+  void* target = find_definition(entry_point % 2 == 1 ? profiled_name : profiled_name + 1);
+  if (target == nullptr) return nullptr;
+  // Threads that race here find the same.
+  if (chosen_handler == nullptr) chosen_handler = load_module();
+  std::atomic_ref(mpirr_mpi_targets[entry_point]).store(target, std::memory_order_release);
+  return target;
+}
+
+// A program may look for a function by a weak reference, and find ours where it would have found none.
+Word answer_for_missing(const char* name, Word* words) {
+  if (std::string_view(name) == "MPI_Finalized") {
+    *reinterpret_cast<int*>(words[0]) = 0;
+    return 0;
+  }
+  say("the program calls {}, which none of its libraries defines", name);
+  _exit(kFailureStatus);
+}
+
+}  // namespace
+
+extern "C" Word mpirr_enter_mpi(uint32_t entry_point, Word* words, const void* site) {
+  const MpirrSymbol& symbol = mpirr_mpi_symbols[entry_point / 2];
+  void* target = std::atomic_ref(mpirr_mpi_targets[entry_point]).load(std::memory_order_acquire);
+  if (target == nullptr) target = bind(entry_point);
+  if (target == nullptr) return answer_for_missing(symbol.profiled_name + 1, words);
+  const Entry entry{entry_point / 2, symbol.arity, symbol.returns_double != 0, words, site, target};
+  return chosen_handler.load(std::memory_order_relaxed)(entry);
+}
+
+}  // namespace mpirr::journal::mpi
