@@ -167,7 +167,7 @@ int survey_journal(JobSurvey& job, RankSurvey& rank, recording::SourceResolver& 
   return process ? static_cast<int>(process->pid) : 0;
 }
 
-void survey_transcript(RankSurvey& rank) {
+void survey_transcript(JobSurvey& job, RankSurvey& rank) {
   const auto is_barrier = [](const recording::TranscriptEntry& entry) {
     const std::string_view text = entry.text();
     return entry.is_request() && (text.starts_with("cmd=barrier_in") || text.starts_with("cmd=kvs-fence;"));
@@ -176,6 +176,11 @@ void survey_transcript(RankSurvey& rank) {
   rank.pmi_barriers = static_cast<int>(std::ranges::count_if(transcript, is_barrier));
   const recording::TranscriptEntry* request = recording::unanswered_request(transcript);
   rank.waits_at_pmi_barrier = request != nullptr && is_barrier(*request);
+  if (rank.journal == RankSurvey::Journal::kAbsent && rank.pmi_barriers > (rank.waits_at_pmi_barrier ? 1 : 0)) {
+    rank.journal = RankSurvey::Journal::kPartial;
+    rank.waits_at_pmi_barrier = false;
+    job.gaps["MPI was started without a journal, as happens when it is linked in statically"].push_back(rank.rank());
+  }
 }
 
 void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::SourceResolver& resolver) {
@@ -216,7 +221,7 @@ JobSurvey::JobSurvey(const recording::Recording& recording, recording::SourceRes
     RankSurvey& rank = ranks.back();
     int process = 0;
     attempt([&] { process = survey_journal(*this, rank, resolver); });
-    if (!rank.last_call) attempt([&] { survey_transcript(rank); });
+    if (!rank.last_call) attempt([&] { survey_transcript(*this, rank); });
     attempt([&] { survey_stacks(*this, rank, process, resolver); });
   }
 }
