@@ -27,7 +27,8 @@ mpirr_rank_code(mpirr_journal_support)
 file(GLOB sources CONFIGURE_DEPENDS core/*.cc inputs/*.cc stacks/*.cc)
 add_library(mpirr_journal SHARED ${sources})
 mpirr_rank_library(mpirr_journal)
-target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now)
+# muldefs: libstdc++.a brings its own copy of a function of std::random_device that we interpose. Ours comes first.
+target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now,-z,muldefs)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mpi/CMakeLists.txt)
   add_subdirectory(mpi)

@@ -8,7 +8,7 @@ namespace {
 
 template <typename Settings, typename Visit>
 void visit_settings(Settings& s, Visit visit) {
-  visit(s.rank_directory, s.executable, s.library, s.has_journal, s.exact, s.startup, s.isolated, s.supervised, s.death,
+  visit(s.rank_directory, s.executable, s.preload, s.has_journal, s.exact, s.startup, s.isolated, s.supervised, s.death,
         s.status, s.tail_limit_ms, s.patience_ms, s.writable, s.substitutes);
 }
 

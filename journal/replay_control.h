@@ -35,7 +35,7 @@ enum class Death : uint8_t {
 struct ReplaySettings {
   std::string rank_directory;
   std::string executable;   // Without symbolic links.
-  std::string library;      // The journal's own, for children.
+  std::string preload;      // LD_PRELOAD for children.
   bool has_journal = true;  // If not, MPI calls go to the real library.
   bool exact = true;        // The recorded program under no tool, so it must ask for the recorded inputs.
   bool startup = false;     // The real MPI_Init gets the recorded PMI exchange.

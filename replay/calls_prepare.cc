@@ -117,7 +117,6 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
 
   settings_ = {.rank_directory = rank.directory,
                .executable = fs::canonical(program),
-               .library = preloadable_part(journal::kLibraryName),
                .has_journal = journal_.has_value(),
                .exact = !request.executable && !request.under,
                .startup = request.startup,
@@ -140,7 +139,8 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   Environment environment = replay_environment(process_);
   if (!request_.startup) make_singleton(environment);
   if (!settings_.exact) add_tool_settings(environment);
-  environment.prepend("LD_PRELOAD", settings_.library);
+  environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
+  settings_.preload = environment.get("LD_PRELOAD").value_or("");
   environment.set(journal::kReplayVariable, scratch);
   environment.set("TMPDIR", temporary.string());
 

@@ -1,6 +1,7 @@
 #include "replay/replay.h"
 
 #include "base/error.h"
+#include "replay/calls_replay.h"
 #include "replay/rr_replay.h"
 
 namespace mpirr::replay {
@@ -34,7 +35,7 @@ Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& r
 
 int replay_rank(const recording::RecordedRank& rank, const ReplayRequest& request) {
   if (choose_engine(rank, request) == Engine::Rr) return replay_with_rr(rank);
-  throw Error("this build cannot replay a call journal");
+  return replay_with_calls(rank, request);
 }
 
 }  // namespace mpirr::replay

@@ -50,6 +50,7 @@ void use_program_environment() {
 }
 
 char** lasting_strings(const std::vector<std::string>& strings) {
+  const std::lock_guard lock(environment_mutex);
   StringPool& pool = string_pool();
   std::vector<char*>& array = pool.arrays.emplace_back();
   for (const std::string& text : strings) array.push_back(pool.strings.emplace_back(text).data());

@@ -20,10 +20,13 @@
 
 // The function that the interposer `name` hides. Other libraries' constructors run before ours, so it is looked up on
 // first use.
-#define MPIRR_NEXT(name)                                                                           \
-  ([] {                                                                                            \
-    static constinit std::atomic<void*> found;                                                     \
-    return reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::next_symbol(found, #name)); \
+#define MPIRR_NEXT(name) MPIRR_NEXT_VERSION(name, nullptr)
+
+// For a function with an older, incompatible version, which dlsym may return before glibc 2.36.
+#define MPIRR_NEXT_VERSION(name, version)                                                                          \
+  ([] {                                                                                                            \
+    static constinit std::atomic<void*> next_address;                                                              \
+    return reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::next_symbol(next_address, #name, version)); \
   }())
 
 namespace mpirr::journal {
@@ -41,11 +44,12 @@ class ErrnoKeeper {
   int value_ = errno;
 };
 
-inline void* next_symbol(std::atomic<void*>& found, const char* name) {
+inline void* next_symbol(std::atomic<void*>& found, const char* name, const char* version = nullptr) {
   void* address = found.load(std::memory_order_relaxed);
   if (address == nullptr) {
     const ErrnoKeeper keeper;
-    address = dlsym(RTLD_NEXT, name);
+    if (version != nullptr) address = dlvsym(RTLD_NEXT, name, version);
+    if (address == nullptr) address = dlsym(RTLD_NEXT, name);
     found.store(address, std::memory_order_relaxed);
   }
   return address;

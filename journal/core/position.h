@@ -7,8 +7,9 @@
 #include "journal/core/export.h"
 
 struct MpirrPosition {
-  volatile uint64_t call;    // The number of the MPI call that began last, counting from 1; 0 before the first.
-  volatile uint64_t inside;  // The number of a call that has not returned, or 0. Exact if one thread calls MPI.
+  volatile uint64_t call;     // The number of the MPI call that began last, counting from 1; 0 before the first.
+  volatile uint64_t inside;   // The number of a call that has not returned, or 0. Exact if one thread calls MPI.
+  volatile uint64_t threads;  // How many threads the program has started. A fork would lose them.
 };
 
 MPIRR_EXPORT MpirrPosition mpirr_position;

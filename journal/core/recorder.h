@@ -41,6 +41,7 @@ class Recorder {
   // Journals the modules that have been loaded since the last time.
   void note_modules();
 
+  [[nodiscard]] const std::string& rank_directory() const { return rank_directory_; }
   FileKeeper& files() { return files_; }
 
  private:

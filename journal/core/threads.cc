@@ -6,6 +6,7 @@
 
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
+#include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 
@@ -46,6 +47,7 @@ void release_thread(void* /*value*/) {
 }
 
 void choose_ordinal(ThreadStart& start) {
+  mpirr_position.threads = mpirr_position.threads + 1;
   const InputRequest request{InputKind::kThread, "pthread_create"};
   const uint32_t next = started_threads++ % (kFirstStrayOrdinal - 1) + 1;
   if (input_mode() == Mode::kRecord) {
@@ -75,9 +77,12 @@ void adopt_thread(uint32_t ordinal, uint64_t offset) {
   current_thread.adopted = true;
 }
 
-void adopt_stray_thread() { adopt_thread(kFirstStrayOrdinal + stray_threads++); }
+void adopt_stray_thread() {
+  mpirr_position.threads = mpirr_position.threads + 1;
+  adopt_thread(kFirstStrayOrdinal + stray_threads++);
+}
 
-bool has_threads() { return started_threads + stray_threads > 0; }
+bool has_threads() { return mpirr_position.threads > 0; }
 
 MPIRR_INTERPOSE(int, pthread_create,
                 (pthread_t * thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument)) {

@@ -1,0 +1,105 @@
+// The programs that a rank runs. A replay runs them again, in the scratch view. The rank's own environment is the
+// recorded one, so what a child needs for that is added on the way.
+#include <spawn.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "journal/core/environment.h"
+#include "journal/core/input.h"
+#include "journal/core/interpose.h"
+#include "journal/inputs/descriptors.h"
+#include "journal/inputs/inputs.h"
+#include "journal/inputs/scratch_view.h"
+
+namespace mpirr::journal {
+namespace {
+
+using Strings = char* const*;
+
+char** environment_for_child(Strings environment) {
+  if (!in_scratch_view()) return const_cast<char**>(environment);
+  std::vector<std::string> entries = strings_of(environment);
+  std::erase_if(entries, [](const std::string& entry) {
+    return entry.starts_with("LD_PRELOAD=") || entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY");
+  });
+  entries.push_back("LD_PRELOAD=" + runtime.replay->settings.preload);
+  entries.push_back(std::string(kReplayChildVariable) + '=' + runtime.replay->scratch);
+  return lasting_strings(entries);
+}
+
+// For the functions that take no environment.
+template <typename Run>
+auto with_child_environment(Run run) {
+  if (!in_scratch_view()) return run();
+  char** const own = std::exchange(environ, environment_for_child(environ));
+  const auto result = run();
+  environ = own;
+  return result;
+}
+
+}  // namespace
+
+// For execl and its kin, whose arguments cannot be passed on.
+void prepare_forked_child() { environ = environment_for_child(environ); }
+
+MPIRR_INTERPOSE(int, execve, (const char* path, Strings arguments, Strings environment)) {
+  return MPIRR_NEXT(execve)(path, arguments, environment_for_child(environment));
+}
+
+MPIRR_INTERPOSE(int, execvpe, (const char* name, Strings arguments, Strings environment)) {
+  return MPIRR_NEXT(execvpe)(name, arguments, environment_for_child(environment));
+}
+
+MPIRR_INTERPOSE(int, execv, (const char* path, Strings arguments)) {
+  return in_scratch_view() ? mpirr_execve(path, arguments, environ) : MPIRR_NEXT(execv)(path, arguments);
+}
+
+MPIRR_INTERPOSE(int, execvp, (const char* name, Strings arguments)) {
+  return in_scratch_view() ? mpirr_execvpe(name, arguments, environ) : MPIRR_NEXT(execvp)(name, arguments);
+}
+
+MPIRR_INTERPOSE(int, posix_spawn,
+                (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,
+                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
+  return MPIRR_NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment_for_child(environment));
+}
+
+MPIRR_INTERPOSE(int, posix_spawnp,
+                (pid_t * pid, const char* name, const posix_spawn_file_actions_t* actions,
+                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
+  return MPIRR_NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment_for_child(environment));
+}
+
+// The command runs for its output and its files, but its status is the recorded one.
+MPIRR_INTERPOSE(int, system, (const char* command)) {
+  const int status = with_child_environment([&] { return MPIRR_NEXT(system)(command); });
+  return take_input({InputKind::kProcess, "system", command != nullptr ? command : ""}, [&] { return status; });
+}
+
+// What a command wrote to the rank is in the journal, so a replay does not run it.
+MPIRR_INTERPOSE(FILE*, popen, (const char* command, const char* mode)) {
+  const InputRequest request{InputKind::kProcess, "popen", command};
+  const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
+  if (answer && answer->deliver() == -1) return nullptr;
+  const bool reads = std::strchr(mode, 'r') != nullptr;
+  FILE* stream = with_child_environment([&] { return MPIRR_NEXT(popen)(answer && reads ? "exit" : command, mode); });
+  const bool is_recorded = input_mode() == Mode::kRecord;
+  if (is_recorded) record_input(request, stream != nullptr ? 0 : -1);
+  if (stream != nullptr && (is_recorded || answer)) {
+    track_descriptor(fileno(stream), command, true);
+    watch_stream(stream);
+  }
+  return stream;
+}
+
+MPIRR_INTERPOSE(int, pclose, (FILE * stream)) {
+  const uint32_t tag = descriptor_tag(fileno(stream));
+  forget_descriptor(fileno(stream));
+  const int status = MPIRR_NEXT(pclose)(stream);
+  return take_input({InputKind::kProcess, "pclose", {}, tag}, [&] { return status; });
+}
+
+}  // namespace mpirr::journal

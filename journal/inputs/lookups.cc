@@ -1,0 +1,247 @@
+// Questions about files and directories. A replay gets the recorded answers, whatever has become of the files.
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "journal/core/interpose.h"
+#include "journal/core/modules.h"
+#include "journal/inputs/descriptors.h"
+#include "journal/inputs/opening.h"
+#include "journal/inputs/scratch_view.h"
+
+namespace mpirr::journal {
+namespace {
+
+// One question about a path. `ask` takes the path to give the kernel.
+struct Lookup {
+  std::string_view function;
+  int directory;
+  const char* path;
+  uint64_t argument = 0;
+
+  template <typename Ask, typename Used>
+  auto take(void* out, size_t capacity, Ask ask, Used used) const {
+    const bool has_path = path != nullptr && *path != '\0';
+    // Nothing is known of a socket, or of what a library opened for itself.
+    if (!has_path && descriptor_tag(directory) == 0) return ask(path);
+    const InputRequest request{InputKind::kLookUp, function, has_path ? path_as_subject(path) : "",
+                               has_path ? argument : descriptor_tag(directory)};
+    return take_input(
+        request, out, capacity, [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); },
+        used);
+  }
+
+  template <typename Out, typename Ask>
+  int take(Out* out, Ask ask) const {
+    return take(out, sizeof *out, ask, [](int) { return sizeof(Out); });
+  }
+
+  template <typename Ask>
+  int take(Ask ask) const {
+    return take(static_cast<char*>(nullptr), ask);
+  }
+
+  [[nodiscard]] std::string viewed() const {
+    const OutsideProgram outside;
+    return view::for_reading(absolute_path(directory, path));
+  }
+};
+
+using PathBuffer = std::array<char, PATH_MAX>;
+
+// For a question whose answer is a path, which `ask` puts in `answer`.
+template <typename Ask>
+bool take_path(const Lookup& lookup, PathBuffer& answer, Ask ask) {
+  const auto ask_in_view = [&](const char* path) {
+    if (ask(path) == nullptr) return -1;
+    if (in_scratch_view()) std::strcpy(answer.data(), view::program_path(answer.data()).c_str());
+    return 0;
+  };
+  answer.back() = '\0';
+  return lookup.take(answer.data(), answer.size() - 1, ask_in_view,
+                     [&](int) { return std::strlen(answer.data()) + 1; }) == 0;
+}
+
+// What readdir() returned last for each directory of a replay.
+class ServedEntries {
+ public:
+  dirent& of(DIR* directory) {
+    const std::lock_guard lock(mutex_);
+    return entries_[dirfd(directory)];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<int, dirent> entries_;
+};
+
+}  // namespace
+
+MPIRR_INTERPOSE(int, stat, (const char* path, struct stat* out)) {
+  return Lookup{"stat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(stat)(name, out); });
+}
+MPIRR_ALIAS(stat64, stat);
+
+MPIRR_INTERPOSE(int, lstat, (const char* path, struct stat* out)) {
+  return Lookup{"lstat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(lstat)(name, out); });
+}
+MPIRR_ALIAS(lstat64, lstat);
+
+MPIRR_INTERPOSE(int, fstat, (int descriptor, struct stat* out)) {
+  return Lookup{"fstat", descriptor, ""}.take(out, [&](const char*) { return MPIRR_NEXT(fstat)(descriptor, out); });
+}
+MPIRR_ALIAS(fstat64, fstat);
+
+MPIRR_INTERPOSE(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
+  return Lookup{"fstatat", directory, path}.take(
+      out, [&](const char* name) { return MPIRR_NEXT(fstatat)(directory, name, out, flags); });
+}
+MPIRR_ALIAS(fstatat64, fstatat);
+
+// Programs built with glibc before 2.33 call these instead.
+MPIRR_INTERPOSE(int, __xstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_stat(path, out); }
+MPIRR_ALIAS(__xstat64, __xstat);
+MPIRR_INTERPOSE(int, __lxstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_lstat(path, out); }
+MPIRR_ALIAS(__lxstat64, __lxstat);
+MPIRR_INTERPOSE(int, __fxstat, (int /*version*/, int descriptor, struct stat* out)) {
+  return mpirr_fstat(descriptor, out);
+}
+MPIRR_ALIAS(__fxstat64, __fxstat);
+MPIRR_INTERPOSE(int, __fxstatat, (int /*version*/, int directory, const char* path, struct stat* out, int flags)) {
+  return mpirr_fstatat(directory, path, out, flags);
+}
+MPIRR_ALIAS(__fxstatat64, __fxstatat);
+
+MPIRR_INTERPOSE(int, statx, (int directory, const char* path, int flags, unsigned mask, struct statx* out)) {
+  return Lookup{"statx", directory, path}.take(
+      out, [&](const char* name) { return MPIRR_NEXT(statx)(directory, name, flags, mask, out); });
+}
+
+MPIRR_INTERPOSE(int, statvfs, (const char* path, struct statvfs* out)) {
+  return Lookup{"statvfs", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(statvfs)(name, out); });
+}
+MPIRR_ALIAS(statvfs64, statvfs);
+
+MPIRR_INTERPOSE(int, access, (const char* path, int mode)) {
+  return Lookup{"access", AT_FDCWD, path, static_cast<uint64_t>(mode)}.take(
+      [&](const char* name) { return MPIRR_NEXT(access)(name, mode); });
+}
+
+MPIRR_INTERPOSE(int, faccessat, (int directory, const char* path, int mode, int flags)) {
+  return Lookup{"faccessat", directory, path, static_cast<uint64_t>(mode)}.take(
+      [&](const char* name) { return MPIRR_NEXT(faccessat)(directory, name, mode, flags); });
+}
+
+MPIRR_INTERPOSE(ssize_t, readlinkat, (int directory, const char* path, char* out, size_t size)) {
+  return Lookup{"readlink", directory, path, size}.take(
+      out, size, [&](const char* name) { return MPIRR_NEXT(readlinkat)(directory, name, out, size); }, std::identity());
+}
+
+MPIRR_INTERPOSE(ssize_t, readlink, (const char* path, char* out, size_t size)) {
+  return Lookup{"readlink", AT_FDCWD, path, size}.take(
+      out, size, [&](const char* name) { return MPIRR_NEXT(readlink)(name, out, size); }, std::identity());
+}
+
+MPIRR_INTERPOSE(char*, realpath, (const char* path, char* out)) {
+  const auto resolve = MPIRR_NEXT_VERSION(realpath, "GLIBC_2.3");
+  if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return resolve(path, out);
+  PathBuffer answer;
+  if (!take_path({"realpath", AT_FDCWD, path}, answer, [&](const char* name) { return resolve(name, answer.data()); }))
+    return nullptr;
+  return out != nullptr ? std::strcpy(out, answer.data()) : strdup(answer.data());
+}
+
+MPIRR_INTERPOSE(char*, __realpath_chk, (const char* path, char* out, size_t capacity)) {
+  return capacity >= PATH_MAX ? mpirr_realpath(path, out) : MPIRR_NEXT(__realpath_chk)(path, out, capacity);
+}
+
+// A replay knows its directory without the journal, unless that is gone and its double stands in.
+MPIRR_INTERPOSE(char*, getcwd, (char* out, size_t size)) {
+  if (!in_scratch_view()) return MPIRR_NEXT(getcwd)(out, size);
+  const OutsideProgram outside;
+  const std::string path = view::program_path(working_directory());
+  if (out == nullptr && size == 0) return strdup(path.c_str());
+  if (size <= path.size()) {
+    errno = ERANGE;
+    return nullptr;
+  }
+  if (out == nullptr) out = static_cast<char*>(malloc(size));
+  return out != nullptr ? std::strcpy(out, path.c_str()) : nullptr;
+}
+
+MPIRR_INTERPOSE(DIR*, opendir, (const char* path)) {
+  Opening opening(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+  if (opening.fails()) return nullptr;
+  DIR* directory = MPIRR_NEXT(opendir)(opening.path());
+  opening.finish(directory != nullptr ? dirfd(directory) : -1);
+  return directory;
+}
+
+MPIRR_INTERPOSE(int, closedir, (DIR * directory)) {
+  if (directory != nullptr) forget_descriptor(dirfd(directory));
+  return MPIRR_NEXT(closedir)(directory);
+}
+
+MPIRR_INTERPOSE(dirent*, readdir, (DIR * directory)) {
+  const Mode mode = input_mode();
+  if (mode < Mode::kRecord) return MPIRR_NEXT(readdir)(directory);
+  const InputRequest request{InputKind::kLookUp, "readdir", {}, descriptor_tag(dirfd(directory))};
+  if (const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt) {
+    static auto* const served = new ServedEntries;
+    dirent& entry = served->of(directory);
+    return answer->deliver(std::as_writable_bytes(std::span(&entry, 1))) == 1 ? &entry : nullptr;
+  }
+  dirent* entry = MPIRR_NEXT(readdir)(directory);
+  const size_t size = entry != nullptr ? offsetof(dirent, d_name) + std::strlen(entry->d_name) + 1 : 0;
+  if (mode == Mode::kRecord)
+    record_input(request, entry != nullptr ? 1 : 0, {reinterpret_cast<const std::byte*>(entry), size});
+  return entry;
+}
+MPIRR_ALIAS(readdir64, readdir);
+
+// glibc's own glob and scandir do not go through the functions above.
+MPIRR_INTERPOSE(int, glob, (const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found)) {
+  if (input_mode() >= Mode::kRecord && found != nullptr && (flags & GLOB_ALTDIRFUNC) == 0) {
+    flags |= GLOB_ALTDIRFUNC;
+    found->gl_opendir = [](const char* path) -> void* { return mpirr_opendir(path); };
+    found->gl_readdir = [](void* directory) { return mpirr_readdir(static_cast<DIR*>(directory)); };
+    found->gl_closedir = [](void* directory) { mpirr_closedir(static_cast<DIR*>(directory)); };
+    found->gl_stat = mpirr_stat;
+    found->gl_lstat = mpirr_lstat;
+  }
+  return MPIRR_NEXT(glob)(pattern, flags, on_error, found);
+}
+MPIRR_ALIAS(glob64, glob);
+
+MPIRR_INTERPOSE(int, scandir,
+                (const char* path, dirent*** list, int (*keep)(const dirent*),
+                 int (*compare)(const dirent**, const dirent**))) {
+  if (input_mode() < Mode::kRecord) return MPIRR_NEXT(scandir)(path, list, keep, compare);
+  DIR* directory = mpirr_opendir(path);
+  if (directory == nullptr) return -1;
+  std::vector<const dirent*> entries;
+  while (const dirent* entry = mpirr_readdir(directory)) {
+    if (keep != nullptr && keep(entry) == 0) continue;
+    entries.push_back(static_cast<dirent*>(
+        std::memcpy(malloc(sizeof *entry), entry, std::min<size_t>(entry->d_reclen, sizeof *entry))));
+  }
+  mpirr_closedir(directory);
+  if (compare != nullptr)
+    std::ranges::stable_sort(entries, [&](const dirent* a, const dirent* b) { return compare(&a, &b) < 0; });
+  *list = static_cast<dirent**>(calloc(entries.size() + 1, sizeof(void*)));
+  std::ranges::transform(entries, *list, [](const dirent* entry) { return const_cast<dirent*>(entry); });
+  return static_cast<int>(entries.size());
+}
+MPIRR_ALIAS(scandir64, scandir);
+
+}  // namespace mpirr::journal

@@ -1,0 +1,135 @@
+// The ways to open a file, temporary ones included.
+#include <fcntl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+#include "journal/core/interpose.h"
+#include "journal/inputs/descriptors.h"
+#include "journal/inputs/opening.h"
+#include "journal/inputs/scratch_view.h"
+
+namespace mpirr::journal {
+namespace {
+
+int flags_of_stream(std::string_view mode) {
+  mode = mode.substr(0, mode.find(','));
+  const int creation = mode.starts_with('w') ? O_CREAT | O_TRUNC : mode.starts_with('a') ? O_CREAT | O_APPEND : 0;
+  const int access = mode.find('+') != std::string_view::npos ? O_RDWR : creation != 0 ? O_WRONLY : O_RDONLY;
+  return access | creation | (mode.find('x') != std::string_view::npos ? O_EXCL : 0);
+}
+
+template <typename Open>
+FILE* open_stream(const char* path, const char* mode, Open open) {
+  if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return open(path, mode);
+  const int flags = flags_of_stream(mode);
+  Opening opening(AT_FDCWD, path, flags);
+  if (opening.fails()) return nullptr;
+  std::string new_mode = mode;
+  if (opening.flags() != flags) std::erase(new_mode, 'x');
+  FILE* stream = open(opening.path(), new_mode.c_str());
+  opening.finish(stream != nullptr ? fileno(stream) : -1);
+  return stream;
+}
+
+constexpr size_t kRandomLetters = 6;
+
+// Fills in a template's XXXXXX as the recording did. `make` returns -1 on failure, and runs only outside a replay.
+template <typename Make>
+int choose_name(char* name, int suffix_size, Make make) {
+  const size_t size = std::strlen(name);
+  if (suffix_size < 0 || size < kRandomLetters + static_cast<size_t>(suffix_size)) return make();
+  const std::span letters(name + size - suffix_size - kRandomLetters, kRandomLetters);
+  const bool is_viewed = in_scratch_view();
+  const auto ask = [&] {
+    if (!is_viewed) return make();
+    const OutsideProgram outside;
+    std::ignore = getentropy(letters.data(), letters.size());
+    for (char& letter : letters) letter = static_cast<char>('a' + static_cast<unsigned char>(letter) % 26);
+    return 0;
+  };
+  return take_input({InputKind::kRandom, "temporary name"}, letters.data(), letters.size(), ask,
+                    [](int) { return kRandomLetters; });
+}
+
+}  // namespace
+
+// The mode is a variadic argument, which the ABI passes as it would a named one.
+MPIRR_INTERPOSE(int, openat, (int directory, const char* path, int flags, mode_t mode)) {
+  Opening opening(directory, path, flags);
+  return opening.fails() ? -1 : opening.finish(MPIRR_NEXT(openat)(directory, opening.path(), opening.flags(), mode));
+}
+MPIRR_ALIAS(openat64, openat);
+
+MPIRR_INTERPOSE(int, open, (const char* path, int flags, mode_t mode)) {
+  Opening opening(AT_FDCWD, path, flags);
+  return opening.fails() ? -1 : opening.finish(MPIRR_NEXT(open)(opening.path(), opening.flags(), mode));
+}
+MPIRR_ALIAS(open64, open);
+
+MPIRR_INTERPOSE(int, __open_2, (const char* path, int flags)) { return mpirr_open(path, flags, 0); }
+MPIRR_ALIAS(__open64_2, __open_2);
+
+MPIRR_INTERPOSE(int, __openat_2, (int directory, const char* path, int flags)) {
+  return mpirr_openat(directory, path, flags, 0);
+}
+MPIRR_ALIAS(__openat64_2, __openat_2);
+
+MPIRR_INTERPOSE(int, creat, (const char* path, mode_t mode)) {
+  return mpirr_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+}
+MPIRR_ALIAS(creat64, creat);
+
+MPIRR_INTERPOSE(FILE*, fopen, (const char* path, const char* mode)) {
+  return open_stream(path, mode, MPIRR_NEXT(fopen));
+}
+MPIRR_ALIAS(fopen64, fopen);
+
+MPIRR_INTERPOSE(FILE*, freopen, (const char* path, const char* mode, FILE* stream)) {
+  return open_stream(path, mode, [&](const char* new_path, const char* new_mode) {
+    return MPIRR_NEXT(freopen)(new_path, new_mode, stream);
+  });
+}
+MPIRR_ALIAS(freopen64, freopen);
+
+MPIRR_INTERPOSE(int, mkostemps, (char* name, int suffix_size, int flags)) {
+  int descriptor = -1;
+  const auto make = [&] { return std::min(descriptor = MPIRR_NEXT(mkostemps)(name, suffix_size, flags), 0); };
+  if (choose_name(name, suffix_size, make) != 0) return -1;
+  Opening opening(AT_FDCWD, name, flags | O_RDWR | O_CREAT | O_EXCL);
+  return opening.finish(descriptor >= 0 ? descriptor : MPIRR_NEXT(open)(opening.path(), opening.flags(), 0600));
+}
+MPIRR_ALIAS(mkostemps64, mkostemps);
+
+MPIRR_INTERPOSE(int, mkstemps, (char* name, int suffix_size)) { return mpirr_mkostemps(name, suffix_size, 0); }
+MPIRR_ALIAS(mkstemps64, mkstemps);
+
+MPIRR_INTERPOSE(int, mkostemp, (char* name, int flags)) { return mpirr_mkostemps(name, 0, flags); }
+MPIRR_ALIAS(mkostemp64, mkostemp);
+
+MPIRR_INTERPOSE(int, mkstemp, (char* name)) { return mpirr_mkostemps(name, 0, 0); }
+MPIRR_ALIAS(mkstemp64, mkstemp);
+
+MPIRR_INTERPOSE(char*, mkdtemp, (char* name)) {
+  if (choose_name(name, 0, [&] { return MPIRR_NEXT(mkdtemp)(name) != nullptr ? 0 : -1; }) != 0) return nullptr;
+  if (in_scratch_view()) {
+    const OutsideProgram outside;
+    view::make_directory(absolute_path(AT_FDCWD, name));
+  }
+  return name;
+}
+
+MPIRR_INTERPOSE(FILE*, tmpfile, ()) {
+  if (!in_scratch_view()) return MPIRR_NEXT(tmpfile)();
+  const OutsideProgram outside;
+  std::string name = runtime.replay->path(kTemporaryName) + "/XXXXXX";
+  const int descriptor = mpirr_mkstemp(name.data());
+  unlink(name.c_str());
+  return fdopen(descriptor, "w+");
+}
+MPIRR_ALIAS(tmpfile64, tmpfile);
+
+}  // namespace mpirr::journal

@@ -1,0 +1,234 @@
+#include "journal/inputs/opening.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+#include "journal/inputs/descriptors.h"
+#include "journal/inputs/inputs.h"
+#include "journal/inputs/scratch_view.h"
+#include "recording/journal_checksum.h"
+#include "recording/journal_encoding.h"
+
+namespace mpirr::journal {
+namespace {
+
+// Where a replay gets what the program reads. It is the result of an open in the journal.
+enum class Contents : uint8_t {
+  kStored = 0,     // A regular file, kept as it was when it was opened.
+  kFollowed = 1,   // One that is being written. Each read is journalled, since others may write to it too.
+  kStream = 2,     // A pipe, a device or a file of the kernel's. Each read is journalled.
+  kDirectory = 3,  // Each entry is journalled.
+  kLive = 4,       // See is_live_path(). Also a file without a name.
+};
+
+struct OpenedFile {
+  uint64_t size = 0;
+  uint64_t stored_id = 0;
+  int64_t position = 0;  // Not 0 only for standard input.
+};
+
+bool opens_for_writing(int flags) { return (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0; }
+bool opens_nameless(int flags) { return (flags & O_TMPFILE) == O_TMPFILE; }
+bool has_journalled_reads(Contents contents) {
+  return contents == Contents::kFollowed || contents == Contents::kStream;
+}
+
+// Fortran opens every file for reading and writing. An input is stored at its first opening; storing an output at each
+// would take space quadratic in its length.
+bool was_opened_for_writing(const std::string& path) {
+  static constinit std::array<std::atomic<uint64_t>, 1024> recent;
+  const uint64_t hash = recording::checksum(recording::text_bytes(path), 0);
+  return recent[hash % recent.size()].exchange(hash) == hash;
+}
+
+Contents classify_contents(const std::string& path, int flags, const struct stat& status) {
+  if (S_ISDIR(status.st_mode)) return Contents::kDirectory;
+  if (is_live_path(path) || opens_nameless(flags)) return Contents::kLive;
+  const bool is_kernels = path.starts_with("/sys/") || (path.starts_with("/proc/") && status.st_size == 0);
+  if (!S_ISREG(status.st_mode) || is_kernels || (flags & O_PATH) != 0) return Contents::kStream;
+  const bool is_output = (flags & O_ACCMODE) != O_RDONLY &&
+                         (was_opened_for_writing(path) || (flags & O_ACCMODE) == O_WRONLY || (flags & O_APPEND) != 0);
+  return is_output || status.st_size == 0 ? Contents::kFollowed : Contents::kStored;
+}
+
+Contents record_opened(const InputRequest& request, int descriptor, const std::string& path, int flags,
+                       off_t position = 0) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  const Contents contents = classify_contents(path, flags, status);
+  OpenedFile file{.size = static_cast<uint64_t>(status.st_size), .position = position};
+  if (contents == Contents::kStored) file.stored_id = runtime.recorder->files().keep(descriptor, path, status);
+  record_input(request, static_cast<int64_t>(contents), recording::bytes_of(file));
+  return contents;
+}
+
+OpenedFile opened_file_in(const InputAnswer& answer) {
+  OpenedFile file;
+  answer.deliver(std::as_writable_bytes(std::span(&file, 1)));
+  return file;
+}
+
+bool has_contents(const std::string& path, const recording::StoredFile& file) {
+  try {
+    return recording::file_matches(path, file.size, file.hash);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A file with the recorded contents, checked once.
+std::string find_contents(const recording::StoredFile& file) {
+  const bool is_stored = file.kept == recording::StoredFile::Kept::kContents;
+  std::string source =
+      is_stored ? recording::stored_file_path(runtime.replay->settings.rank_directory, file.hash) : file.path;
+  if (!is_news(source + file.hash) || has_contents(source, file)) return source;
+  stop_replay(
+      StopReason::kDamaged,
+      is_stored
+          ? fmt::format("{}, the recording's copy of {}, is missing or damaged", source, file.path)
+          : fmt::format("{} has changed since it was recorded, and the recording has only its checksum; restore it",
+                        file.path));
+}
+
+std::string stand_in_for_stored(uint64_t id, int flags) {
+  const recording::StoredFile* file = runtime.replayer->stored_file(id);
+  if (file == nullptr || file->kept == recording::StoredFile::Kept::kNothing) {
+    stop_replay(StopReason::kUnsupported,
+                fmt::format("the recording lacks the contents of {}", file != nullptr ? file->path : "a file"));
+  }
+  // What the program wrote itself stays one file, so that its other descriptors see the same.
+  if (std::string own = view::for_reading(file->path); view::program_path(own) != own && has_contents(own, *file))
+    return own;
+  const std::string source = find_contents(*file);
+  return opens_for_writing(flags) ? view::replace(file->path, source) : source;
+}
+
+std::string stand_in_for_followed(const std::string& path, uint64_t size, int flags) {
+  // Reads come from the journal, so the old bytes matter only to --keep-files.
+  std::string place = view::for_writing(path, size <= recording::kLargestStoredFile ? size : 0);
+  const Fd file(open(place.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  const auto found = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
+  if (found < size || (found > size && runtime.replay->settings.exact)) {
+    std::ignore = ftruncate(file.get(), static_cast<off_t>(size));
+  }
+  const std::array<timespec, 2> unwritten = {{{kUnwrittenTime, 0}, {kUnwrittenTime, 0}}};
+  if (found == 0 && !opens_for_writing(flags)) futimens(file.get(), unwritten.data());
+  return place;
+}
+
+// For a child, or a program that was changed: the scratch view over the files as they are now.
+std::string stand_in_without_record(const std::string& path, int flags) {
+  if (opens_nameless(flags)) return runtime.replay->path(kTemporaryName);
+  std::string present = view::for_reading(path);
+  if (is_live_path(path) || !opens_for_writing(flags)) return present;
+  struct stat status {};
+  if (stat(present.c_str(), &status) != 0) return (flags & O_CREAT) != 0 ? view::place_of(path) : "";
+  if (S_ISDIR(status.st_mode)) return present;
+  if (!S_ISREG(status.st_mode) || path.starts_with("/proc/") || path.starts_with("/sys/")) return "/dev/null";
+  return view::for_writing(path, (flags & O_TRUNC) != 0 ? 1 : UINT64_MAX);
+}
+
+std::string stand_in_for(Contents contents, const OpenedFile& file, const std::string& path, int flags) {
+  switch (contents) {
+    case Contents::kStored: return stand_in_for_stored(file.stored_id, flags);
+    case Contents::kFollowed: return stand_in_for_followed(path, file.size, flags);
+    case Contents::kDirectory:
+      if (access((view::for_reading(path) + "/.").c_str(), R_OK) == 0 && !view::for_reading(path).empty())
+        return view::for_reading(path);
+      view::make_directory(path);
+      return view::place_of(path);
+    case Contents::kLive: return stand_in_without_record(path, flags);
+    default: return "/dev/null";
+  }
+}
+
+// At its end at once, and as unable to seek as the pipe or terminal that it stands for.
+Fd ended_pipe() { return std::move(make_pipe().read_end); }
+
+}  // namespace
+
+std::string_view path_as_subject(std::string_view path) {
+  for (const std::string_view numbered : {"/proc/self/fd/", "/proc/self/task/"}) {
+    if (path.starts_with(numbered)) return numbered;
+  }
+  return path;
+}
+
+Opening::Opening(int directory, const char* path, int flags)
+    : directory_(directory),
+      path_(path),
+      flags_(flags),
+      asked_flags_(flags),
+      mode_(path != nullptr ? input_mode() : Mode::kInert) {
+  if (path == nullptr || !in_scratch_view()) return;
+  const auto answer = mode_ == Mode::kReplay ? serve_input(request()) : std::nullopt;
+  fails_ = answer && answer->deliver() == -1;
+  if (fails_ || *path == '\0') return;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  if (!answer) {
+    stand_in_ = stand_in_without_record(absolute_path(directory, path), flags);
+    return;
+  }
+  const auto contents = static_cast<Contents>(answer->result);
+  stand_in_ = stand_in_for(contents, opened_file_in(*answer), absolute_path(directory, path), flags);
+  served_ = true;
+  journal_reads_ = has_journalled_reads(contents);
+  flags_ &= ~(O_EXCL | O_NOFOLLOW | O_DIRECT | O_NOATIME);
+}
+
+InputRequest Opening::request() const {
+  constexpr int kTellingFlags = O_ACCMODE | O_APPEND | O_CREAT | O_TRUNC | O_DIRECTORY;
+  return {InputKind::kOpen, "open", path_as_subject(path_), static_cast<uint64_t>(asked_flags_ & kTellingFlags)};
+}
+
+int Opening::finish(int descriptor) {
+  if (mode_ < Mode::kRecord) return descriptor;
+  if (mode_ == Mode::kRecord && descriptor < 0) return static_cast<int>(record_input(request(), -1));
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  if (mode_ == Mode::kRecord) {
+    journal_reads_ =
+        has_journalled_reads(record_opened(request(), descriptor, absolute_path(directory_, path_), flags_));
+  } else if (served_ && descriptor < 0) {
+    stop_replay(StopReason::kUnsupported,
+                fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(keeper.value())));
+  }
+  track_descriptor(descriptor, path_as_subject(path_), journal_reads_);
+  return descriptor;
+}
+
+void take_standard_input() {
+  const InputRequest request{InputKind::kOpen, "open", "standard input"};
+  const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
+  const OutsideProgram outside;
+  Contents contents = Contents::kStream;
+  if (runtime.mode == Mode::kRecord) {
+    const off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    contents = record_opened(request, STDIN_FILENO, read_link("/proc/self/fd/0"), O_RDONLY, position);
+  } else if (answer) {
+    contents = static_cast<Contents>(answer->result);
+    const OpenedFile file = opened_file_in(*answer);
+    Fd stand_in = contents == Contents::kStored
+                      ? Fd(open(stand_in_for_stored(file.stored_id, O_RDONLY).c_str(), O_RDONLY))
+                  : file.position >= 0 ? Fd(open("/dev/null", O_RDONLY))
+                                       : ended_pipe();
+    dup2(stand_in.get(), STDIN_FILENO);
+    if (stand_in.get() == STDIN_FILENO) stand_in.release();
+    lseek(STDIN_FILENO, file.position, SEEK_SET);
+  }
+  track_descriptor(STDIN_FILENO, "standard input", contents != Contents::kStored);
+  track_descriptor(STDOUT_FILENO, "standard output", false);
+  track_descriptor(STDERR_FILENO, "standard error", false);
+  watch_stream(stdin);
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,43 @@
+// The file system as a replayed program changes it: each file that it writes has a double below the scratch directory,
+// and each that it removes a mark. All of that is on the disk, so the rank's children see it too.
+//
+// Paths here are absolute and as the program knows them. Callers are outside the program. Functions that return an
+// int do so as libc's do.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "journal/core/state.h"
+
+namespace mpirr::journal {
+
+inline bool in_scratch_view() { return runtime.replay != nullptr && current_thread.runs_program(); }
+
+// Of a path that is relative to a directory's descriptor, or to AT_FDCWD. Works while recording too.
+std::string absolute_path(int directory, std::string_view path);
+
+// What is the same in every run, or only means something in this one: /dev/null, standard output, the memory map.
+bool is_live_path(std::string_view path);
+
+namespace view {
+
+// The path of its double, whose directory this makes.
+std::string place_of(const std::string& path);
+// The other way round. Any other path is returned as it is.
+std::string program_path(std::string place);
+
+// What to give the kernel to look at it: its double, the real file, or an empty path if it was removed.
+std::string for_reading(const std::string& path);
+// Its double, which starts as a copy of up to `size` bytes of the real file, if there is one.
+std::string for_writing(const std::string& path, uint64_t size = UINT64_MAX);
+// Its double, which then has the contents of `source`.
+std::string replace(const std::string& path, const std::string& source);
+
+int remove(const std::string& path);
+int rename(const std::string& from, const std::string& to);
+int make_directory(const std::string& path);
+
+}  // namespace view
+}  // namespace mpirr::journal

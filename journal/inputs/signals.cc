@@ -1,0 +1,117 @@
+// Process ids and signals. A replayed rank is told its recorded pid, which stands for the live one wherever it is
+// given back. A signal reaches only the rank itself and its own children.
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "journal/core/input.h"
+#include "journal/core/interpose.h"
+#include "journal/inputs/inputs.h"
+
+namespace mpirr::journal {
+namespace {
+
+bool sees_recorded_pid() {
+  return runtime.replay != nullptr && runtime.replay->recorded_pid != 0 && current_thread.runs_program();
+}
+
+pid_t live_rank_pid() { return runtime.replay->rank_pid != 0 ? runtime.replay->rank_pid : live_pid(); }
+
+pid_t pid_for_program(pid_t live) {
+  return sees_recorded_pid() && live == live_rank_pid() ? runtime.replay->recorded_pid : live;
+}
+
+pid_t pid_for_kernel(pid_t pid) {
+  return runtime.replay != nullptr && pid != 0 && pid == runtime.replay->recorded_pid ? live_rank_pid() : pid;
+}
+
+bool is_own_child(pid_t pid) {
+  const ErrnoKeeper keeper;
+  siginfo_t unused{};
+  return pid > 0 && waitid(P_PID, static_cast<id_t>(pid), &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+// `send` takes the pid to signal.
+template <typename Send>
+int send_signal(pid_t target, int number, Send send) {
+  if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return send(target);
+  const pid_t live = pid_for_kernel(target);
+  const InputRequest request{InputKind::kProcess, "kill", {}, static_cast<uint64_t>(number)};
+  // The rank may not survive these, so they have no record.
+  const bool to_self = live == live_pid();
+  const bool to_own_group = target == 0 || target == -getpgrp() || pid_for_kernel(-target) == live_pid();
+  if (runtime.replay == nullptr) {
+    return to_self || to_own_group ? send(target) : take_input(request, [&] { return send(target); });
+  }
+  if (to_self || to_own_group) return send(live_pid());
+  const bool is_ours = live > 0 && (live == live_rank_pid() || is_own_child(live));
+  const int result = is_ours ? send(live) : 0;
+  return take_input(request, [&] { return result; });
+}
+
+}  // namespace
+
+MPIRR_INTERPOSE(pid_t, getpid, ()) { return pid_for_program(MPIRR_NEXT(getpid)()); }
+
+int live_pid() { return MPIRR_NEXT(getpid)(); }
+
+MPIRR_INTERPOSE(pid_t, gettid, ()) { return pid_for_program(MPIRR_NEXT(gettid)()); }
+
+MPIRR_INTERPOSE(pid_t, getppid, ()) {
+  if (sees_recorded_pid() && runtime.replay->rank_pid == 0) return runtime.replay->recorded_parent;
+  return pid_for_program(MPIRR_NEXT(getppid)());
+}
+
+MPIRR_INTERPOSE(int, kill, (pid_t target, int number)) {
+  return send_signal(target, number, [&](pid_t pid) { return MPIRR_NEXT(kill)(pid, number); });
+}
+
+MPIRR_INTERPOSE(int, killpg, (pid_t group, int number)) {
+  return group < 0 ? MPIRR_NEXT(killpg)(group, number) : mpirr_kill(-group, number);
+}
+
+MPIRR_INTERPOSE(int, sigqueue, (pid_t target, int number, sigval value)) {
+  return send_signal(target, number, [&](pid_t pid) { return MPIRR_NEXT(sigqueue)(pid, number, value); });
+}
+
+MPIRR_INTERPOSE(int, tgkill, (pid_t target, pid_t thread, int number)) {
+  return send_signal(target, number,
+                     [&](pid_t pid) { return MPIRR_NEXT(tgkill)(pid, pid_for_kernel(thread), number); });
+}
+
+MPIRR_INTERPOSE(int, sched_getaffinity, (pid_t pid, size_t size, cpu_set_t* cpus)) {
+  return take_input(
+      {InputKind::kMachine, "sched_getaffinity", {}, size}, cpus, size,
+      [&] { return MPIRR_NEXT_VERSION(sched_getaffinity, "GLIBC_2.3.4")(pid_for_kernel(pid), size, cpus); },
+      [&](int) { return size; });
+}
+
+// A replay keeps its own CPUs, which need not be the recorded machine's.
+MPIRR_INTERPOSE(int, sched_setaffinity, (pid_t pid, size_t size, const cpu_set_t* cpus)) {
+  return take_input({InputKind::kMachine, "sched_setaffinity"}, [&] {
+    return MPIRR_NEXT_VERSION(sched_setaffinity, "GLIBC_2.3.4")(pid_for_kernel(pid), size, cpus);
+  });
+}
+
+// Code that is older than glibc's wrappers for these calls makes them by number.
+MPIRR_INTERPOSE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
+  const auto as_int = [](long value) { return static_cast<int>(value); };
+  if (input_mode() >= Mode::kRecord) {
+    switch (number) {
+      case SYS_getpid: return mpirr_getpid();
+      case SYS_gettid: return mpirr_gettid();
+      case SYS_kill: return mpirr_kill(as_int(a), as_int(b));
+      case SYS_tgkill: return mpirr_tgkill(as_int(a), as_int(b), as_int(c));
+      case SYS_getrandom:
+        return getrandom(reinterpret_cast<void*>(a), static_cast<size_t>(b), static_cast<unsigned>(c));
+      default: break;
+    }
+  }
+  return MPIRR_NEXT(syscall)(number, a, b, c, d, e, f);
+}
+
+}  // namespace mpirr::journal

@@ -1,0 +1,43 @@
+"""Real programs replay from their journals, on every rank."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from harness import INTEL, MPICH, OPEN_MPI, PROGRAMS, Job, need_program, record, run, start_recording, unavailable
+
+
+# Debian builds LAMMPS and mpi4py for Open MPI only.
+def test_lammps(tmp_path):
+    command = [need_program("lmp"), "-in", PROGRAMS / "journal/melt.lammps"]
+    job = record(OPEN_MPI, 2, command, tmp_path, engine="calls")
+    assert "Loop time of" in job.output(0)
+    job.expect_replay(0, "--keep-files", "kept")
+    for name in ("melt.dump", "log.lammps"):
+        assert (tmp_path / "kept" / name).read_text() == (tmp_path / name).read_text()
+    assert not job.replay(1).expect(0).stderr
+
+
+def test_mpi4py_task_farm(tmp_path):
+    if run(["/usr/bin/python3", "-c", "import mpi4py"]).status != 0:
+        unavailable("mpi4py is not installed")
+    job = record(OPEN_MPI, 3, ["/usr/bin/python3", PROGRAMS / "journal/task_farm.py"], tmp_path, engine="calls")
+    for rank in range(3):
+        assert not job.expect_replay(rank).messages()
+
+
+@pytest.mark.parametrize("mpi", [MPICH, OPEN_MPI, INTEL])
+def test_valgrind_names_the_leak_of_a_killed_fortran_rank(mpi, tmp_path):
+    need_program("valgrind")
+    command = [mpi.compile("journal/leak.f90", "-fopenmp")]
+    with start_recording(mpi, 2, command, tmp_path, engine="calls", keep_output=True, env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}) as running:
+        running.wait_for("ready to be killed")
+        os.kill(int(re.search(r"killed: (\d+)", running.stderr)[1]), signal.SIGKILL)
+        job = Job(mpi, tmp_path, running.finish())
+        running.expect_no_survivors()
+    replay = job.expect_replay(0, "--under", "valgrind --leak-check=full --log-file=report", status=137)
+    assert "SIGKILL" in replay.stderr
+    line = 1 + next(n for n, text in enumerate((PROGRAMS / "journal/leak.f90").read_text().splitlines()) if text.endswith("! leaks"))
+    assert re.search(rf"definitely lost in .*\n.*malloc.*\n.*leak.f90:{line}\)", (tmp_path / "report").read_text())

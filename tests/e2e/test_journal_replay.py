@@ -1,0 +1,114 @@
+"""How a `calls` replay ends, diverges, and runs under tools."""
+
+import os
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import MPICH, PROGRAMS, Job, need_program, record, start_recording
+
+
+def line_of(source, comment):
+    lines = (PROGRAMS / "journal" / source).read_text().splitlines()
+    return f"{source}:{next(n for n, line in enumerate(lines, 1) if line.endswith(comment))}"
+
+
+def steps(*flags):
+    return MPICH.compile("journal/steps.c", *flags)
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    return record(MPICH, 2, [steps()], tmp_path_factory.mktemp("steps"), engine="calls")
+
+
+def test_a_differing_call_is_named_with_its_line(job):
+    message, = job.replay(0, "--exe", steps("-DTAG=8")).expect(125).messages()
+    assert re.search(rf"divergence at call 3 \(MPI_Recv, {line_of('steps.c', '// receives')}\): expected .*7.*, found .*8", message)
+
+
+def test_a_program_that_ends_early_diverges(job):
+    message, = job.replay(0, "--exe", steps("-DRETURNS")).expect(125).messages()
+    assert "after call 3: expected MPI_Recv" in message and line_of("steps.c", "// receives") in message
+
+
+def test_added_prints_clocks_and_files_do_not_disturb(job):
+    lines = job.replay(0, "--exe", steps("-DPRINTS")).expect(0).stdout.splitlines()
+    assert lines[::2] == job.output(0).splitlines()
+    assert len(lines) == 6 and all(re.fullmatch(r"added at \d+: 0", line) for line in lines[1::2])
+    assert not (job.cwd / "debug.txt").exists()
+
+
+def test_a_sanitizer_finds_its_fault(job):
+    replay = job.replay(0, "--exe", steps("-DUSES_FREED", "-fsanitize=address", "-Wno-use-after-free")).expect(1)
+    assert "heap-use-after-free" in replay.stderr and line_of("steps.c", "// freed") in replay.stderr
+
+
+@pytest.mark.parametrize("tool, output", [("strace -o traced", "traced"), ("heaptrack -o heap", "heap.*")])
+def test_a_tool_keeps_its_own_output(job, tool, output):
+    need_program(tool.split()[0])
+    assert job.output(0) in job.replay(0, "--under", tool).expect(0).stdout
+    written, = job.cwd.glob(output)
+    assert written.stat().st_size > 1000
+
+
+def test_bad_requests_are_refused(job):
+    job.replay(0, "--under", "no-such-tool -x").expect_refusal("no-such-tool", "not in PATH")
+    job.replay(0, "--under", "cat | cat").expect_refusal("not one command")
+    job.replay(0, "--under", "true").expect_refusal("before the journal was loaded")
+    job.replay(0, "--exe", "./absent").expect_refusal("no such file")
+
+
+def test_a_changed_program_is_refused_unless_a_copy_was_packed(tmp_path):
+    program = shutil.copy(steps(), tmp_path)
+    job = record(MPICH, 2, [program], tmp_path, engine="calls")
+    shutil.copy(steps("-DTAG=8"), program)
+    job.replay(0).expect_refusal("has changed", "--exe")
+    root = job.recording / "rank-0/root" / tmp_path.relative_to("/")
+    root.mkdir(parents=True)
+    shutil.copy(steps(), root)
+    job.expect_replay(0)
+
+
+def test_an_input_that_the_journal_cannot_see_shows_in_the_output(tmp_path):
+    job = record(MPICH, 2, [steps(), "raw-input"], tmp_path, engine="calls")
+    assert "standard output differs from the recording in line 4" in job.replay(0).expect(125).stderr
+
+
+@pytest.mark.parametrize("how, status, text", [("crash", 139, "SIGSEGV, as recorded"), ("abort", None, "MPI_Abort")])
+def test_a_failure_is_replayed(how, status, text, tmp_path):
+    job = record(MPICH, 2, [steps(), how], tmp_path, engine="calls", status=None)
+    replay = job.replay(0)
+    assert replay.status == status or (status is None and replay.status in (3, 137)), repr(replay)
+    assert text in replay.stderr and replay.stdout == job.output(0)
+
+
+def test_ranks_that_were_killed_computing_waiting_and_polling(tmp_path):
+    with start_recording(MPICH, 3, [steps(), "killed"], tmp_path, engine="calls", keep_output=True) as running:
+        running.wait_for("computing in")
+        running.wait_for("polling")
+        os.kill(int(re.search(r"computing in (\d+)", running.stderr)[1]), signal.SIGKILL)
+        job = Job(MPICH, tmp_path, running.finish())
+        running.expect_no_survivors()
+    assert "the rank was computing" in job.expect_replay(0, status=137).stderr
+    assert line_of("steps.c", "// waits") in job.expect_replay(1, status=137).stderr
+    assert int(re.search(r"ends at call (\d+) \(MPI_Iprobe", job.expect_replay(2, status=137).stderr)[1]) > 200000
+    assert (job.recording / "rank-2/journal").stat().st_size < 200_000
+
+
+def test_the_job_outlives_a_journal_that_reaches_its_limit(tmp_path):
+    job = record(MPICH, 2, [steps(), "long"], tmp_path, engine="calls", options=["--max-size", "1M"])
+    assert "size limit" in job.result.stderr
+    assert (job.recording / "rank-0/journal").stat().st_size <= 1 << 20
+    assert re.search(r"incomplete from call \d+ on because it reached the size limit", job.replay(0).expect(125).stderr)
+
+
+def test_a_damaged_record_is_never_served(tmp_path):
+    job = record(MPICH, 2, [steps(), "long"], tmp_path, engine="calls")
+    journal = job.recording / "rank-0/journal"
+    data = bytearray(journal.read_bytes())
+    data[len(data) // 2] ^= 1
+    journal.write_bytes(data)
+    assert "the journal is damaged" in job.replay(0).expect(125).stderr
