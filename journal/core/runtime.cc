@@ -18,6 +18,7 @@ Mode process_mode() { return runtime.mode.load(std::memory_order_relaxed); }
 bool isolated() { return runtime.isolated; }
 
 bool replays_startup() { return runtime.replay != nullptr && runtime.replay->settings.startup; }
+bool replays_under_debugger() { return runtime.replay != nullptr && !runtime.replay->settings.supervised; }
 
 void claim_rank() {
   if (current_thread.outside > 0 || runtime.claimed.exchange(true) || runtime.recorder == nullptr) return;

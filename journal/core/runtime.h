@@ -29,6 +29,9 @@ MPIRR_API bool isolated();
 // In a replay: whether the real MPI_Init runs against the recorded PMI exchange (--startup), not as a singleton.
 MPIRR_API bool replays_startup();
 
+// In a replay: whether a debugger runs the rank, and may continue it in a forked copy.
+MPIRR_API bool replays_under_debugger();
+
 // Makes this process the rank. Call it before constructing the Call for MPI_Init, MPI_Init_thread or
 // MPI_Session_init; more calls do nothing.
 MPIRR_API void claim_rank();

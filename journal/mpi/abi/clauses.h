@@ -170,6 +170,8 @@ void neighbors_exchange(Operation& op, const Blocks& sent, const Blocks& receive
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit);
 void makes_dynamic_window(Operation& op, MPI_Win* made);
 void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared);
+void reads_window_attribute(Invocation& call, int key);
+void gives_window_attribute(Operation& op, int key, void* value, int* flag);
 void loads_from_peers(Operation& op);
 void frees_window(Operation& op, const MPI_Win* window);
 void attaches(Operation& op, void* base, MPI_Aint size);

@@ -13,7 +13,11 @@ namespace {
 bool skipped_finalize = false;
 
 bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
-bool lacks_its_peers() { return process_mode() == Mode::kReplay && replays_startup(); }
+
+// The library's MPI_Finalize waits for peers under --startup, and for threads that a debugger's forked copy has lost.
+bool avoids_finalize() { return replays_startup() || replays_under_debugger(); }
+
+bool needs_callbacks(const Operation* op) { return op != nullptr && op->ran_attribute_callback; }
 
 int communicator_size(MPI_Comm comm) {
   int size = 0;
@@ -37,7 +41,8 @@ void joins_world(Operation& op) {
   state().has_world = true;
   add_predefined_contexts(op);
   exchange_environment_info(op);
-  if (lacks_its_peers()) make_attribute_holders();
+  // Fortran sets attributes past the C interface, on the predefined communicators themselves.
+  if (replays_startup() || (avoids_finalize() && !op.invocation->through_binding)) make_attribute_holders();
 }
 
 void joins_session(Operation& op, const MPI_Session* session) {
@@ -47,8 +52,7 @@ void joins_session(Operation& op, const MPI_Session* session) {
 
 void finalizes(Invocation& call) {
   call.replacement = [](const Invocation& finalize) -> Word {
-    if (lacks_its_peers()) {
-      free_attribute_holders();
+    if (free_attribute_holders() || (avoids_finalize() && !needs_callbacks(current_operation()))) {
       skipped_finalize = true;
       return MPI_SUCCESS;
     }
@@ -64,7 +68,7 @@ void finalizes(Invocation& call) {
 }
 
 void finalizes_session(Invocation& call) {
-  if (lacks_its_peers()) call.replacement = [](const Invocation&) -> Word { return MPI_SUCCESS; };
+  if (avoids_finalize()) call.replacement = [](const Invocation&) -> Word { return MPI_SUCCESS; };
 }
 
 void leaves_session(Operation& op, const MPI_Session* session) {

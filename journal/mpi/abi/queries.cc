@@ -14,12 +14,9 @@ namespace {
 
 MPI_Info environment_info = MPI_INFO_ENV;
 
-// The attributes that describe the job. The program is given a pointer to the value.
+// The attributes that describe the job.
 constexpr std::array<int, 6> kJobKeys = {MPI_TAG_UB,          MPI_HOST,   MPI_IO,
                                          MPI_WTIME_IS_GLOBAL, MPI_APPNUM, MPI_UNIVERSE_SIZE};
-std::array<int, kJobKeys.size()> job_attributes;
-
-size_t job_key_index(int key) { return std::find(kJobKeys.begin(), kJobKeys.end(), key) - kJobKeys.begin(); }
 
 MPI_Comm communicator_of(const Operation& op) { return handle_of<MPI_Comm>(op.context->handle); }
 
@@ -99,16 +96,17 @@ void gives_group(Operation& op, MPI_Group* group) {
 void holds_attributes(Invocation& /*call*/, MPI_Comm& comm) { comm = attribute_holder(comm); }
 
 void reads_attribute(Invocation& call, MPI_Comm& comm, int key) {
-  call.leaves_record = job_key_index(key) < kJobKeys.size();
+  call.leaves_record = std::find(kJobKeys.begin(), kJobKeys.end(), key) != kJobKeys.end();
   if (!call.leaves_record) holds_attributes(call, comm);
 }
 
 void gives_attribute(Operation& op, int key, void* value, int* flag) {
   gives(op, flag);
   if (*flag == 0) return;
-  int*& pointer = *static_cast<int**>(value);
-  if (op.replaying) pointer = &job_attributes.at(job_key_index(key));
-  gives(op, pointer);
+  void*& pointer = *static_cast<void**>(value);
+  // The pointer outlives any communicator but this one.
+  if (op.replaying) pointer = &state().context(key_of(MPI_COMM_WORLD))->attributes[key];
+  gives(op, static_cast<int*>(pointer));
 }
 
 void depends_on_coordinates(Operation& op, const int* coordinates) {

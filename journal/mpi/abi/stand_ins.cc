@@ -80,15 +80,38 @@ MPI_File stand_in_file() {
 }
 
 MPI_Message stand_in_message() {
-  MPI_Request sent = MPI_REQUEST_NULL;
+  // MPICH 4.0 fails an assertion on a matched receive from itself; but it never looks inside this handle.
+  if (!kOpenMpi) return handle_of<MPI_Message>(key_of(stand_in_request()));
   MPI_Message made = MPI_MESSAGE_NULL;
-  PMPI_Isend(nullptr, 0, MPI_BYTE, 0, 0, lone_communicator(), &sent);
+  PMPI_Send(nullptr, 0, MPI_BYTE, 0, 0, lone_communicator());
   expect_made(PMPI_Mprobe(0, 0, lone_communicator(), &made, MPI_STATUS_IGNORE), "a message");
-  PMPI_Request_free(&sent);
   return made;
 }
 
-void retire_message(MPI_Message& message) { PMPI_Mrecv(nullptr, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE); }
+void retire_message(MPI_Message message) {
+  if (!kOpenMpi) return retire_request(handle_of<MPI_Request>(key_of(message)));
+  PMPI_Mrecv(nullptr, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE);
+}
+
+MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic) {
+  MPI_Win made = MPI_WIN_NULL;
+  int level = MPI_THREAD_SINGLE;
+  if (state().has_world) PMPI_Query_thread(&level);
+  // Without a network and with threads, Open MPI 4.1 has windows only on memory of its own, and complains of others.
+  if (!kOpenMpi || level != MPI_THREAD_MULTIPLE) {
+    const int error = dynamic ? PMPI_Win_create_dynamic(MPI_INFO_NULL, lone_communicator(), &made)
+                              : PMPI_Win_create(base, size, unit, MPI_INFO_NULL, lone_communicator(), &made);
+    if (error == MPI_SUCCESS) return made;
+  }
+  return stand_in_allocated_window(&base, 0, unit, false);
+}
+
+MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shared) {
+  MPI_Win made = MPI_WIN_NULL;
+  const auto allocate = shared ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
+  expect_made(allocate(size, unit, MPI_INFO_NULL, lone_communicator(), base, &made), "a window");
+  return made;
+}
 
 // A persistent receive that is never started.
 MPI_Request stand_in_request() {
@@ -108,12 +131,14 @@ void make_attribute_holders() {
   for (AttributeHolder& each : attribute_holders) PMPI_Comm_dup(MPI_COMM_SELF, &each.holder);
 }
 
-void free_attribute_holders() {
+bool free_attribute_holders() {
+  if (attribute_holders.front().holder == MPI_COMM_NULL) return false;
   for (AttributeHolder& each : attribute_holders) {
     MPI_Comm freed = each.holder;
     PMPI_Comm_free(&freed);
     each.holder = MPI_COMM_NULL;
   }
+  return true;
 }
 
 MPI_Comm attribute_holder(MPI_Comm comm) {

@@ -17,15 +17,18 @@ MPI_Comm stand_in_communicator();
 MPI_Group stand_in_group();
 MPI_File stand_in_file();
 MPI_Message stand_in_message();
-void retire_message(MPI_Message& message);
+void retire_message(MPI_Message message);
+MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic);
+// `base` is where the address of its memory goes.
+MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shared);
 MPI_Request stand_in_request();
 void retire_request(MPI_Request request);
 
-// Under --startup, MPI_COMM_WORLD cannot be duplicated and MPI_Finalize cannot run, as both need peers. So the
-// attributes of the two predefined communicators live on stand-ins, which can be duplicated and freed.
+// Where a replay cannot run MPI_Finalize, or duplicate MPI_COMM_WORLD, the attributes of the two predefined
+// communicators live on stand-ins, which can be freed and duplicated.
 // These need no lock.
 void make_attribute_holders();
-void free_attribute_holders();
+bool free_attribute_holders();  // False if there are none.
 MPI_Comm attribute_holder(MPI_Comm comm);
 MPI_Comm held_for(MPI_Comm holder);
 

@@ -62,6 +62,8 @@ struct Context : recording::Communicator {
   int destinations = 0;
   std::map<uint64_t, Fetch> fetches;  // By ordinal.
   std::vector<Exposure> exposures;
+  std::map<int, MPI_Aint> attributes;  // In a replay: the predefined ones, to which the program gets pointers.
+  void* base = nullptr;
   bool dynamic = false;
   bool library_owns_memory = false;
 };

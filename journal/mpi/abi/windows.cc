@@ -98,15 +98,6 @@ Context& add_window(Operation& op, MPI_Win made) {
   return window;
 }
 
-// Open MPI 4 cannot make every flavour of window in a process that has no network.
-void stand_in_window_unless(int made_error, MPI_Win* made, MPI_Aint unit) {
-  if (made_error == MPI_SUCCESS) return;
-  void* unused = nullptr;
-  if (PMPI_Win_allocate(0, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), &unused, made) != MPI_SUCCESS) {
-    throw Error("the MPI library cannot make a window for one process");
-  }
-}
-
 void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement) {
   op.head.send = {neutral_rank(target), 0, size_of(data)};
   // In a dynamic window it is an address, which differs from run to run.
@@ -143,27 +134,40 @@ void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
 namespace clauses {
 
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit) {
-  if (op.replaying) {
-    stand_in_window_unless(
-        PMPI_Win_create(base, size, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), made), made, unit);
-  }
-  expose(op, add_window(op, *made), base, size);
+  if (op.replaying) *made = stand_in_window(base, size, static_cast<int>(unit), false);
+  Context& window = add_window(op, *made);
+  window.base = base;
+  expose(op, window, base, size);
 }
 
 void makes_dynamic_window(Operation& op, MPI_Win* made) {
-  if (op.replaying) stand_in_window_unless(PMPI_Win_create_dynamic(MPI_INFO_NULL, lone_communicator(), made), made, 1);
+  if (op.replaying) *made = stand_in_window(MPI_BOTTOM, 0, 1, true);
   add_window(op, *made).dynamic = true;
 }
 
 void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared) {
-  const auto allocate = shared ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
-  if (op.replaying &&
-      allocate(size, static_cast<int>(unit), MPI_INFO_NULL, lone_communicator(), base, made) != MPI_SUCCESS) {
-    throw Error("the MPI library cannot allocate a window of {} bytes", size);
-  }
+  if (op.replaying) *made = stand_in_allocated_window(base, size, static_cast<int>(unit), shared);
   Context& window = add_window(op, *made);
+  window.base = *static_cast<void**>(base);
   window.library_owns_memory = true;
-  if (op.outcome.unsupported.empty()) expose(op, window, *static_cast<void**>(base), size);
+  if (op.outcome.unsupported.empty()) expose(op, window, window.base, size);
+}
+
+void reads_window_attribute(Invocation& call, int key) {
+  call.leaves_record = key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT ||
+                       key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL;
+}
+
+void gives_window_attribute(Operation& op, int key, void* value, int* flag) {
+  gives(op, flag);
+  if (*flag == 0) return;
+  void*& pointer = *static_cast<void**>(value);
+  if (op.replaying) pointer = key == MPI_WIN_BASE ? op.context->base : &op.context->attributes[key];
+  if (key == MPI_WIN_SIZE) {
+    gives(op, static_cast<MPI_Aint*>(pointer));
+  } else if (key != MPI_WIN_BASE) {
+    gives(op, static_cast<int*>(pointer));
+  }
 }
 
 void loads_from_peers(Operation& op) {
