@@ -169,6 +169,7 @@ class Diagnostician {
   // Messages are on their way in any job that is cut short, so only those that never would be received are listed.
   void list_unreceived(bool may_blame) {
     const std::set<int> roots = culprits_;
+    bool has_named_one = false;
     for (const auto& [channel, balance] : unmatched_.messages()) {
       UnreceivedMessages messages{channel.sender,
                                   channel.receiver,
@@ -188,6 +189,10 @@ class Diagnostician {
       const bool is_at_root = roots.contains(channel.sender) || roots.contains(channel.receiver);
       if (!messages.near_miss.empty() && is_stuck && is_at_root && has_left(*job_.find(channel.sender))) {
         culprits_.insert({channel.sender, channel.receiver});
+        if (!std::exchange(has_named_one, true)) {
+          result_->summary += fmt::format(" Rank {} sent rank {} a message with another {}.", channel.sender,
+                                          channel.receiver, messages.near_miss);
+        }
       }
       result_->unreceived.push_back(std::move(messages));
     }

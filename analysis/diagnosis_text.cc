@@ -90,11 +90,13 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
                  [&](const MismatchedCollective& found) { report_mismatch(report, found); });
   report.section("Sent and never received", diagnosis.unreceived, kMostItems,
                  [&](const UnreceivedMessages& messages) { report_unreceived(report, messages); });
-  report.section(
-      "Stacks", culprits_first(diagnosis.stacks, diagnosis.culprits), kMostStates, [&](const SharedStack& stack) {
-        report.line(1, "{}, {}:", name_ranks_briefly(stack.ranks), stack.is_main ? "main thread" : "other threads");
-        report.stack(2, stack.frames);
-      });
+  std::vector<SharedStack> stacks = culprits_first(diagnosis.stacks, diagnosis.culprits);
+  std::ranges::stable_partition(
+      stacks, [](const SharedStack& stack) { return !std::ranges::all_of(stack.frames, &Frame::in_runtime); });
+  report.section("Stacks", stacks, kMostStates, [&](const SharedStack& stack) {
+    report.line(1, "{}, {}:", name_ranks_briefly(stack.ranks), stack.is_main ? "main thread" : "other threads");
+    report.stack(2, stack.frames);
+  });
   report.section("Not known", diagnosis.unknown, kMostItems,
                  [&](const std::string& what) { report.line(1, "{}", what); });
 

@@ -44,8 +44,9 @@ const Wait* find_wait(const RankSurvey& rank, Predicate predicate) {
 const ThreadStack* fatal_crash(const RankSurvey& rank) {
   if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.is_running()) return nullptr;
   const std::optional<recording::RankEnd>& end = rank.recorded.end;
-  const bool aborts = find_wait(rank, [](const Wait& wait) { return wait.abort_code.has_value(); }) != nullptr;
-  const bool died = !end || aborts || (rank.recorded.failed_by_itself() && !is_sent_from_outside(end->ending.signal));
+  if (rank.abort && rank.abort->unix_ns < rank.crash->time_ns) return nullptr;
+  const bool died =
+      !end || rank.abort || (rank.recorded.failed_by_itself() && !is_sent_from_outside(end->ending.signal));
   return died ? &*rank.crash : nullptr;
 }
 
@@ -56,7 +57,7 @@ std::string whereabouts(const RankSurvey& rank, const Wait* inside) {
   return rank.journal == RankSurvey::Journal::kAbsent ? " before MPI_Init" : "";
 }
 
-Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wait* inside, const Wait* abort) {
+Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wait* inside) {
   Failure failure{&rank, Failure::Kind::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(),
                   &crash};
   const bool is_in_call =
@@ -65,7 +66,7 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
   if (failure.location == nullptr && inside != nullptr) failure.location = inside->call.location;
   failure.how +=
       is_in_call || failure.location == nullptr ? whereabouts(rank, inside) : " at " + failure.location->describe();
-  if (abort != nullptr) {
+  if (rank.abort) {
     failure.how += ", and its handler called MPI_Abort";
   } else if (rank.recorded.end && rank.recorded.ending().status() != 128 + crash.signal) {
     failure.how += ", and then ended with " + rank.recorded.ending().describe();
@@ -73,55 +74,57 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
   return failure;
 }
 
-Failure plain_failure(const RankSurvey& rank, const Wait* inside, const Wait* abort) {
+Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   using enum Failure::Kind;
-  if (abort != nullptr) {
+  if (rank.abort) {
     const std::string after = rank.last_call_failed ? ", after an error in " + rank.last_call->describe() : "";
     return {&rank, kAbort,
-            fmt::format("called MPI_Abort with code {} at {}{}", *abort->abort_code, abort->call.location->describe(),
-                        after),
-            abort->call.location};
+            fmt::format("called MPI_Abort with code {} at {}{}", rank.abort->code,
+                        rank.abort->call.location->describe(), after),
+            rank.abort->call.location};
   }
   const Ending ending = rank.recorded.ending();
   const recording::SourceLocation* location = inside != nullptr ? inside->call.location : nullptr;
   const std::string where = whereabouts(rank, inside);
   const bool asked_for_abort = rank.recorded.end && rank.recorded.end->abort_code;
-  // A process exits from inside a call only if the library makes it.
-  if (asked_for_abort || (inside != nullptr && (inside->has_failed || ending.signal == 0))) {
+  // Without PMI to tell, an exit from inside a call is taken for the library's rather than a signal handler's.
+  const bool may_have_asked = ending.signal == 0 && rank.recorded.start.protocol != "pmi";
+  if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked))) {
     return {&rank, kAbort, "was aborted by an MPI error" + where, location};
   }
-  if (is_sent_from_outside(ending.signal))
+  if (is_sent_from_outside(ending.signal)) {
     return {&rank, kKilled, "was killed by " + ending.describe() + where, location};
+  }
   if (ending.signal != 0) return {&rank, kSignal, "died of " + ending.describe() + where, location};
   if (ending.exit_code == 0) return {&rank, kExit, "exited without MPI_Finalize" + where};
   return {&rank, kExit, fmt::format("exited with status {}{}", ending.exit_code, where)};
 }
 
 std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_counts) {
-  const Wait* abort = find_wait(rank, [](const Wait& wait) { return wait.abort_code.has_value(); });
   const Wait* failed = find_wait(rank, [](const Wait& wait) { return wait.has_failed; });
   const ThreadStack* crash = fatal_crash(rank);
   // Under PMIx an aborting rank is killed by the launcher like any other, and only its journal tells.
-  const bool has_failed = abort != nullptr || failed != nullptr || crash != nullptr || rank.recorded.failed_by_itself();
+  const bool has_failed = rank.abort || failed != nullptr || crash != nullptr || rank.recorded.failed_by_itself();
   if (!has_failed && !(quitting_counts && has_quit(rank))) return std::nullopt;
 
   const Wait* inside = failed;
   if (inside == nullptr && rank.all_threads_wait) {
-    inside = find_wait(rank, [](const Wait& wait) { return !wait.abort_code && !wait.is_polling; });
+    inside =
+        find_wait(rank, [](const Wait& wait) { return wait.kind != recording::CallKind::kAbort && !wait.is_polling; });
   }
-  RankedFailure ranked{
-      crash != nullptr ? crash_failure(rank, *crash, inside, abort) : plain_failure(rank, inside, abort),
-      Suspicion::kOwnDoing, rank.recorded.end ? rank.recorded.end->time_ns : INT64_MAX};
-  if (abort != nullptr) ranked.time_ns = abort->start_unix_ns;
+  RankedFailure ranked{crash != nullptr ? crash_failure(rank, *crash, inside) : plain_failure(rank, inside),
+                       Suspicion::kOwnDoing, rank.recorded.end ? rank.recorded.end->time_ns : INT64_MAX};
+  if (rank.abort) ranked.time_ns = rank.abort->unix_ns;
   if (crash != nullptr) ranked.time_ns = crash->time_ns;
 
   const int signal = crash != nullptr ? crash->signal : rank.recorded.ending().signal;
-  const bool was_aborted = ranked.failure.kind == Failure::Kind::kAbort && abort == nullptr;
-  if (was_aborted || signal == SIGPIPE ||
-      (rank.last_call_failed && crash == nullptr && ranked.failure.kind != Failure::Kind::kKilled)) {
+  const bool gave_up = signal == 0 || signal == SIGABRT || rank.abort;
+  const bool was_aborted =
+      !rank.abort && (ranked.failure.kind == Failure::Kind::kAbort || (inside != nullptr && gave_up));
+  if (was_aborted || signal == SIGPIPE || (rank.last_call_failed && gave_up)) {
     ranked.suspicion = Suspicion::kErrorInMpi;
   } else if (inside != nullptr && crash != nullptr) {
-    ranked.suspicion = signal == SIGABRT ? Suspicion::kErrorInMpi : Suspicion::kFaultInMpi;
+    ranked.suspicion = Suspicion::kFaultInMpi;
   }
   return ranked;
 }
@@ -144,7 +147,8 @@ class OutsideEndings {
   [[nodiscard]] bool explain(const RankedFailure& ranked) const {
     // Under PMIx, a rank that asks for an abort may outlive those that the launcher kills for it.
     const recording::RankStart& start = ranked.failure.rank->recorded.start;
-    if (ranked.suspicion == Suspicion::kOwnDoing || (start.protocol == "pmix" && !by_mpirr_)) return false;
+    const bool may_follow = ranked.suspicion != Suspicion::kOwnDoing && (by_mpirr_ || start.protocol != "pmix");
+    if (!may_follow && !has_quit(*ranked.failure.rank)) return false;
     const auto first = first_by_host_.find(start.host);
     return first == first_by_host_.end() ? by_mpirr_ : first->second < ranked.time_ns;
   }
@@ -158,7 +162,7 @@ class OutsideEndings {
 
 bool has_quit(const RankSurvey& rank) {
   return ended_itself(rank) && rank.recorded.ending() == Ending{} && rank.last_call && !rank.finalizes &&
-         rank.last_call->function != "MPI_Session_finalize";
+         rank.waits.empty() && rank.last_call->function != "MPI_Session_finalize";
 }
 
 std::vector<Failure> find_failures(const JobSurvey& job) {

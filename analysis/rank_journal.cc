@@ -29,8 +29,11 @@ const recording::SourceLocation& RankJournal::locate(recording::CallSite site) {
 
 std::vector<std::string> RankJournal::source_problems() const {
   std::vector<std::string> problems;
-  for (const recording::Module& module : modules_) {
-    if (std::string problem = resolver_->problem(module); !problem.empty()) problems.push_back(std::move(problem));
+  uint32_t done = 0;
+  for (const auto& [site, location] : sites_) {
+    if (site.first > modules_.size() || std::exchange(done, site.first) == site.first) continue;
+    std::string problem = resolver_->problem(modules_[site.first - 1]);
+    if (!problem.empty()) problems.push_back(std::move(problem));
   }
   return problems;
 }

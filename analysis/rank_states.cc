@@ -149,9 +149,7 @@ std::vector<SharedStack> fold_stacks(const JobSurvey& job) {
       stacks.add(rank.rank(), key, {.is_main = thread.is_main, .frames = thread.frames});
     }
   }
-  std::vector<SharedStack> folded = stacks.take();
-  std::ranges::stable_partition(folded, &SharedStack::is_main);
-  return folded;
+  return stacks.take();
 }
 
 }  // namespace mpirr::analysis

@@ -67,6 +67,9 @@ class JournalSurveyor final : OperationListener {
       const auto* location = made.id == recording::kWorld ? nullptr : &journal_->locate(call.site);
       job_->origins.try_emplace(made.identity, made.kind, location);
     }
+    // In MPICH 5.0, MPI_Abort returns, and the rank goes on until it is killed.
+    if (call.abort_code && !rank_->abort)
+      rank_->abort = {place(call.function, call), *call.abort_code, unix_ns(call.start_ns)};
     // Another session may follow MPI_Session_finalize.
     if (call.kind == CallKind::kFinalize && call.function == "MPI_Finalize") rank_->finalizes = true;
     if (!call.finished || call.kind == CallKind::kLocal || call.failed_poll) return;
@@ -96,8 +99,7 @@ class JournalSurveyor final : OperationListener {
             .kind = call.kind,
             .is_polling = call.failed_poll,
             .has_failed = call.error != 0,
-            .abort_code = call.abort_code,
-            .start_unix_ns = unix_ns(call.start_ns),
+
             .duration = std::chrono::nanoseconds(end_ns ? *end_ns - std::min(*end_ns, call.start_ns) : INT64_MAX)});
         for (const Operation& operation : operations_.awaited_by(call)) wait.operations.push_back(keep(operation));
       }

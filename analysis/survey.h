@@ -39,10 +39,15 @@ struct Wait {
   recording::CallKind kind = recording::CallKind::kOther;
   bool is_polling = false;
   bool has_failed = false;  // The call had raised an MPI error.
-  std::optional<int> abort_code;
-  int64_t start_unix_ns = 0;
+
   std::chrono::nanoseconds duration{};  // The longest possible if the rank's end is unknown.
   std::vector<OpenOperation> operations;
+};
+
+struct AbortCall {
+  PlacedCall call;
+  int code = 0;
+  int64_t unix_ns = 0;
 };
 
 struct RankSurvey {
@@ -55,6 +60,7 @@ struct RankSurvey {
   std::vector<Wait> waits;
   bool all_threads_wait = false;  // Of those that ever called MPI.
   bool finalizes = false;         // It has entered MPI_Finalize, and so will never take part in anything again.
+  std::optional<AbortCall> abort;
   std::vector<OpenOperation> open_receives;
   std::optional<PlacedCall> last_call;  // The last that returned, leaving out queries such as MPI_Wtime.
   bool last_call_failed = false;

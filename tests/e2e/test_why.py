@@ -110,6 +110,7 @@ def test_every_thread_of_a_spinning_rank_is_found(engine, tmp_path):
                       options=["--timeout", "1h"])
     why = expect_why(job, "killed", [1], f"rank 1: outside MPI at {at('spin')}", f"sleep_for_ever at {at('sleep')}",
                      f"ranks 0,2-3: MPI_Barrier at {at('barrier')}")
+    assert why["unknown"] == []
     assert sorted(rank for stack in why["stacks"] if stack["main"] for rank in stack["ranks"]) == [0, 1, 2, 3]
 
 
@@ -124,9 +125,12 @@ def test_rank_that_never_reaches_the_pmi_barrier(tmp_path):
     job.mpirr("log", "-r", 1).expect_refusal("never initialised MPI")
 
 
-def test_timeout_of_ranks_that_never_use_mpi(tmp_path):
-    job = record(MPICH, 2, ["sleep", "1000"], tmp_path, engine="calls", options=["--timeout", "300ms"], status=124)
-    expect_why(job, "timeout", [], "ran into its --timeout")
+def test_sound_job_that_times_out_is_no_deadlock(tmp_path):
+    # This holds wherever the time limit finds the ranks, in start-up too.
+    job = record(MPICH, 4, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",
+                 options=["--timeout", "700ms"], status=124)
+    why = job.json("why")
+    assert (why["cause"], why["mismatches"]) == ("timeout", [])
 
 
 @pytest.mark.parametrize("mpi", DEBIAN)

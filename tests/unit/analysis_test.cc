@@ -172,6 +172,21 @@ TEST_F(Why, ARankThatLostItsPeerComesSecondWhateverTheClocksSay) {
   EXPECT_THAT(expect_diagnosis(Cause::kSignal, {1}), HasSubstr("Then rank 0 failed too"));
 }
 
+TEST_F(Why, AnMpiAbortThatReturnedIsStillTheCause) {
+  start(2);
+  ranks[0].finish();
+  ranks[1].call({.function = "MPI_Abort", .kind = CallKind::kAbort, .abort_code = 42});
+  ranks[1].end({.signal = SIGSEGV}, EndedBy::Itself, kInstantNs, 42);
+  EXPECT_THAT(expect_diagnosis(Cause::kAbort, {1}), HasSubstr("called MPI_Abort with code 42"));
+}
+
+TEST_F(Why, ARankThatQuitsOnceTheJobIsBeingKilledIsNotToBlame) {
+  start(2);
+  ranks[0].end({.signal = SIGTERM}, EndedBy::Launcher, kInstantNs);
+  ranks[1].end({}, EndedBy::Itself, 2 * kInstantNs);
+  expect_diagnosis(Cause::kKilled, {});
+}
+
 TEST_F(Why, AnMpiErrorAfterTheTimeoutIsNoFailure) {
   start(2);
   ranks[0].time_out(kInstantNs);

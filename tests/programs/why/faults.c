@@ -105,5 +105,9 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "fail") == 0) failures();
   point_to_point_faults();
   collective_faults();
+  while (is("none")) {
+    MPI_Sendrecv_replace(data, 1, MPI_INT, (rank + 1) % 4, 0, MPI_ANY_SOURCE, 0, copy, IGNORE);
+    MPI_Bcast(data, 1, MPI_INT, steps++ % 4, WORLD);
+  }
   MPI_Finalize();
 }
