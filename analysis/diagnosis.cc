@@ -146,7 +146,8 @@ class Diagnostician {
   }
 
   void blame_stragglers() {
-    const bool some_have_left = std::ranges::any_of(job_.ranks, has_left);
+    const bool some_have_left =
+        std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return has_left(rank) && !has_quit(rank); });
     const std::vector<int> late = ranks_where([&](const RankSurvey& rank) {
       if (!job_.knows(rank.rank()) || !rank.is_long_silent || has_left(rank)) return false;
       // Ranks in MPI_Finalize wait for all the others.
