@@ -92,7 +92,7 @@ Handler load_module() {
 
 // A program may look for a function by a weak reference, and find ours where it would have found none.
 Word answer_for_missing(const char* name, Word* words) {
-  if (std::string_view(name) == "MPI_Finalized") {
+  if (const std::string_view asked = name; asked == "MPI_Initialized" || asked == "MPI_Finalized") {
     *reinterpret_cast<int*>(words[0]) = 0;
     return 0;
   }

@@ -36,7 +36,7 @@ def entry_points(functions: list[Function]) -> str:
     symbols = "".join(f'  {{"P{function.name}", {_arity(function)}, {int(function.returns == "double")}}},\n'
                       for function in functions)
     points = "".join(_entry_point(function, index, profiled) for index, function in enumerate(functions)
-                     for profiled in (False, True) if function.name.startswith("MPI") or not profiled)
+                     for profiled in (False, True) if function.name.startswith(("MPI_", "MPIX_")) or not profiled)
     return (f'{_HEADING}#include "journal/mpi/entry_points.h"\n\n'
             f"const struct MpirrSymbol mpirr_mpi_symbols[] = {{\n{symbols}}};\n"
             f"void* mpirr_mpi_targets[{2 * len(functions)}];\n\n{points}")

@@ -41,7 +41,7 @@ class Function:
 
 
 def _full_name(name: str) -> str:
-    return name if name.startswith(("MPIX_", "MPIR_", "ompi_")) else f"MPI_{name}"
+    return name if name.startswith(("MPIX_", "MPIR_", "MPII_", "ompi_")) else f"MPI_{name}"
 
 
 def _expand_braces(word: str) -> list[str]:

@@ -72,6 +72,13 @@ void gives_info(Operation& op, MPI_Info* info);
 void gives_group(Operation& op, MPI_Group* group);
 void gives_attribute(Operation& op, int key, void* value, int* flag);
 void reads_attribute(Invocation& call, MPI_Comm& comm, int key);
+template <typename Integer>
+void gives_fortran_attribute(Operation& op, Integer* value, int* flag) {
+  gives(op, flag);
+  gives(op, value, *flag != 0 ? 1 : 0);
+}
+void reads_job_attribute(Invocation& call, int key);
+void reads_fortran_attribute(Invocation& call, MPI_Comm& comm, int key);
 void holds_attributes(Invocation& call, MPI_Comm& comm);
 void reads_info(Invocation& call, MPI_Info& info);
 
@@ -84,12 +91,15 @@ void gives_edges(Operation& op, bool incoming, int capacity, int* ranks, int* we
 // Starting and ending (lifecycle.cc).
 
 void initializes(Invocation& call);
+void initializes_session(Invocation& call);
 void joins_world(Operation& op);
 void joins_session(Operation& op, const MPI_Session* session);
 void finalizes(Invocation& call);
 void finalizes_session(Invocation& call);
 void leaves_session(Operation& op, const MPI_Session* session);
+void asks_if_initialized(Invocation& call);
 void asks_if_finalized(Invocation& call);
+void never_returns(Invocation& call);
 inline void aborts(Operation& op, int code) { op.head.abort_code = code; }
 void splits_by_hardware(Invocation& call);
 void shares_memory(Invocation& call);

@@ -66,7 +66,7 @@ struct Role {
 
 // Reads the contribution to a reduction, which MPI_IN_PLACE puts where the result will be.
 void contributes(Operation& op, const void* sent, const Data& result) {
-  op.overwrites_input = sent == MPI_IN_PLACE;
+  op.overwrites_input = sent == MPI_IN_PLACE || sent == result.buffer;
   op.reads({op.overwrites_input ? result.buffer : sent, result.count, result.type});
 }
 

@@ -1,6 +1,9 @@
 // Starting and ending MPI, and what every rank of an isolated job must do, recorded or not.
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "journal/mpi/abi/clauses.h"
 #include "journal/mpi/abi/contexts.h"
@@ -11,6 +14,7 @@ namespace mpirr::journal::mpi::clauses {
 namespace {
 
 bool skipped_finalize = false;
+bool initialized_for_sessions = false;  // by a replay, and not yet by the program
 
 bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
 
@@ -18,6 +22,19 @@ bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
 bool avoids_finalize() { return replays_startup() || replays_under_debugger(); }
 
 bool needs_callbacks(const Operation* op) { return op != nullptr && op->ran_attribute_callback; }
+
+Word start_library(const Invocation& init) {
+  const LibraryStartup startup;
+  const Word result = init.forward();
+  look_for_devices();
+  return result;
+}
+
+template <bool kFlag>
+Word answer(const Invocation& question) {
+  *question.argument<int*>(0) = kFlag;
+  return MPI_SUCCESS;
+}
 
 int communicator_size(MPI_Comm comm) {
   int size = 0;
@@ -28,13 +45,15 @@ int communicator_size(MPI_Comm comm) {
 }  // namespace
 
 void initializes(Invocation& call) {
-  if (!outside_program()) claim_rank();
-  call.replacement = [](const Invocation& init) {
-    const LibraryStartup startup;
-    const Word result = init.forward();
-    look_for_devices();
-    return result;
+  claim_rank();
+  call.replacement = [](const Invocation& init) -> Word {
+    return std::exchange(initialized_for_sessions, false) ? MPI_SUCCESS : start_library(init);
   };
+}
+
+void initializes_session(Invocation& call) {
+  claim_rank();
+  call.replacement = start_library;
 }
 
 void joins_world(Operation& op) {
@@ -48,6 +67,15 @@ void joins_world(Operation& op) {
 void joins_session(Operation& op, const MPI_Session* session) {
   state().sessions.push_back(*session);
   add_predefined_contexts(op);
+  if (!op.replaying || state().has_world) return;
+  // Stand-ins need MPI_COMM_SELF: Open MPI 5.0 cannot make a communicator from a group without a launcher.
+  const LibraryStartup startup;
+  int initialized = 0;
+  int provided = MPI_THREAD_SINGLE;
+  PMPI_Initialized(&initialized);  // Intel MPI 2021 does that for a session anyway.
+  if (initialized == 0) PMPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  initialized_for_sessions = initialized == 0;
+  state().has_world = true;
 }
 
 void finalizes(Invocation& call) {
@@ -78,11 +106,20 @@ void leaves_session(Operation& op, const MPI_Session* session) {
   op.mix(std::erase(sessions, *session));
 }
 
+void asks_if_initialized(Invocation& call) {
+  if (initialized_for_sessions) call.replacement = answer<false>;
+}
+
 void asks_if_finalized(Invocation& call) {
-  if (!skipped_finalize) return;
-  call.replacement = [](const Invocation& finalized) -> Word {
-    *finalized.argument<int*>(0) = 1;
-    return MPI_SUCCESS;
+  if (skipped_finalize) call.replacement = answer<true>;
+}
+
+// MPICH 5.0 returns once it has asked the launcher to end the job, and the program runs on until that happens.
+void never_returns(Invocation& call) {
+  call.replacement = [](const Invocation& abort) {
+    const Word result = abort.forward();
+    while (static_cast<int>(result) == MPI_SUCCESS && process_mode() != Mode::kReplay) pause();
+    return result;
   };
 }
 
@@ -107,6 +144,7 @@ void shares_memory(Invocation& call) {
           "MPI_Win_allocate_shared asks for memory that ranks share, which rr cannot record. Ending the job: allocate "
           "on a communicator from MPI_Comm_split_type, or record with --engine calls");
       PMPI_Abort(allocate.argument<MPI_Comm>(3), kFailureStatus);
+      _exit(kFailureStatus);
     }
     return allocate.forward();
   };

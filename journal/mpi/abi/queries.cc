@@ -95,10 +95,17 @@ void gives_group(Operation& op, MPI_Group* group) {
 
 void holds_attributes(Invocation& /*call*/, MPI_Comm& comm) { comm = attribute_holder(comm); }
 
-void reads_attribute(Invocation& call, MPI_Comm& comm, int key) {
+void reads_job_attribute(Invocation& call, int key) {
   call.leaves_record = std::find(kJobKeys.begin(), kJobKeys.end(), key) != kJobKeys.end();
+}
+
+void reads_attribute(Invocation& call, MPI_Comm& comm, int key) {
+  reads_job_attribute(call, key);
   if (!call.leaves_record) holds_attributes(call, comm);
 }
+
+// MPICH's predefined keys are one higher in Fortran.
+void reads_fortran_attribute(Invocation& call, MPI_Comm& comm, int key) { reads_attribute(call, comm, key - 1); }
 
 void gives_attribute(Operation& op, int key, void* value, int* flag) {
   gives(op, flag);

@@ -51,8 +51,6 @@ MPI_Comm lone_communicator() {
 
 void release_session_objects() {
   if (!lone_is_of_session) return;
-  for (MPI_Request& request : retired_requests()) PMPI_Request_free(&request);
-  retired_requests().clear();
   PMPI_Comm_free(&lone);
   lone_is_of_session = false;
 }
@@ -96,7 +94,7 @@ void retire_message(MPI_Message message) {
 MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic) {
   MPI_Win made = MPI_WIN_NULL;
   int level = MPI_THREAD_SINGLE;
-  if (state().has_world) PMPI_Query_thread(&level);
+  PMPI_Query_thread(&level);
   // Without a network and with threads, Open MPI 4.1 has windows only on memory of its own, and complains of others.
   if (!kOpenMpi || level != MPI_THREAD_MULTIPLE) {
     const int error = dynamic ? PMPI_Win_create_dynamic(MPI_INFO_NULL, lone_communicator(), &made)

@@ -35,7 +35,8 @@ template <typename Visit>
 void for_each_ordered(Operation& op, Visit visit) {
   const bool orders = may_order_accesses(op.head.kind);
   for (Context* window : state().windows) {
-    const bool whole = op.orders_all_windows || (op.synchronizes_window && window == op.context.get());
+    const bool whole =
+        op.orders_all_windows || (op.synchronizes_window && window == op.context.get() && !op.outcome.failed_poll);
     for (size_t index = 0; index < window->exposures.size(); ++index) {
       const Exposure& exposure = window->exposures[index];
       if (exposure.size <= kSmallExposure ? whole || orders : whole && is_mapped(exposure)) visit(*window, index);
@@ -107,6 +108,7 @@ void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement
 }  // namespace
 
 void note_changed_windows(Operation& op) {
+  if (op.head.form == CallForm::kPoll) return;  // It tells peers nothing.
   for_each_ordered(op, [](Context& window, size_t index) { mark_changed_blocks(window.exposures[index]); });
 }
 
