@@ -197,8 +197,8 @@ class Diagnostician {
       }
       result_->unreceived.push_back(std::move(messages));
     }
-    std::ranges::stable_partition(result_->unreceived,
-                                  [](const UnreceivedMessages& one) { return !one.near_miss.empty(); });
+    std::stable_partition(result_->unreceived.begin(), result_->unreceived.end(),
+                          [](const UnreceivedMessages& one) { return !one.near_miss.empty(); });
   }
 
   void find_near_miss(const MessageChannel& message, UnreceivedMessages& report) const {

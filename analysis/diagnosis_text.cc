@@ -71,7 +71,7 @@ void report_unreceived(Report& report, const UnreceivedMessages& messages) {
 // The culprits come first, so that they are never among those left out.
 template <typename Group>
 std::vector<Group> culprits_first(std::vector<Group> groups, const std::vector<int>& culprits) {
-  std::ranges::stable_partition(groups, [&](const Group& group) {
+  std::stable_partition(groups.begin(), groups.end(), [&](const Group& group) {
     return std::ranges::any_of(group.ranks, [&](int rank) { return std::ranges::binary_search(culprits, rank); });
   });
   return groups;
@@ -91,8 +91,9 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   report.section("Sent and never received", diagnosis.unreceived, kMostItems,
                  [&](const UnreceivedMessages& messages) { report_unreceived(report, messages); });
   std::vector<SharedStack> stacks = culprits_first(diagnosis.stacks, diagnosis.culprits);
-  std::ranges::stable_partition(
-      stacks, [](const SharedStack& stack) { return !std::ranges::all_of(stack.frames, &Frame::in_runtime); });
+  std::stable_partition(stacks.begin(), stacks.end(), [](const SharedStack& stack) {
+    return !std::ranges::all_of(stack.frames, &Frame::in_runtime);
+  });
   report.section("Stacks", stacks, kMostStates, [&](const SharedStack& stack) {
     report.line(1, "{}, {}:", name_ranks_briefly(stack.ranks), stack.is_main ? "main thread" : "other threads");
     report.stack(2, stack.frames);

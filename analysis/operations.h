@@ -23,6 +23,7 @@ struct MessageChannel {
   uint64_t context = 0;
   int tag = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the 0 that this compares with for a pointer.
   auto operator<=>(const MessageChannel&) const = default;
 };
 

@@ -65,7 +65,7 @@ class JournalSurveyor final : OperationListener {
     threads_[call.thread].add(call);
     for (const recording::Communicator& made : call.new_communicators) {
       const auto* location = made.id == recording::kWorld ? nullptr : &journal_->locate(call.site);
-      job_->origins.try_emplace(made.identity, made.kind, location);
+      job_->origins.try_emplace(made.identity, JobSurvey::Origin{made.kind, location});
     }
     // In MPICH 5.0, MPI_Abort returns, and the rank goes on until it is killed.
     if (call.abort_code && !rank_->abort)

@@ -60,27 +60,28 @@ std::vector<WaitGraph::Node> WaitGraph::stuck_in_postorder(const std::vector<Nod
 std::vector<std::vector<WaitGraph::Node>> WaitGraph::roots(const std::vector<Node>& from) const {
   constexpr Node kUnreached = UINT32_MAX;
   constexpr Node kUnassigned = UINT32_MAX - 1;
-  const std::vector<Node> order = stuck_in_postorder(from);
+  std::vector<Node> order = stuck_in_postorder(from);
+  std::ranges::reverse(order);
   std::vector<Node> leaders(nodes_.size(), kUnreached);
   for (const Node node : order) leaders[node] = kUnassigned;
 
   std::vector<std::vector<Node>> found;
-  for (auto leader = order.rbegin(); leader != order.rend(); ++leader) {
-    if (leaders[*leader] != kUnassigned) continue;
-    std::vector<Node> component = {*leader};
-    leaders[*leader] = *leader;
+  for (const Node leader : order) {
+    if (leaders[leader] != kUnassigned) continue;
+    std::vector<Node> component = {leader};
+    leaders[leader] = leader;
     for (size_t i = 0; i < component.size(); ++i) {
       for (const Node waiting : nodes_[component[i]].waiting) {
         if (leaders[waiting] != kUnassigned) continue;
-        leaders[waiting] = *leader;
+        leaders[waiting] = leader;
         component.push_back(waiting);
       }
     }
-    const auto is_outside = [&](Node node) { return leaders[node] != *leader; };
+    const auto is_outside = [&](Node node) { return leaders[node] != leader; };
     const auto has_way_out = [&](Node node) {
       return nodes_[node].needs == Needs::kAny && std::ranges::any_of(nodes_[node].needed, is_outside);
     };
-    const bool is_dead_end = nodes_[*leader].needed.empty();
+    const bool is_dead_end = nodes_[leader].needed.empty();
     if (is_dead_end || (component.size() > 1 && std::ranges::none_of(component, has_way_out))) {
       found.push_back(std::move(component));
     }
