@@ -28,7 +28,7 @@ std::vector<pid_t> numbered_entries(const fs::path& directory) {
 
 // For kernels built without CONFIG_PROC_CHILDREN.
 std::vector<pid_t> children_by_search(pid_t parent) {
-  std::vector<pid_t> children = numbered_entries("/proc");
+  std::vector<pid_t> children = all_processes();
   std::erase_if(children, [&](pid_t pid) { return process_state(pid).value_or(ProcessState{}).parent != parent; });
   return children;
 }
@@ -46,6 +46,8 @@ std::optional<ProcessState> process_state(pid_t pid) {
                       .cpu_ticks = field(14) + field(15),
                       .start_ticks = field(22)};
 }
+
+std::vector<pid_t> all_processes() { return numbered_entries("/proc"); }
 
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool kernel_lists_children = read_system_file("/proc/thread-self/children").has_value();

@@ -20,6 +20,8 @@ struct ProcessState {
 
 std::optional<ProcessState> process_state(pid_t pid);
 
+std::vector<pid_t> all_processes();
+
 std::vector<pid_t> children_of(pid_t pid);
 
 // Parents stand before their children.

@@ -71,10 +71,11 @@ class Info : public Command {
   int run() override {
     const recording::Recording recording = recording_.open();
     Json json = job_json(recording);
+    recording::SharedMemoryIndex shared_memory;
     if (!json_) print_job(recording);
     for (const int number : recording.ranks()) {
       const RecordedRank rank = recording.rank(number);
-      const replay::Prospects prospects = replay::prospects_of(rank);
+      const replay::Prospects prospects = replay::prospects_of(rank, shared_memory);
       if (json_) {
         json["ranks"].push_back(rank_json(rank, prospects));
       } else {

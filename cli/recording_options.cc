@@ -2,9 +2,22 @@
 
 #include <algorithm>
 
+#include "analysis/diagnosis.h"
 #include "base/rank_list.h"
 
 namespace mpirr::cli {
+namespace {
+
+int default_rank(const recording::Recording& recording) {
+  std::vector<int> failed = recording.ranks();
+  std::erase_if(failed, [&](int rank) { return !recording.rank(rank).failed_by_itself(); });
+  if (failed.size() <= 1) return failed.empty() ? recording.ranks().front() : failed.front();
+  // Some of them may only have lost their peer, which takes their journals to tell.
+  const analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
+  return diagnosis.failure ? diagnosis.failure->rank : failed.front();
+}
+
+}  // namespace
 
 void RecordingOption::declare(Options& options) {
   options.value("DIR", "", path_, "The recording (default: the newest in this directory)");
@@ -19,7 +32,7 @@ void RankOption::declare(Options& options) {
 }
 
 recording::RecordedRank RankOption::open(const recording::Recording& recording) const {
-  return recording.rank(rank_ ? parse_rank(*rank_) : recording.default_rank());
+  return recording.rank(rank_ ? parse_rank(*rank_) : default_rank(recording));
 }
 
 void RankListOption::declare(Options& options) {

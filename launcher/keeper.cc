@@ -90,6 +90,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   Launch command = plan.command;
   std::optional<OutputCapture> output;
   std::optional<SpaceGuard> space;
+  std::optional<Audit> audit;
   std::optional<RankProxy> proxy;
   if (link != nullptr) command.redirects.push_back(proxy.emplace(plan, *link).rank_socket());
   if (plan.is_recorded()) {
@@ -97,13 +98,14 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
                    plan.placement.launcher != "none");
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
     space.emplace(plan);
+    audit.emplace(plan);
     recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front));
   }
 
   RankProcess rank(plan, std::move(command));
   if (output) output->start();
   if (proxy) proxy->start();
-  Watch watch(plan, rank, if_present(proxy), if_present(space), from_front);
+  Watch watch(plan, rank, if_present(proxy), if_present(space), if_present(audit), from_front);
   watch.run();
   space.reset();
 
@@ -113,6 +115,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const pmi::Relay* relay = proxy ? &proxy->stop() : nullptr;
   if (relay != nullptr && relay->fault()) end.notes.push_back("stopped recording PMI, since " + *relay->fault());
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
+  if (audit) audit->conclude(end);
   if (output) {
     end.output_is_whole = output->finish();
     close_recording(plan, rank.pid(), watch.launcher_signals(), end);

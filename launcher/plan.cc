@@ -49,9 +49,11 @@ void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries) {
 }
 
 // Returns the user's settings that had to give way.
-std::vector<std::string> isolate(Plan& plan, bool has_pmi) {
+std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries& libraries) {
   Environment& environment = plan.command.environment;
-  const ProfileFacts facts{.has_pmi_proxy = has_pmi, .cpus = static_cast<int>(allowed_cpus().size())};
+  const ProfileFacts facts{.has_pmi_proxy = has_pmi,
+                           .fabric = choose_fabric(libraries, environment),
+                           .cpus = static_cast<int>(allowed_cpus().size())};
   AppliedProfile applied = apply_socket_profile(facts, environment);
   plan.settings = std::move(applied.settings);
   environment.prepend("LD_PRELOAD", preloadable_part(kIsolationLibraryName).string());
@@ -97,9 +99,11 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   if (is_chosen && plan.isolated) plan.recorder = probe.recorder;
   if (!is_chosen && !plan.isolated) return plan;
 
-  const std::vector<std::string> overridden = plan.isolated ? isolate(plan, has_pmi) : std::vector<std::string>{};
+  const LinkedLibraries libraries(plan.command.program);
+  const std::vector<std::string> overridden =
+      plan.isolated ? isolate(plan, has_pmi, libraries) : std::vector<std::string>{};
   load_journal(plan);
-  make_room_for_sanitizer(plan, LinkedLibraries(plan.command.program));
+  make_room_for_sanitizer(plan, libraries);
 
   if (!probe.problem.empty() && is_chosen && (speaks || plan.isolated)) {
     say("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <net/if.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace mpirr::launcher {
@@ -16,7 +18,7 @@ enum class Strength {
 
 struct Setting {
   const char* name;
-  std::string value;
+  std::string value;  // Empty to unset it.
   Strength strength = Strength::Required;
 };
 
@@ -38,12 +40,12 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"MPI_LOCALRANKID", "0", Strength::Silent},
 
       // libfabric. Its memory monitors patch libc, or use userfaultfd, which rr refuses.
-      {"FI_PROVIDER", facts.fabric_provider},
+      {"FI_PROVIDER", facts.fabric.provider},
       {"FI_MR_CACHE_MONITOR", "disabled"},
 
       // Intel MPI. Its own name for the provider wins over libfabric's.
       {"I_MPI_FABRICS", "ofi"},
-      {"I_MPI_OFI_PROVIDER", facts.fabric_provider},
+      {"I_MPI_OFI_PROVIDER", facts.fabric.provider},
 
       // MVAPICH 4.1 cannot start on its default, UCX, when that has only TCP.
       {"MVP_CH4_NETMOD", "ofi"},
@@ -62,6 +64,9 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"OMPI_MCA_coll", "^sm,han"},
       {"OMPI_MCA_sharedfp", "^sm"},
       {"PMIX_MCA_gds", "hash"},
+
+      // hwloc would call the X server and load GPU drivers, whose memory rr cannot follow.
+      {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero", Strength::Preferred},
 
       // rr shows the rank one core, which would halve or end its threading.
       {"OMP_NUM_THREADS", std::to_string(facts.cpus), Strength::Preferred},
@@ -86,6 +91,12 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
 
   if (const auto devices = environment.get("UCX_NET_DEVICES"))
     add({{"UCX_NET_DEVICES", network_interfaces_among(*devices)}});
+  // With an interface that it does not have, libfabric offers no provider at all.
+  const char* choice = facts.fabric.provider == "tcp" ? "FI_TCP_IFACE" : "FI_SOCKETS_IFACE";
+  const std::vector<std::string>& offered = facts.fabric.interfaces;
+  if (const auto own = environment.get(choice); own && !offered.empty() && std::ranges::count(offered, *own) == 0) {
+    add({{choice, ""}});
+  }
   return profile;
 }
 
@@ -97,9 +108,10 @@ AppliedProfile apply_socket_profile(const ProfileFacts& facts, Environment& envi
     const std::optional<std::string> own = environment.get(name);
     if (own && (*own == value || strength == Strength::Preferred)) continue;
     if (own && strength == Strength::Required) {
-      applied.overridden.push_back(fmt::format("{}={} (now {})", name, printable(*own), value));
+      applied.overridden.push_back(
+          fmt::format("{}={} (now {})", name, printable(*own), value.empty() ? "unset" : value));
     }
-    environment.set(name, value);
+    value.empty() ? environment.unset(name) : environment.set(name, value);
     applied.settings[name] = value;
   }
   return applied;

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "launcher/fabric.h"
 
 namespace mpirr::launcher {
 
 // What the settings depend on, besides the environment.
 struct ProfileFacts {
   bool has_pmi_proxy = false;
-  std::string fabric_provider = "tcp";
+  Fabric fabric;
   int cpus = 1;  // That the rank could use without rr.
 };
 

@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "recording/layout.h"
 #include "rr/command.h"
+#include "rr/events.h"
+#include "rr/header.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -31,8 +33,8 @@ RankProcess::RankProcess(const Plan& plan, Launch command) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (plan.recorder) {
     Channel pid = make_pipe();
-    const rr::RecordOptions options{plan.rank_directory / recording::kTraceName, pid.write_end.get(),
-                                    cpu_in_a_crowd(plan.placement), plan.recorder_flags};
+    trace_ = plan.rank_directory / recording::kTraceName;
+    const rr::RecordOptions options{trace_, pid.write_end.get(), cpu_in_a_crowd(plan.placement), plan.recorder_flags};
     child_.emplace(rr::record_command(*plan.recorder, std::move(command), options));
     pid.write_end.close();
     std::array<char, 16> digits{};
@@ -78,7 +80,10 @@ RankProcess::Outcome RankProcess::finish() {
     if (left_processes) kill_all();
     std::this_thread::sleep_for(5ms);
   }
-  const Ending ending = child_->wait();
+  Ending ending = child_->wait();
+  if (!trace_.empty() && ending == Ending{.exit_code = 1} && rr::is_closed(trace_)) {
+    ending = rr::ending_of(trace_, pid_).value_or(ending);
+  }
   return {ending, child_->cpu_time(), left_processes};
 }
 

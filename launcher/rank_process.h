@@ -39,6 +39,7 @@ class RankProcess {
 
  private:
   std::optional<Process> child_;
+  fs::path trace_;  // Empty without rr.
   pid_t pid_ = 0;
   Fd exit_;
 };

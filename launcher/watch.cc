@@ -22,8 +22,6 @@ constexpr auto kWatchTick = 100ms;
 constexpr auto kLongestStackSaving = 5s;
 // Ranks start at different moments, and the first to exit has the launcher kill those whose time is not yet up.
 constexpr auto kTimeoutGrace = 1s;
-// MPICH 5 exits by itself after its abort, flushing its output. MPICH 4 waits to be killed.
-constexpr auto kAbortGrace = 250ms;
 
 // Whether this process has been sent the signal too, now or within the time.
 bool take_own_signal(int number, std::chrono::nanoseconds limit) {
@@ -38,8 +36,8 @@ bool is_fault(int signal) { return signal == SIGSEGV || signal == SIGBUS || sign
 
 }  // namespace
 
-Watch::Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, int from_front)
-    : plan_(plan), rank_(rank), proxy_(proxy), space_(space), from_front_(from_front) {
+Watch::Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front)
+    : plan_(plan), rank_(rank), proxy_(proxy), space_(space), audit_(audit), from_front_(from_front) {
   if (plan.request.timeout) deadline_ = Clock::now() + *plan.request.timeout;
 }
 
@@ -52,6 +50,7 @@ void Watch::run() {
     if (watched[1].revents != 0) hear_front();
     if (watched[2].revents != 0) hear_proxy();
     if (!intervention_) check_limits();
+    if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
     if (Clock::now() >= kill_time_) rank_.kill_all();
   }
   if (!intervention_) time_ns_ = wall_clock_ns();
@@ -77,7 +76,8 @@ void Watch::hear_front() {
 }
 
 void Watch::hear_proxy() {
-  if (proxy_->stop().held_abort()) intervene(EndedBy::Itself, kAbortGrace);
+  // MPICH 4 waits for the kill, and MPICH 5.0.2 runs on until it comes.
+  if (proxy_->stop().held_abort()) intervene(EndedBy::Itself);
 }
 
 void Watch::check_limits() {

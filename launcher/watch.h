@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "launcher/audit.h"
 #include "launcher/rank_process.h"
 #include "launcher/rank_proxy.h"
 #include "launcher/space_guard.h"
@@ -14,8 +15,8 @@ namespace mpirr::launcher {
 
 class Watch {
  public:
-  // `proxy` and `space` may be null.
-  Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, int from_front);
+  // `proxy` may be null, and so may `space` and `audit` for a rank that is not recorded.
+  Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front);
 
   // Returns when the rank's first process has ended.
   void run();
@@ -39,6 +40,7 @@ class Watch {
   RankProcess& rank_;
   RankProxy* proxy_;
   SpaceGuard* space_;
+  Audit* audit_;
   int from_front_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Clock::time_point kill_time_ = Clock::time_point::max();

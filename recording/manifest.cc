@@ -67,6 +67,16 @@ void fields(TraceFacts& value, Visit visit) {
 }
 
 template <typename Visit>
+void fields(SharedMapping& value, Visit visit) {
+  visit("path", value.path);
+  visit("device", value.device);
+  visit("inode", value.inode);
+  visit("offset", value.offset);
+  visit("size", value.size);
+  visit("writable", value.writable);
+}
+
+template <typename Visit>
 void fields(RankStart& value, Visit visit) {
   visit("mpirr_version", value.mpirr_version);
   visit("job_id", value.job_id);
@@ -97,6 +107,7 @@ void fields(RankEnd& value, Visit visit) {
   visit("output_is_whole", value.output_is_whole);
   visit("trace", value.trace);
   visit("shared_memory", value.shared_memory);
+  visit("mappings", value.mappings);
   visit("notes", value.notes);
   visit("seals", value.seals);
 }

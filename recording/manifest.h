@@ -72,6 +72,24 @@ struct TraceFacts {
   std::map<std::string, Seal> outside_files;  // Mapped files that the trace only names, by absolute path.
 };
 
+// Part of a file that the rank mapped shared.
+struct SharedMapping {
+  std::string path;
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool writable = false;
+
+  // Whether stores through `other`, on the same host, show here. The path tells a reused inode from the same file.
+  bool is_written_by(const SharedMapping& other) const {
+    return other.writable && device == other.device && inode == other.inode && path == other.path &&
+           offset < other.offset + other.size && other.offset < offset + size;
+  }
+
+  auto operator<=>(const SharedMapping&) const = default;
+};
+
 struct RankEnd {
   Ending ending;
   EndedBy ended_by = EndedBy::Itself;
@@ -80,7 +98,8 @@ struct RankEnd {
   int64_t cpu_time_ns = 0;
   bool output_is_whole = true;  // False if standard output outgrew the space for it.
   std::optional<TraceFacts> trace;
-  std::vector<std::string> shared_memory;  // What the audit found: writable memory or devices that rr does not see.
+  std::vector<std::string> shared_memory;  // What the audit saw while the rank ran. Each completes "the rank ...".
+  std::vector<SharedMapping> mappings;     // For comparing with the other ranks afterwards.
   std::vector<std::string> notes;
   std::map<std::string, Seal> seals;  // By path within the rank's directory.
 };

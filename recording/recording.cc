@@ -119,17 +119,4 @@ RecordedRank Recording::rank(int number) const {
   return recorded;
 }
 
-int Recording::default_rank() const {
-  int first = ranks_.front();
-  int64_t first_time = INT64_MAX;
-  for (const int number : ranks_) {
-    const RecordedRank recorded = rank(number);
-    if (recorded.failed_by_itself() && recorded.end->time_ns < first_time) {
-      first = number;
-      first_time = recorded.end->time_ns;
-    }
-  }
-  return first;
-}
-
 }  // namespace mpirr::recording

@@ -49,9 +49,6 @@ class Recording {
   // Reads one rank's manifests, after waiting for a supervisor that is still closing its files.
   RecordedRank rank(int number) const;
 
-  // The rank that failed first, else the lowest.
-  int default_rank() const;
-
  private:
   fs::path path_;
   std::map<int, fs::path> directories_;

@@ -33,6 +33,8 @@ journal::ReplayProgress read_progress(const fs::path& scratch) {
 
 }  // namespace
 
+uint64_t CallsReplay::served_calls() const { return read_progress(scratch_.path()).served_calls; }
+
 std::vector<journal::Report> CallsReplay::reports() const {
   return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
 }

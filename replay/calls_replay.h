@@ -48,7 +48,9 @@ class CallsReplay {
   // MPI_Init sees, while the program sees the recorded one. A debugger should run `before_exec` too.
   Launch& launch() { return launch_; }
 
-  CallsOutcome run(CallsOutput output);
+  // `should_stop` is asked several times a second, and has the rank killed.
+  CallsOutcome run(CallsOutput output, const std::function<bool()>& should_stop = nullptr);
+  [[nodiscard]] uint64_t served_calls() const;
   [[nodiscard]] CallsVerdict judge(const CallsOutcome& outcome);
 
   // Copies what the last run wrote to the directory of --keep-files, if there is one.

@@ -101,7 +101,7 @@ bool is_stream(const std::string& output) {
 
 }  // namespace
 
-CallsOutcome CallsReplay::run(CallsOutput output) {
+CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& should_stop) {
   const bool shown = output == CallsOutput::Shown;
   fs::remove(scratch_.path() / journal::kReportsName);
   reports_said_ = 0;
@@ -133,6 +133,7 @@ CallsOutcome CallsReplay::run(CallsOutput output) {
     const bool listens = checked && checked->is_open();
     if (listens) checked->relay(kReportPollInterval, has_stopped);
     ending = process.wait_for(listens ? std::chrono::milliseconds(0) : kReportPollInterval);
+    if (should_stop && should_stop()) process.signal(SIGKILL);
     if (!shown) continue;
     say_new_warnings();
     if (const int number = std::exchange(caught_interruption, 0); number != 0) {

@@ -6,10 +6,10 @@
 
 namespace mpirr::replay {
 
-Prospects prospects_of(const recording::RecordedRank& rank) {
+Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory) {
   Prospects prospects{.bytes = directory_size(rank.directory)};
   if (rank.end) {
-    prospects.shared_memory = rank.end->shared_memory;
+    prospects.shared_memory = shared_memory.find(rank);
     prospects.notes = rank.end->notes;
     if (rank.end->trace && rank.end->trace->problem.empty() && prospects.shared_memory.empty()) {
       prospects.engines.emplace_back("rr");
@@ -17,7 +17,8 @@ Prospects prospects_of(const recording::RecordedRank& rank) {
   }
   if (const fs::path path = rank.directory / journal::kJournalFileName; fs::exists(path)) {
     const recording::JournalReader journal(path);
-    prospects.engines.emplace_back("calls");
+    if (prospects.shared_memory.empty() || rank.start.engine == recording::Engine::Rr)
+      prospects.engines.emplace_back("calls");
     for (std::string& note : journal.notes()) prospects.notes.push_back(std::move(note));
     if (const auto incomplete = journal.incomplete()) {
       prospects.notes.push_back(fmt::format("the journal is incomplete from call {} on, because {}",

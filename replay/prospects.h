@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/recording.h"
+#include "recording/shared_memory.h"
 
 namespace mpirr::replay {
 
@@ -16,6 +16,6 @@ struct Prospects {
   std::vector<std::string> notes;
 };
 
-Prospects prospects_of(const recording::RecordedRank& rank);
+Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory);
 
 }  // namespace mpirr::replay

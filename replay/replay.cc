@@ -1,8 +1,11 @@
 #include "replay/replay.h"
 
 #include "base/error.h"
+#include "base/text.h"
+#include "recording/shared_memory.h"
 #include "replay/calls_replay.h"
 #include "replay/rr_replay.h"
+#include "replay/startup.h"
 
 namespace mpirr::replay {
 namespace {
@@ -16,6 +19,15 @@ const char* option_that_needs_calls(const ReplayRequest& request) {
   return request.keep_files ? "--keep-files" : nullptr;
 }
 
+void refuse_shared_memory(const recording::RecordedRank& rank) {
+  const std::vector<std::string> shared = recording::SharedMemoryIndex().find(rank);
+  if (shared.empty()) return;
+  throw Error("rank {} cannot be replayed: it {}, and what came that way is not in the recording; {}", rank.start.rank,
+              printable(join(shared, ", and ")),
+              rank.start.engine == Engine::Rr ? "if that is the MPI library's memory, try --engine calls"
+                                              : "pass such data through MPI calls or plain reads");
+}
+
 }  // namespace
 
 Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request) {
@@ -23,7 +35,10 @@ Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& r
   if (option != nullptr && request.engine == Engine::Rr) {
     throw Error("{} runs the program again, which rr does not; leave out --engine rr", option);
   }
-  if (option != nullptr || request.engine == Engine::Calls) return Engine::Calls;
+  const bool wants_calls = option != nullptr || request.engine == Engine::Calls;
+  // Under rr the sharing may have been the MPI library's, which the journal stands in for.
+  if (!request.startup && !(wants_calls && rank.start.engine == Engine::Rr)) refuse_shared_memory(rank);
+  if (wants_calls) return Engine::Calls;
   const std::optional<std::string> obstacle = rr_obstacle(rank);
   if (!obstacle) return Engine::Rr;
   if (request.engine) throw Error("rr cannot replay rank {}: {}; try --engine calls", rank.start.rank, *obstacle);
@@ -35,7 +50,7 @@ Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& r
 
 int replay_rank(const recording::RecordedRank& rank, const ReplayRequest& request) {
   if (choose_engine(rank, request) == Engine::Rr) return replay_with_rr(rank);
-  return replay_with_calls(rank, request);
+  return request.startup ? replay_startup(rank, request) : replay_with_calls(rank, request);
 }
 
 }  // namespace mpirr::replay

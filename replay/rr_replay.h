@@ -13,8 +13,7 @@ namespace mpirr::replay {
 // Why the rank has no trace that rr could replay on this machine, if so: "rr was lost to SIGKILL".
 std::optional<std::string> rr_obstacle(const recording::RecordedRank& rank);
 
-// `rr replay FLAGS TRACE`, for a rank without an obstacle. Throws if a file that the trace needs has changed, or the
-// rank shared memory that rr did not see.
+// `rr replay FLAGS TRACE`, for a rank without an obstacle. Throws if a file that the trace needs has changed.
 Launch prepare_rr_replay(const recording::RecordedRank& rank, const std::vector<std::string>& flags);
 
 // Why the trace ends before the rank did, if it does.

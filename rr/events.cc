@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/ending.h"
 #include "rr/stream.h"
 
 namespace mpirr::rr {
@@ -39,7 +38,7 @@ constexpr uint64_t kRrPage = 0x70000000;
 struct RankTasks {
   std::unordered_set<pid_t> threads;
   uint64_t exec_event = 0;
-  int fatal_signal = 0;
+  std::optional<Ending> ending;
 };
 
 RankTasks read_rank_tasks(const fs::path& trace, pid_t rank) {
@@ -53,7 +52,7 @@ RankTasks read_rank_tasks(const fs::path& trace, pid_t rank) {
     }
     if (thread != rank) return;
     if (kind == TaskKind::Exit) {
-      tasks.fatal_signal = Ending::from_wait_status(field<int>(task, task_at::kExitStatus)).signal;
+      tasks.ending = Ending::from_wait_status(field<int>(task, task_at::kExitStatus));
     } else {
       tasks.exec_event = field<uint64_t>(task, task_at::kEvent);
     }
@@ -92,6 +91,8 @@ class Landmarks {
 
 }  // namespace
 
+std::optional<Ending> ending_of(const fs::path& trace, pid_t process) { return read_rank_tasks(trace, process).ending; }
+
 EventFacts examine_events(const fs::path& trace, const EventQuestion& question) {
   const RankTasks tasks = read_rank_tasks(trace, question.rank);
   EventFacts facts{.exec_event = tasks.exec_event};
@@ -122,7 +123,7 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question) 
     }
 
     ++facts.last_event;
-    if (signal != 0 && signal == tasks.fatal_signal && facts.fatal_signal_event == 0 &&
+    if (signal != 0 && signal == tasks.ending.value_or(Ending{}).signal && facts.fatal_signal_event == 0 &&
         tasks.threads.contains(thread)) {
       facts.fatal_signal_event = facts.last_event;
     }

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "base/ending.h"
 #include "base/files.h"
 
 namespace mpirr::rr {
@@ -37,6 +38,9 @@ struct EventFacts {
   std::chrono::nanoseconds longest_gap{};
   std::optional<Horizon> horizon;
 };
+
+// rr ends as its first process did, but with status 1 if that was by a signal which rr has blocked.
+std::optional<Ending> ending_of(const fs::path& trace, pid_t process);
 
 EventFacts examine_events(const fs::path& trace, const EventQuestion& question);
 

@@ -9,8 +9,8 @@ namespace {
 
 // Offsets and pointer indices in rr's MMap message.
 namespace mmap_at {
-constexpr size_t kDevice = 24, kInode = 32, kProtection = 40, kFlags = 44, kMode = 56, kOwner = 60, kSource = 68,
-                 kSize = 72, kModified = 80;
+constexpr size_t kStart = 8, kEnd = 16, kOffset = 48, kDevice = 24, kInode = 32, kProtection = 40, kFlags = 44,
+                 kMode = 56, kOwner = 60, kSource = 68, kSize = 72, kModified = 80;
 constexpr unsigned kPath = 0, kBacking = 1;
 }  // namespace mmap_at
 
@@ -29,6 +29,8 @@ std::vector<MappedFile> read_mapped_files(const fs::path& trace) {
     files.push_back({.path = std::string(bytes_field(record, mmap_at::kPath)),
                      .device = field<uint64_t>(record, mmap_at::kDevice),
                      .inode = field<uint64_t>(record, mmap_at::kInode),
+                     .offset = field<uint64_t>(record, mmap_at::kOffset),
+                     .length = field<uint64_t>(record, mmap_at::kEnd) - field<uint64_t>(record, mmap_at::kStart),
                      .owner = field<uint32_t>(record, mmap_at::kOwner),
                      .size = field<int64_t>(record, mmap_at::kSize),
                      .modified = field<int64_t>(record, mmap_at::kModified),

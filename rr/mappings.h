@@ -14,6 +14,8 @@ struct MappedFile {
   std::string path;  // As the process saw it.
   uint64_t device = 0;
   uint64_t inode = 0;
+  uint64_t offset = 0;
+  uint64_t length = 0;
   uint32_t owner = 0;
   int64_t size = 0;
   int64_t modified = 0;  // In seconds.

@@ -1,0 +1,96 @@
+#include <set>
+
+#include "base/error.h"
+#include "base/installation.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "rr/recorder.h"
+
+namespace mpirr::doctor {
+namespace {
+
+constexpr std::chrono::minutes kJobLimit{2};
+
+struct TrialJob {
+  Launch launcher;                   // Up to the program.
+  std::vector<std::string> program;  // With the libraries that it may load.
+};
+
+TrialJob plan_trial(const fs::path& launcher) {
+  const std::string version = run_captured({.arguments = {launcher, "--version"}}, kJobLimit).output;
+  const bool is_open_mpi = contains(version, "Open MPI") || contains(version, "OpenRTE");
+  TrialJob job{.launcher = {.arguments = {launcher, "-n", "2"}}, .program = {installed_part("mpirr-mpi-trial")}};
+  // Inside an allocation the launcher would use other nodes, which do not see our temporary directory.
+  std::vector<std::string>& words = job.launcher.arguments;
+  if (is_open_mpi) {
+    words.insert(words.end(), {"--host", "localhost:2", "--oversubscribe", "--allow-run-as-root"});
+  } else {
+    words.insert(words.end(), {"-launcher", "fork", "-hosts", "localhost"});
+  }
+  const std::vector<std::string> names =
+      is_open_mpi ? std::vector<std::string>{"libmpi.so.40"}
+                  : std::vector<std::string>{"libmpi.so.12", "libmpi.so.0", "libmpich.so.12"};
+  for (const std::string& name : names) job.program.push_back(launcher.parent_path().parent_path() / "lib" / name);
+  job.program.insert(job.program.end(), names.begin(), names.end());
+  return job;
+}
+
+// Empty if it worked.
+std::string failure_of(const Launch& launch) {
+  const Captured run = run_captured(launch, kJobLimit);
+  if (run.succeeded()) return "";
+  if (!run.ending) return "it hung";
+  for (const std::string_view line : split(run.output, '\n')) {
+    if (!line.starts_with("mpirr: recording") && !line.starts_with("--")) return printable(trim(line));
+  }
+  return run.ending->describe();
+}
+
+std::string failure_of(const TrialJob& job, const std::vector<std::string>& recorder) {
+  Launch launch = job.launcher;
+  launch.arguments.insert(launch.arguments.end(), recorder.begin(), recorder.end());
+  launch.arguments.insert(launch.arguments.end(), job.program.begin(), job.program.end());
+  return failure_of(launch);
+}
+
+Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engines) {
+  const TrialJob job = plan_trial(launcher);
+  for (const std::string& engine : engines) {
+    const TemporaryDirectory scratch;
+    const std::string recording = scratch.path() / "rec";
+    std::string failure = failure_of(job, {own_executable(), "record", "--engine", engine, "-o", recording});
+    if (failure.empty())
+      failure = failure_of({.arguments = {own_executable(), "verify", "--engine", engine, recording}});
+    if (failure.empty()) continue;
+    if (const std::string native = failure_of(job, {}); !native.empty()) {
+      return {"mpi", Health::Fault,
+              fmt::format("{} cannot run 2 ranks even without mpirr: {}", launcher.string(), native),
+              "load this MPI's module, or mend its installation"};
+    }
+    return {"mpi", Health::Fault, fmt::format("{} fails with --engine {}: {}", launcher.string(), engine, failure),
+            "use the other engine, and report this with the output of mpirr doctor --json"};
+  }
+  return {"mpi", Health::Good,
+          fmt::format("{} records and replays 2 ranks with {}", launcher.string(), join(engines, " and "))};
+}
+
+}  // namespace
+
+std::vector<Finding> check_mpis() {
+  std::vector<std::string> engines{"calls"};
+  if (rr::probe().recorder) engines.emplace_back("rr");
+  std::vector<Finding> findings;
+  std::set<fs::path> tried;
+  for (const char* name : {"mpiexec", "mpiexec.mpich", "mpiexec.openmpi"}) {
+    const std::optional<fs::path> launcher = find_program(name);
+    if (launcher && tried.insert(fs::canonical(*launcher)).second) findings.push_back(check_mpi(*launcher, engines));
+  }
+  if (findings.empty()) {
+    return {{"mpi", Health::Limited, "no mpiexec in PATH, so no job was tried",
+             "load an MPI's module, unless jobs start with srun"}};
+  }
+  return findings;
+}
+
+}  // namespace mpirr::doctor

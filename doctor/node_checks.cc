@@ -1,0 +1,112 @@
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/ending.h"
+#include "base/error.h"
+#include "base/procfs.h"
+#include "base/quantities.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "launcher/fabric.h"
+#include "rr/recorder.h"
+
+namespace mpirr::doctor {
+namespace {
+
+constexpr uint64_t kComfortableSpace = 1ULL << 30U;
+
+Finding check_kernel() {
+  const std::string kernel = fmt::format("Linux {} on {}", kernel_release(), cpu_model());
+  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
+    return {"kernel", Health::Good, kernel + ", with Landlock"};
+  }
+  return {"kernel", Health::Limited,
+          kernel + ", without Landlock, so only the journal keeps a replay from writing files",
+          "replay on Linux 5.13 or later with landlock in its lsm= list"};
+}
+
+Finding check_ptrace() {
+  const pid_t child = fork();
+  if (child == 0) _exit(ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0 ? 0 : errno);
+  int status = 0;
+  waitpid(child, &status, 0);
+  const Ending ending = Ending::from_wait_status(status);
+  if (ending == Ending{}) return {"ptrace", Health::Good, "allowed"};
+  return {
+      "ptrace", Health::Fault,
+      fmt::format("refused ({}), so neither rr nor gdb can run",
+                  ending.signal != 0 ? ending.describe() : error_text(ending.exit_code)),
+      "set kernel.yama.ptrace_scope to 1; in a container add --cap-add=SYS_PTRACE --security-opt seccomp=unconfined"};
+}
+
+Finding check_counters(const rr::Probe& probe) {
+  if (probe.recorder && probe.recorder->counters) return {"counters", Health::Good, "rr can use them"};
+  const std::string loss = "so a trace ends at a signal that interrupts computing";
+  if (rr::has_hardware_counter()) {
+    return {"counters", Health::Limited, "present, but rr does not use them, " + loss,
+            "run 'rr record true' to see why; a newer rr, named in MPIRR_RR, may know this CPU"};
+  }
+  return {"counters", Health::Limited, "none, " + loss,
+          "set kernel.perf_event_paranoid to 1, or give the virtual machine a PMU; or use --engine calls for such "
+          "programs"};
+}
+
+Finding check_rr(const rr::Probe& probe) {
+  if (!probe.recorder) return {"rr", Health::Fault, "cannot run, so only the call journal records", probe.problem};
+  const rr::Program& program = probe.recorder->program;
+  const std::string text = fmt::format("{} {} records and replays", program.path.string(), program.version);
+  if (probe.recorder->buffered) return {"rr", Health::Good, text};
+  return {"rr", Health::Limited, text + ", but without its system call buffer, which makes messages many times slower",
+          "set kernel.perf_event_paranoid to 1, or name rr 5.9 or later in MPIRR_RR"};
+}
+
+// The journal needs a shared, writable mapping of a file, which not every network file system gives.
+Finding check_disk() {
+  const std::string here = fs::current_path();
+  const std::string elsewhere = "record into another directory with -o";
+  std::string name = ".mpirr-doctor.XXXXXX";
+  const Fd file(mkostemp(name.data(), O_CLOEXEC));
+  if (!file) return {"disk", Health::Fault, system_error("cannot write in {}", here).what(), elsewhere};
+  unlink(name.c_str());
+  constexpr size_t kSize = 1 << 20;
+  errno = posix_fallocate(file.get(), 0, kSize);
+  void* mapping = errno != 0 ? MAP_FAILED : mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (mapping == MAP_FAILED)
+    return {"disk", Health::Fault, system_error("cannot fill and map a file in {}", here).what(), elsewhere};
+  munmap(mapping, kSize);
+  const uint64_t available = fs::space(here).available;
+  const std::string text = fmt::format("{} has {} free", here, format_size(available));
+  return available < kComfortableSpace ? Finding{"disk", Health::Limited, text, elsewhere}
+                                       : Finding{"disk", Health::Good, text};
+}
+
+Finding check_fabric() {
+  const auto fabric = launcher::ask_fabric(launcher::kFabricLibraryName, Environment::current());
+  if (!fabric)
+    return {"fabric", Health::Good, "no libfabric in the library path; an MPI that needs it may bring its own"};
+  if (fabric->interfaces.empty()) {
+    return {"fabric", Health::Fault,
+            "libfabric offers neither tcp nor sockets, one of which rr needs under an MPI on OFI",
+            "point FI_PROVIDER_PATH at its providers, bring an interface up, or use --engine calls"};
+  }
+  return {"fabric", Health::Good,
+          fmt::format("libfabric offers {} on {}", fabric->provider, join(fabric->interfaces, ", "))};
+}
+
+}  // namespace
+
+std::string_view health_name(Health health) {
+  return health == Health::Good ? "ok" : health == Health::Limited ? "limited" : "fault";
+}
+
+std::vector<Finding> check_node() {
+  const rr::Probe probe = rr::probe(/*afresh=*/true);
+  return {check_kernel(), check_ptrace(), check_counters(probe), check_rr(probe), check_disk(), check_fabric()};
+}
+
+}  // namespace mpirr::doctor
