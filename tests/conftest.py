@@ -1,6 +1,13 @@
 import pytest
 
 from harness import MPIRR, Mpi
+from harness.slurm import running_slurm
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    with running_slurm() as cluster:
+        yield cluster
 
 
 def pytest_sessionstart():

@@ -36,6 +36,10 @@ class Job:
     def replay(self, rank, *arguments, **options):
         return self.mpirr("replay", "-r", rank, *arguments, **options)
 
+    def verify(self, *arguments):
+        """Returns the line of each rank."""
+        return sorted(self.mpirr("verify", *arguments).expect(0).stdout.splitlines())
+
     def expect_replay(self, rank, *arguments, status=0, **options):
         replay = self.replay(rank, *arguments, **options).expect(status)
         assert self.output(rank), f"rank {rank} printed nothing, so there is nothing to compare\n{self.result!r}"

@@ -49,6 +49,7 @@ class Mpi:
     prefix: Path | None = None  # Of a conda environment.
     variables: dict = field(default_factory=dict, hash=False)
     has_headers: bool = True
+    start: tuple = ()  # A launcher other than its own.
 
     def __str__(self):
         return self.name
@@ -84,7 +85,7 @@ class Mpi:
     def launcher(self, ranks, *options):
         """The words before the program."""
         crowding = ["--oversubscribe", "--bind-to", "none"] if self.family == "openmpi" else []
-        return [self.tool("mpiexec"), *crowding, *options, "-n", str(ranks)]
+        return [*(self.start or [self.tool("mpiexec")]), *crowding, *options, "-n", str(ranks)]
 
     def run(self, ranks, command, env=None, **options):
         return run([*self.launcher(ranks), *command], env={**self.env, **(env or {})}, **options)

@@ -1,0 +1,182 @@
+"""However a job ends, every rank replays up to its end."""
+
+import json
+import os
+import random
+import re
+import signal
+import time
+from dataclasses import replace
+
+import pytest
+
+from harness import INTEL, MPICH, OPEN_MPI, Job, record, start_recording, wait_until
+from harness.hosts import two_hosts
+
+ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
+
+
+@pytest.fixture(params=["hydra", "open-mpi", "slurm"])
+def mpi(request):
+    if request.param == "slurm":
+        return request.getfixturevalue("slurm").launching(MPICH)
+    return MPICH if request.param == "hydra" else OPEN_MPI
+
+
+def expect_all_replay(job, engine, ranks=2):
+    """With `engine` None, either will do. Returns each rank's status."""
+    statuses = [rank["status"] for rank in job.json("info")["ranks"]]
+    assert len(statuses) == ranks
+    for rank, status in enumerate(statuses):
+        job.expect_replay(rank, *(["--engine", engine] if engine else []), status=status)
+    return statuses
+
+
+def end_hung_job(mpi, engine, cwd, end, *, way="hang", **options):
+    """Calls end(running) once both ranks are stuck."""
+    with start_recording(mpi, 2, [mpi.compile("endings.c"), way], cwd, engine=engine, keep_output=True, **options) as running:
+        running.wait_for("waits as pid", count=2)
+        end(running)
+        job = Job(mpi, cwd, running.finish())
+        running.expect_no_survivors()
+    return job
+
+
+def pid_of(running, rank):
+    return int(re.search(rf"rank {rank} waits as pid (\d+)", running.stderr).group(1))
+
+
+@pytest.mark.parametrize("mpi", [MPICH, INTEL])
+def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
+    job = record(mpi, 3, [mpi.compile("endings.c"), "segv"], tmp_path, status=None)
+    assert job.result.status != 0 and "mpirr debug rec -r 1 --at end" in job.result.stderr, job.result
+    assert expect_all_replay(job, "rr", ranks=3)[1] == 139
+    assert job.mpirr("replay").expect(139).stdout == job.output(1)
+
+
+@ENGINES
+@pytest.mark.parametrize("way, status, cause",
+                         [("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
+def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
+    job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
+    assert job.result.status != 0
+    assert expect_all_replay(job, engine)[1] == status
+    why = job.json("why")
+    assert (why["cause"], why["culprits"]) == (cause, [1])
+
+
+@ENGINES
+def test_one_rank_is_killed_while_it_computes(mpi, engine, tmp_path):
+    job = end_hung_job(mpi, engine, tmp_path, lambda running: os.kill(pid_of(running, 1), signal.SIGKILL), way="spin")
+    assert expect_all_replay(job, engine)[1] == 137
+    assert job.json("why")["culprits"] == [1]
+
+
+def press_ctrl_c(running):
+    running.process.send_signal(signal.SIGINT)
+
+
+def press_ctrl_c_twice(running):
+    # Two signals that are pending together count as one.
+    press_ctrl_c(running)
+    status = f"/proc/{running.process.pid}/status"
+    wait_until(lambda: not os.path.exists(status) or re.search(r"ShdPnd:\t0+\n", open(status).read()), "the first")
+    press_ctrl_c(running)
+
+
+@ENGINES
+@pytest.mark.parametrize("end", [press_ctrl_c, press_ctrl_c_twice, lambda running: running.process.kill()],
+                         ids=["ctrl-c", "ctrl-c-twice", "launcher-killed"])
+def test_the_user_ends_the_job(mpi, engine, end, tmp_path):
+    # Else srun only prints the job's state at the first Ctrl-C.
+    env = {"SLURM_DISABLE_STATUS": "1"} if end is press_ctrl_c else {}
+    job = end_hung_job(mpi, engine, tmp_path, end, env=env)
+    # Slurm then kills every process of the step at once, rr included.
+    assert 0 not in expect_all_replay(job, None if mpi.start else engine)
+
+
+@ENGINES
+def test_the_launchers_time_limit(mpi, engine, request, tmp_path):
+    # A limit that is real would race with the job's start. These take the same path in each launcher, at our moment.
+    def expire(running):
+        if mpi.start:
+            request.getfixturevalue("slurm").cancel_jobs()
+        else:
+            running.process.terminate()
+
+    assert 0 not in expect_all_replay(end_hung_job(mpi, engine, tmp_path, expire), engine)
+
+
+@ENGINES
+def test_timeout_ends_the_job_with_124(mpi, engine, tmp_path):
+    for limit in (1, 4, 16, 64):  # Until it is above the time that this machine needs to start the job.
+        cwd = tmp_path / str(limit)
+        cwd.mkdir()
+        job = record(mpi, 2, [mpi.compile("endings.c"), "spin"], cwd, engine=engine, status=124, options=["--timeout", limit])
+        if job.result.stderr.count("waits as pid") == 2:
+            break
+    assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
+    job.expect_replay(0, "--engine", engine, status=137)
+    assert job.json("why")["culprits"] == [1]
+
+
+def test_if_rr_is_killed_the_journal_replays(tmp_path):
+    def kill_rr(running):
+        status = open(f"/proc/{pid_of(running, 1)}/status").read()
+        os.kill(int(re.search(r"TracerPid:\t(\d+)", status).group(1)), signal.SIGKILL)
+
+    job = end_hung_job(MPICH, "rr", tmp_path, kill_rr)
+    assert "rr was lost to SIGKILL" in job.result.stderr
+    assert "using the call journal" in job.expect_replay(1, status=137).stderr
+    job.replay(1, "--engine", "rr").expect_refusal("rr was lost")
+    job.expect_replay(0, "--engine", "rr", status=job.json("info")["ranks"][0]["status"])
+
+
+def expect_cut_recording(job, engine, cause):
+    replay = job.replay(1)
+    assert replay.stdout.count("\n") > 3 and job.output(1).startswith(replay.stdout), replay
+    if engine == "calls":
+        assert job.result.status == 0 and job.output(1).endswith("done\n"), job.result
+        assert replay.status == 125 and "incomplete" in replay.stderr, replay
+    else:
+        assert job.result.status == 125 and cause in job.result.stderr, job.result
+        assert job.verify() and "call journal" not in replay.stderr
+
+
+@ENGINES
+def test_max_size(engine, tmp_path):
+    command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
+    job = record(MPICH, 2, command, tmp_path, engine=engine, status=None, options=["--max-size", "16M"])
+    expect_cut_recording(job, engine, "--max-size")
+
+
+@ENGINES
+def test_a_full_disk(engine, tmp_path):
+    with two_hosts() as (host, _):
+        (tmp_path / "rec").mkdir()
+        host.run("mount", "-t", "tmpfs", "-o", f"size={'16m' if engine == 'calls' else '160m'}", "small", tmp_path / "rec")
+        mpi = replace(MPICH, start=(*host.enter, MPICH.tool("mpiexec"), "-hosts", "127.0.0.1"))
+        command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
+        job = record(mpi, 2, command, tmp_path, engine=engine, status=None)
+        host.run("cp", "-r", tmp_path / "rec", tmp_path / "copy")
+    (tmp_path / "copy").replace(tmp_path / "rec")
+    expect_cut_recording(job, engine, "the disk has only")
+
+
+@ENGINES
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIRR_TEST_SEEDS", 4))))
+def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
+    chance = random.Random(seed)
+    with start_recording(MPICH, 2, [MPICH.compile("flood.c"), 1 << 20], tmp_path, engine=engine, keep_output=True) as running:
+        outputs = [tmp_path / f"out.{rank}" for rank in (0, 1)]
+        wait_until(lambda: all(path.exists() and path.stat().st_size > 0 for path in outputs), "the first round")
+        time.sleep(chance.uniform(0, 0.03))  # The moment itself is what varies.
+        start = json.loads((tmp_path / f"rec/rank-{chance.randrange(2)}/start.json").read_text())["content"]
+        os.kill(start[chance.choice(["front", "keeper"])]["pid"], signal.SIGKILL)
+        job = Job(MPICH, tmp_path, running.finish())
+        running.expect_no_survivors()
+    assert len(job.verify()) == 2
+    for rank in (0, 1):
+        replayed, printed = job.replay(rank).stdout, job.output(rank)
+        assert replayed and (replayed.startswith(printed) or printed.startswith(replayed))
+        assert replayed.count("\n") >= printed.count("\n") - 1

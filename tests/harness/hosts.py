@@ -1,0 +1,46 @@
+"""Hosts made of namespaces, which reach nothing but each other."""
+
+import os
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from .processes import Running, run
+from .requirements import need_program, unavailable
+
+INTERFACE = "net0"
+
+
+@dataclass
+class Host:
+    name: str
+    address: str
+    pid: int  # Of the process that holds its namespaces.
+
+    @property
+    def enter(self):
+        """The words before a command that is to run there."""
+        return ["nsenter", "--target", str(self.pid), "--net", "--uts", "--ipc", "--mount", "--wd=."]
+
+    def run(self, *command):
+        return run([*self.enter, *command]).expect(0)
+
+
+@contextmanager
+def two_hosts():
+    ip = need_program("ip")
+    unshare = [need_program("unshare"), "--net", "--uts", "--ipc", "--mount"]
+    if os.geteuid() != 0 or run([*unshare, "true"]).status != 0:
+        unavailable("making namespaces needs root")
+    with ExitStack() as stack:
+        hosts = []
+        for number, name in enumerate(("alpha", "beta"), start=1):
+            holder = stack.enter_context(Running([*unshare, "sh", "-c", f"hostname {name} && echo up && read -r end"]))
+            holder.wait_for("up")
+            hosts.append(Host(name, f"10.77.0.{number}", holder.process.pid))
+        hosts[0].run(ip, "link", "add", INTERFACE, "type", "veth", "peer", "name", INTERFACE, "netns", hosts[1].pid)
+        for host in hosts:
+            host.run(ip, "address", "add", f"{host.address}/24", "dev", INTERFACE)
+            for link in ("lo", INTERFACE):
+                host.run(ip, "link", "set", link, "up")
+            host.run("mount", "-t", "tmpfs", "shm", "/dev/shm")
+        yield hosts
