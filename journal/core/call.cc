@@ -28,13 +28,18 @@ void publish_position(uint64_t number) {
   }
 }
 
+void warn_of_skipped_input(const JournalRecord& skipped) {
+  const std::string input = describe_input(skipped.head);
+  // rr makes std::random_device open it.
+  if (input == "open of /dev/urandom" || !is_news("skipped input")) return;
+  warn_replay(fmt::format("the program did not ask for the recorded {}", input));
+}
+
 // The number that the thread's next call had, which for want of a record is the next one.
 uint64_t recorded_number(ThreadState& thread) {
   const ErrnoKeeper keeper;
   const auto skipped = thread.replay->skip_inputs();
-  if (skipped && runtime.replay->settings.exact && is_news("skipped input")) {
-    warn_replay(fmt::format("the program did not ask for the recorded {}", describe_input(skipped->head)));
-  }
+  if (skipped && runtime.replay->settings.exact) warn_of_skipped_input(*skipped);
   if (const JournalRecord* record = thread.replay->peek()) return record->stamp.number;
   const recording::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
   return unfinished != nullptr ? unfinished->stamp.number : mpirr_position.call + 1;

@@ -53,7 +53,10 @@ InputAnswer decode_answer(const recording::JournalRecord& record, size_t request
   }
 }
 
-void report_unrecorded(const InputRequest& request, Bytes head) {
+void report_unrecorded(const InputRequest& request) {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  const InputHead head(request);
   ThreadReplay& thread = *current_thread.replay;
   const recording::JournalRecord* expected = thread.expected_input();
   if (expected == nullptr && thread.peek() == nullptr) runtime.replayer->end_before_input();
@@ -61,14 +64,15 @@ void report_unrecorded(const InputRequest& request, Bytes head) {
   if (!runtime.replay->settings.exact) return;
   if (request.kind < InputKind::kRandom) {
     if (is_news("unrecorded input")) {
-      warn_replay(fmt::format("the journal has no {} here, so the program gets the live answer", describe_input(head)));
+      warn_replay(
+          fmt::format("the journal has no {} here, so the program gets the live answer", describe_input(head.bytes())));
     }
     return;
   }
   stop_replay(
       StopReason::kDivergence,
       fmt::format("expected {}, found {}", expected != nullptr ? describe_input(expected->head) : "no more input here",
-                  describe_input(head)));
+                  describe_input(head.bytes())));
 }
 
 }  // namespace
@@ -93,15 +97,18 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data) {
   return result;
 }
 
-std::optional<InputAnswer> serve_input(const InputRequest& request) {
+std::optional<InputAnswer> serve_input_if_recorded(const InputRequest& request) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   const InputHead head(request);
-  if (const auto record = current_thread.replay->take_input(head.bytes())) {
-    return decode_answer(*record, head.bytes().size());
-  }
-  report_unrecorded(request, head.bytes());
-  return std::nullopt;
+  const auto record = current_thread.replay->take_input(head.bytes());
+  return record ? std::optional(decode_answer(*record, head.bytes().size())) : std::nullopt;
+}
+
+std::optional<InputAnswer> serve_input(const InputRequest& request) {
+  const auto answer = serve_input_if_recorded(request);
+  if (!answer) report_unrecorded(request);
+  return answer;
 }
 
 std::string describe_input(Bytes head) {

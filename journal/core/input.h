@@ -61,6 +61,8 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data = {
 
 // Nothing if the journal has no answer and the replay may go on without one.
 std::optional<InputAnswer> serve_input(const InputRequest& request);
+// For an input that has a record only when there was something to say.
+std::optional<InputAnswer> serve_input_if_recorded(const InputRequest& request);
 
 // "open of input.dat", from an input's head.
 std::string describe_input(Bytes head);

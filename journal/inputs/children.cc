@@ -89,7 +89,7 @@ MPIRR_INTERPOSE(FILE*, popen, (const char* command, const char* mode)) {
   const bool is_recorded = input_mode() == Mode::kRecord;
   if (is_recorded) record_input(request, stream != nullptr ? 0 : -1);
   if (stream != nullptr && (is_recorded || answer)) {
-    track_descriptor(fileno(stream), command, true);
+    track_descriptor(fileno(stream), command, Reads::kJournalled);
     watch_stream(stream);
   }
   return stream;

@@ -1,15 +1,18 @@
 #include "journal/inputs/descriptors.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
 #include "journal/core/modules.h"
+#include "journal/core/position.h"
 #include "journal/inputs/inputs.h"
 #include "recording/journal_checksum.h"
 #include "recording/journal_encoding.h"
@@ -17,27 +20,61 @@
 namespace mpirr::journal {
 namespace {
 
-constexpr uint32_t kReadsJournalled = 1;
-constexpr uint32_t kTracked = 2;
+// Each thread may use a descriptor, but the program orders its opening, use and closing.
+struct DescriptorState {
+  uint32_t tag = 0;
+  Reads reads = Reads::kLive;
+  uint32_t version = 0;       // Of a stored file, while recording.
+  uint32_t checked_call = 0;  // When that was last looked at.
+};
 
-constinit std::array<std::atomic<uint32_t>, 1 << 16> descriptor_tags;
-pid_t owner_of_tags = 0;
+constinit std::array<DescriptorState, 1 << 16> descriptor_states;
+pid_t owner_of_states = 0;
 
-void set_tag(int descriptor, uint32_t tag) {
-  if (static_cast<size_t>(descriptor) >= descriptor_tags.size() || descriptor_tag(descriptor) == tag) return;
-  if (owner_of_tags == 0) owner_of_tags = live_pid();
-  // A child of vfork shares this table, and redirects its standard streams.
-  if (descriptor <= STDERR_FILENO && live_pid() != owner_of_tags) return;
-  descriptor_tags[static_cast<size_t>(descriptor)].store(tag, std::memory_order_relaxed);
+DescriptorState state_of(int descriptor) {
+  const auto index = static_cast<size_t>(descriptor);
+  return index < descriptor_states.size() ? descriptor_states[index] : DescriptorState();
 }
 
-int copy_tag(int from, int to) {
-  set_tag(to, descriptor_tag(from));
+void set_state(int descriptor, const DescriptorState& state) {
+  const auto index = static_cast<size_t>(descriptor);
+  if (index >= descriptor_states.size() || (state.tag == 0 && descriptor_tag(descriptor) == 0)) return;
+  if (owner_of_states == 0) owner_of_states = live_pid();
+  // A child of vfork shares this table, and redirects its standard streams.
+  if (descriptor <= STDERR_FILENO && live_pid() != owner_of_states) return;
+  descriptor_states[index] = state;
+}
+
+int copy_state(int from, int to) {
+  set_state(to, state_of(from));
   return to;
 }
 
+uint32_t version_of(int descriptor) {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  struct stat status {};
+  fstat(descriptor, &status);
+  return static_cast<uint32_t>(recording::checksum(recording::bytes_of(status.st_ctim), status.st_size));
+}
+
+// Another rank may have written to a stored file since it was opened. It would say so through MPI, so one look after
+// each call is enough.
+bool has_changed(int descriptor, const DescriptorState& state) {
+  const InputRequest request{InputKind::kRead, "change of an open file", {}, state.tag};
+  if (input_mode() == Mode::kReplay) return serve_input_if_recorded(request).has_value();
+  return version_of(descriptor) != state.version && record_input(request, 0) == 0;
+}
+
 bool reads_through_journal(int descriptor) {
-  return (descriptor_tag(descriptor) & kReadsJournalled) != 0 && input_mode() >= Mode::kRecord;
+  if (input_mode() < Mode::kRecord) return false;
+  DescriptorState state = state_of(descriptor);
+  const auto call = static_cast<uint32_t>(mpirr_position.call);
+  if (state.reads == Reads::kStored && std::exchange(state.checked_call, call) != call) {
+    if (has_changed(descriptor, state)) state.reads = Reads::kJournalled;
+    descriptor_states[static_cast<size_t>(descriptor)] = state;
+  }
+  return state.reads == Reads::kJournalled;
 }
 
 // stdio sizes its buffer by the kind of file, so a replay may ask for less at a time than the recording got.
@@ -113,17 +150,17 @@ void patch_stream_table(StreamRead* table) {
 
 }  // namespace
 
-void track_descriptor(int descriptor, std::string_view path, bool journal_reads) {
-  const auto hash = static_cast<uint32_t>(recording::checksum(recording::text_bytes(path), 0));
-  set_tag(descriptor, (hash & ~kReadsJournalled) | kTracked | (journal_reads ? kReadsJournalled : 0));
+void track_descriptor(int descriptor, std::string_view path, Reads reads) {
+  const bool has_version = reads == Reads::kStored && runtime.mode == Mode::kRecord;
+  set_state(descriptor, {.tag = static_cast<uint32_t>(recording::checksum(recording::text_bytes(path), 0)) | 1,
+                         .reads = reads,
+                         .version = has_version ? version_of(descriptor) : 0,
+                         .checked_call = static_cast<uint32_t>(mpirr_position.call)});
 }
 
-void forget_descriptor(int descriptor) { set_tag(descriptor, 0); }
+void forget_descriptor(int descriptor) { set_state(descriptor, {}); }
 
-uint32_t descriptor_tag(int descriptor) {
-  const auto index = static_cast<size_t>(descriptor);
-  return index < descriptor_tags.size() ? descriptor_tags[index].load(std::memory_order_relaxed) : 0;
-}
+uint32_t descriptor_tag(int descriptor) { return state_of(descriptor).tag; }
 
 void watch_stream(FILE* stream) {
   const ErrnoKeeper keeper;
@@ -178,8 +215,10 @@ MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
   return MPIRR_NEXT(fclose)(stream);
 }
 
-MPIRR_INTERPOSE(int, dup, (int from)) { return copy_tag(from, MPIRR_NEXT(dup)(from)); }
-MPIRR_INTERPOSE(int, dup2, (int from, int to)) { return copy_tag(from, MPIRR_NEXT(dup2)(from, to)); }
-MPIRR_INTERPOSE(int, dup3, (int from, int to, int flags)) { return copy_tag(from, MPIRR_NEXT(dup3)(from, to, flags)); }
+MPIRR_INTERPOSE(int, dup, (int from)) { return copy_state(from, MPIRR_NEXT(dup)(from)); }
+MPIRR_INTERPOSE(int, dup2, (int from, int to)) { return copy_state(from, MPIRR_NEXT(dup2)(from, to)); }
+MPIRR_INTERPOSE(int, dup3, (int from, int to, int flags)) {
+  return copy_state(from, MPIRR_NEXT(dup3)(from, to, flags));
+}
 
 }  // namespace mpirr::journal

@@ -8,8 +8,14 @@
 
 namespace mpirr::journal {
 
-// `journal_reads` is for what cannot be stored when it is opened, such as a pipe.
-void track_descriptor(int descriptor, std::string_view path, bool journal_reads);
+// Where a replay gets what is read from a descriptor.
+enum class Reads : uint8_t {
+  kLive,
+  kStored,      // From the file store, until the file changes while it is open.
+  kJournalled,  // For what cannot be stored when it is opened, such as a pipe.
+};
+
+void track_descriptor(int descriptor, std::string_view path, Reads reads);
 void forget_descriptor(int descriptor);
 
 // 0 for a descriptor that the program was not seen to open.

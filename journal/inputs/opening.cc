@@ -37,8 +37,10 @@ struct OpenedFile {
 
 bool opens_for_writing(int flags) { return (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC)) != 0; }
 bool opens_nameless(int flags) { return (flags & O_TMPFILE) == O_TMPFILE; }
-bool has_journalled_reads(Contents contents) {
-  return contents == Contents::kFollowed || contents == Contents::kStream;
+
+Reads reads_of(Contents contents) {
+  if (contents == Contents::kStored) return Reads::kStored;
+  return contents == Contents::kFollowed || contents == Contents::kStream ? Reads::kJournalled : Reads::kLive;
 }
 
 // Fortran opens every file for reading and writing. An input is stored at its first opening; storing an output at each
@@ -181,7 +183,7 @@ Opening::Opening(int directory, const char* path, int flags)
   const auto contents = static_cast<Contents>(answer->result);
   stand_in_ = stand_in_for(contents, opened_file_in(*answer), absolute_path(directory, path), flags);
   served_ = true;
-  journal_reads_ = has_journalled_reads(contents);
+  reads_ = reads_of(contents);
   flags_ &= ~(O_EXCL | O_NOFOLLOW | O_DIRECT | O_NOATIME);
 }
 
@@ -196,13 +198,12 @@ int Opening::finish(int descriptor) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   if (mode_ == Mode::kRecord) {
-    journal_reads_ =
-        has_journalled_reads(record_opened(request(), descriptor, absolute_path(directory_, path_), flags_));
+    reads_ = reads_of(record_opened(request(), descriptor, absolute_path(directory_, path_), flags_));
   } else if (served_ && descriptor < 0) {
     stop_replay(StopReason::kUnsupported,
                 fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(keeper.value())));
   }
-  track_descriptor(descriptor, path_as_subject(path_), journal_reads_);
+  track_descriptor(descriptor, path_as_subject(path_), reads_);
   return descriptor;
 }
 
@@ -225,9 +226,9 @@ void take_standard_input() {
     if (stand_in.get() == STDIN_FILENO) stand_in.release();
     lseek(STDIN_FILENO, file.position, SEEK_SET);
   }
-  track_descriptor(STDIN_FILENO, "standard input", contents != Contents::kStored);
-  track_descriptor(STDOUT_FILENO, "standard output", false);
-  track_descriptor(STDERR_FILENO, "standard error", false);
+  track_descriptor(STDIN_FILENO, "standard input", reads_of(contents));
+  track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive);
+  track_descriptor(STDERR_FILENO, "standard error", Reads::kLive);
   watch_stream(stdin);
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "journal/core/input.h"
+#include "journal/inputs/descriptors.h"
 
 namespace mpirr::journal {
 
@@ -40,7 +41,7 @@ class Opening {
   std::optional<std::string> stand_in_;
   bool fails_ = false;
   bool served_ = false;
-  bool journal_reads_ = false;
+  Reads reads_ = Reads::kLive;
 };
 
 }  // namespace mpirr::journal

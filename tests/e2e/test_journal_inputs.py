@@ -72,6 +72,13 @@ def test_a_large_file_is_known_by_its_checksum(tmp_path):
     assert f"{large} has changed since it was recorded" in job.replay(0).expect(125).stderr
 
 
+def test_what_another_rank_writes_into_an_open_file_is_read_again(tmp_path):
+    (tmp_path / "shared").write_text("0\n")
+    job = record(MPICH, 2, [MPICH.compile("journal/steps.c"), "share"], tmp_path, engine="calls")
+    assert f"rank 1 wrote {(tmp_path / 'shared').read_text()}" in job.output(0)
+    assert not job.expect_replay(0).messages()
+
+
 def test_a_replay_changes_no_file_and_signals_nobody(tmp_path):
     names = ("overwritten", "log", "input", "removed", "truncated", "linked", "removed-by-child", "raw")
 

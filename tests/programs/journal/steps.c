@@ -25,6 +25,15 @@ static void end_as_asked(const char* how, int rank) {
     printf("first byte %d\n", fgetc(file));
     fclose(file);
   }
+  if (strcmp(how, "share") == 0) {
+    FILE* file = fopen("shared", "r+");
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) fprintf(file, "%d\n", getpid());
+    fflush(file);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0 && fscanf(file, "%lf", &value) == 1) printf("rank 1 wrote %.0f\n", value);
+    fclose(file);
+  }
   if (strcmp(how, "raw-input") == 0) printf("%llu\n", __builtin_ia32_rdtsc());
   if (strcmp(how, "killed") != 0) return;
   // Rank 0 computes, rank 1 waits for it, and rank 2 polls.

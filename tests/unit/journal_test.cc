@@ -1,0 +1,220 @@
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "base/files.h"
+#include "journal/replay_control.h"
+#include "recording/file_store.h"
+#include "recording/journal_encoding.h"
+#include "recording/journal_reader.h"
+#include "recording/journal_writer.h"
+#include "tests/unit/expect_error.h"
+
+namespace mpirr::recording {
+namespace {
+
+struct JournalFile {
+  explicit JournalFile(uint64_t limit = JournalWriter::kNoLimit) { writer.create_file(path, limit); }
+
+  void call(std::string_view head, std::string_view payload = {}) {
+    const Bytes piece = text_bytes(payload);
+    writer.append_call(thread, {.number = ++calls}, text_bytes(head), {&piece, 1});
+  }
+
+  void poll(std::string_view head) {
+    writer.append_poll(thread, {.number = ++calls}, text_bytes(head), []() -> uint64_t { return 1; });
+  }
+
+  void overwrite(uint64_t offset, char byte) const {
+    std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)).put(byte);
+  }
+
+  TemporaryDirectory directory;
+  std::string path = directory.path() / "journal";
+  JournalWriter writer{0};
+  JournalThread thread;
+  uint64_t calls = 0;
+};
+
+std::string payload_of_call(uint64_t number) { return std::string(number * 7919 % 40000, static_cast<char>(number)); }
+
+TEST(Journal, KeepsWhatWasWrittenBeforeItHadAFile) {
+  const TemporaryDirectory directory;
+  JournalWriter writer(0);
+  JournalThread thread;
+  writer.append(
+      ProcessImage{.executable = "/bin/app", .arguments = {"app", ""}, .cpus = {3}, .stack_limit = UINT64_MAX});
+  writer.append_input(thread, text_bytes("early"));
+  writer.create_file(directory.path() / "journal");
+  writer.append_note("late");
+
+  const JournalReader journal(directory.path() / "journal");
+  const ProcessImage process = journal.process().value_or(ProcessImage());
+  EXPECT_THAT(process.arguments, testing::ElementsAre("app", ""));
+  EXPECT_EQ(process.stack_limit, UINT64_MAX);
+  EXPECT_EQ(as_text(ThreadCursor(journal, 0).next()->head), "early");
+  EXPECT_THAT(journal.notes(), testing::ElementsAre("late"));
+}
+
+RC_GTEST_PROP(Journal, UnfoldsAnySequenceOfPolls, (const std::vector<uint8_t>& events)) {
+  JournalFile file;
+  std::string written;
+  for (const uint8_t event : events) {
+    written += event % 16 == 0 ? 'C' : static_cast<char>('a' + event % 3);
+    const std::string_view head(&written.back(), 1);
+    head == "C" ? file.call(head) : file.poll(head);
+  }
+  const JournalReader journal(file.path);
+  std::string found;
+  for (ThreadCursor cursor(journal, 0); const JournalRecord* record = cursor.next();) {
+    found += as_text(record->head);
+    RC_ASSERT(record->stamp.number == found.size());
+  }
+  RC_ASSERT(found == written);
+}
+
+TEST(Journal, ALoopOfPollsTakesConstantSpace) {
+  JournalFile file;
+  for (int round = 0; round < 30000; ++round) {
+    for (const char* head : {"a", "a", "b"}) file.poll(head);
+  }
+  const JournalReader journal(file.path);
+  EXPECT_EQ(journal.header().finished_calls, 90000U);
+  EXPECT_LT(journal.header().end, kFirstRecordOffset + 300);
+}
+
+TEST(Journal, NotesAnUnfinishedCallOfAnySize) {
+  for (const std::string& head : {std::string("short"), std::string(100000, 'x')}) {
+    JournalFile file;
+    file.writer.note_unfinished(file.thread, {.number = 1}, text_bytes(head));
+    const JournalReader during(file.path);
+    ASSERT_EQ(during.unfinished_calls().size(), 1U);
+    EXPECT_EQ(as_text(during.unfinished_calls()[0].head), head);
+    file.call(head);
+    EXPECT_TRUE(JournalReader(file.path).unfinished_calls().empty());
+  }
+}
+
+TEST(Journal, SurvivesAKillAtAnyInstant) {
+  for (uint64_t round = 1; round <= 20; ++round) {
+    JournalFile file;
+    Channel started = make_pipe();
+    const pid_t child = fork();
+    while (child == 0) {
+      file.writer.note_unfinished(file.thread, {.number = file.calls + 1}, text_bytes("call"));
+      file.call("call", payload_of_call(file.calls + 1));
+      if (file.calls == round * 5) write_all(started.write_end.get(), "!");
+      if (file.calls == 2000) pause();
+    }
+    wait_readable(started.read_end.get(), std::chrono::minutes(1));
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+
+    ASSERT_TRUE(seal_journal(file.path));
+    const JournalReader journal(file.path);
+    uint64_t calls = 0;
+    for (RecordCursor cursor(journal); const JournalRecord* record = cursor.next();) {
+      ASSERT_EQ(as_text(journal.payload(*record)), payload_of_call(++calls));
+    }
+    EXPECT_GE(calls, round * 5);
+    for (const UnfinishedCall& call : journal.unfinished_calls()) EXPECT_EQ(call.stamp.number, calls + 1);
+  }
+}
+
+TEST(Journal, EndsAtItsSizeLimitAndSaysWhy) {
+  JournalFile file(kFirstRecordOffset + 2500);
+  for (int i = 0; i < 5; ++i) file.call("call", std::string(1000, 'x'));
+  const JournalReader journal(file.path);
+  journal.verify();
+  const Incompleteness incomplete = journal.incomplete().value_or(Incompleteness());
+  EXPECT_EQ(incomplete.from_call, 3U);
+  EXPECT_THAT(incomplete.reason, testing::HasSubstr("--max-size"));
+  EXPECT_LE(fs::file_size(file.path), kFirstRecordOffset + 2500);
+}
+
+TEST(Journal, StaysBelowTheLimitThatWouldRaiseASignal) {
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{200000, before.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &small);
+  JournalFile file;
+  for (int i = 0; i < 100; ++i) file.call("call", std::string(5000, 'x'));
+  setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_THAT(std::string(file.writer.incomplete_reason()), testing::HasSubstr("ulimit -f"));
+}
+
+TEST(Journal, EveryChangedByteOfASealedOneIsFound) {
+  JournalFile file;
+  file.writer.append(Module{.path = "/bin/app"});
+  file.call("call", "payload");
+  for (int i = 0; i < 5; ++i) file.poll("poll");
+  file.writer.note_unfinished(file.thread, {.number = 7}, text_bytes("last"));
+  ASSERT_TRUE(seal_journal(file.path));
+  const std::string bytes = read_file(file.path, UINT64_MAX);
+  for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
+    if (offset == sizeof(JournalHeader) + sizeof(CallSlot)) offset = kFirstRecordOffset;  // Unused slots.
+    file.overwrite(offset, static_cast<char>(bytes[offset] ^ 1));
+    EXPECT_THAT([&] { JournalReader(file.path).verify(); }, fails_with(file.path + ", offset ")) << offset;
+    file.overwrite(offset, bytes[offset]);
+  }
+  JournalReader(file.path).verify();
+}
+
+TEST(Journal, ACutOrLengthenedOneIsToldFromAKilledRanks) {
+  JournalFile file;
+  file.call("call");
+  EXPECT_FALSE(JournalReader(file.path).sealed());
+  ASSERT_TRUE(seal_journal(file.path));
+  const uint64_t size = fs::file_size(file.path);
+  const auto opening_at = [&](uint64_t new_size) {
+    fs::resize_file(file.path, new_size);
+    return [&] { const JournalReader journal(file.path); };
+  };
+  EXPECT_THAT(opening_at(size + 1), fails_with("bytes were added"));
+  EXPECT_THAT(opening_at(size - 1), fails_with("the file ends here"));
+  EXPECT_THAT(opening_at(100), fails_with("ends inside its header"));
+  EXPECT_FALSE(seal_journal(file.path + "-absent"));
+}
+
+TEST(FileStore, RanksShareOneCopy) {
+  const TemporaryDirectory job;
+  const Fd input = memory_file("input");
+  const std::string hash = hash_file(input.get(), 5);
+  std::vector<std::string> copies;
+  for (const char* rank : {"rank-0", "rank-1"}) {
+    fs::create_directory(job.path() / rank);
+    FileStore(job.path() / rank).add(hash, input.get(), 5);
+    copies.push_back(stored_file_path(job.path() / rank, hash));
+  }
+  fs::remove_all(job.path() / kJobStoreDirectoryName);
+  EXPECT_TRUE(fs::equivalent(copies[0], copies[1]));
+  EXPECT_TRUE(file_matches(copies[1], 5, hash));
+}
+
+TEST(FileStore, RefusesAFileThatChangesWhileItIsCopied) {
+  const TemporaryDirectory job;
+  fs::create_directory(job.path() / "rank-0");
+  FileStore store(job.path() / "rank-0");
+  const std::string hash = hash_file(memory_file("before").get(), 6);
+  EXPECT_THAT([&] { store.add(hash, memory_file("after!").get(), 6); }, fails_with("changed while it was copied"));
+  EXPECT_TRUE(fs::is_empty(job.path() / "rank-0" / kRankFilesDirectoryName));
+}
+
+TEST(ReplayReports, FollowEachOtherAndCannotSteerATerminal) {
+  const journal::Report warning{.text = "\033[2J"};
+  const journal::Report stop{
+      .reason = journal::StopReason::kDivergence, .text = "why", .call = 3, .function = "MPI_Send"};
+  const auto reports = journal::decode_reports(encode(warning) + encode(stop));
+  ASSERT_EQ(reports.size(), 2U);
+  EXPECT_EQ(describe(reports[0], ""), "warning before the first MPI call: \\x1b[2J");
+  EXPECT_EQ(describe(reports[1], "a.c:9"), "divergence at call 3 (MPI_Send, a.c:9): why");
+}
+
+}  // namespace
+}  // namespace mpirr::recording
