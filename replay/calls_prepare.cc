@@ -77,14 +77,10 @@ void restore_cpu_count(const std::vector<uint32_t>& recorded) {
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-void check_keep_directory(const fs::path& directory) {
+void make_keep_directory(const fs::path& directory) {
   std::error_code error;
   fs::create_directories(directory, error);
   if (error) throw Error("cannot create {} for --keep-files: {}", directory.string(), error.message());
-  if (!fs::is_empty(directory)) {
-    throw Error("{} is not empty, and a replay overwrites nothing; give --keep-files a new directory",
-                directory.string());
-  }
 }
 
 }  // namespace
@@ -127,7 +123,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   if (journal_) set_time_limits(settings_, rank, journal_->header());
   plan_launch(fs::absolute(program), starter);
   replace_file(scratch_.path() / journal::kSettingsName, encode(settings_));
-  if (request.keep_files) check_keep_directory(*request.keep_files);
+  if (request.keep_files) make_keep_directory(*request.keep_files);
 }
 
 void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {

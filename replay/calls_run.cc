@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/terminal.h"
+#include "base/text.h"
 #include "replay/calls_replay.h"
 #include "replay/output_check.h"
 
@@ -99,6 +100,15 @@ bool is_stream(const std::string& output) {
   return output.starts_with("pipe:") || output.starts_with("socket:") || output.starts_with("/dev/pts/");
 }
 
+// A replay overwrites nothing, even with --keep-files.
+fs::path unused_name(const fs::path& wanted) {
+  fs::path name = wanted;
+  for (int copy = 1; fs::exists(fs::symlink_status(name)); ++copy) name = fmt::format("{}.{}", wanted.string(), copy);
+  if (name != wanted)
+    say("{} exists, so the replay's file is {}", printable(wanted.string()), printable(name.string()));
+  return name;
+}
+
 }  // namespace
 
 CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& should_stop) {
@@ -169,7 +179,7 @@ void CallsReplay::keep_files() const {
     const fs::path relative = ("/" / absolute).lexically_relative(process_.directory);
     const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? absolute : relative);
     fs::create_directories(kept.parent_path());
-    fs::copy_file(entry.path(), kept, fs::copy_options::overwrite_existing);
+    fs::copy_file(entry.path(), unused_name(kept));
   }
 }
 

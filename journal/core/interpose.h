@@ -55,4 +55,10 @@ inline void* next_symbol(std::atomic<void*>& found, const char* name, const char
   return address;
 }
 
+// For a function of a tool or of a language's runtime, which the process may not have.
+template <typename... Arguments>
+void call_if_loaded(const char* name, Arguments... arguments) {
+  if (void* function = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
+}
+
 }  // namespace mpirr::journal

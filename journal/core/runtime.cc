@@ -49,9 +49,14 @@ bool outside_program() { return current_thread.outside > 0; }
 OutsideProgram::OutsideProgram() { ++current_thread.outside; }
 OutsideProgram::~OutsideProgram() { --current_thread.outside; }
 
-LibraryStartup::LibraryStartup() { use_library_environment(); }
+// MPI libraries leak while they start, for which LeakSanitizer would fail the replay.
+LibraryStartup::LibraryStartup() {
+  use_library_environment();
+  if (runtime.replay != nullptr) call_if_loaded("__lsan_disable");
+}
 
 LibraryStartup::~LibraryStartup() {
+  if (runtime.replay != nullptr) call_if_loaded("__lsan_enable");
   use_program_environment();
   stacks::cover_library_handlers();
   if (runtime.mode == Mode::kRecord) runtime.recorder->note_modules();

@@ -39,7 +39,9 @@ recording::ProcessImage capture_process(char** arguments) {
   getrlimit(RLIMIT_STACK, &stack);
   process.stack_limit = stack.rlim_cur;
   cpu_set_t cpus{};
-  sched_getaffinity(0, sizeof cpus, &cpus);
+  // With these, libgomp's constructor has already bound this thread to its first place.
+  const bool is_bound = !variable("OMP_PROC_BIND").empty() || !variable("OMP_PLACES").empty();
+  sched_getaffinity(is_bound ? getppid() : 0, sizeof cpus, &cpus);
   for (uint32_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (CPU_ISSET(cpu, &cpus)) process.cpus.push_back(cpu);
   }

@@ -44,11 +44,6 @@ std::string send_report(StopReason reason, std::string_view text, const Place& p
   return message;
 }
 
-template <typename... Arguments>
-void call_if_loaded(const char* name, Arguments... arguments) {
-  if (void* function = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
-}
-
 // Does what exit() would for output and for tools, without running the program's own exit handlers.
 void flush_before_exit() {
   // The thread that holds a stream's lock may never let go of it.

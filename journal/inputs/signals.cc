@@ -40,17 +40,14 @@ template <typename Send>
 int send_signal(pid_t target, int number, Send send) {
   if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return send(target);
   const pid_t live = pid_for_kernel(target);
-  const InputRequest request{InputKind::kProcess, "kill", {}, static_cast<uint64_t>(number)};
-  // The rank may not survive these, so they have no record.
-  const bool to_self = live == live_pid();
   const bool to_own_group = target == 0 || target == -getpgrp() || pid_for_kernel(-target) == live_pid();
-  if (runtime.replay == nullptr) {
-    return to_self || to_own_group ? send(target) : take_input(request, [&] { return send(target); });
+  // These have no record: the rank may not survive them, and its children live again in a replay.
+  if (to_own_group) return send(runtime.replay != nullptr ? live_pid() : target);
+  if (live == live_pid() || is_own_child(live) || (runtime.replay != nullptr && live > 0 && live == live_rank_pid())) {
+    return send(live);
   }
-  if (to_self || to_own_group) return send(live_pid());
-  const bool is_ours = live > 0 && (live == live_rank_pid() || is_own_child(live));
-  const int result = is_ours ? send(live) : 0;
-  return take_input(request, [&] { return result; });
+  return take_input({InputKind::kMachine, "kill", {}, static_cast<uint64_t>(number)},
+                    [&] { return runtime.replay != nullptr ? 0 : send(target); });
 }
 
 }  // namespace

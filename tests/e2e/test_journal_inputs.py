@@ -118,4 +118,5 @@ for line in sys.stdin:
     job.expect_replay(0, "--keep-files", "kept")
     kept = {str(path.relative_to(tmp_path / "kept")): path.read_text() for path in (tmp_path / "kept").rglob("*") if path.is_file()}
     assert kept == {**written, "truncated": "t"}
-    job.replay(0, "--keep-files", "kept").expect_refusal("is not empty")
+    job.expect_replay(0, "--keep-files", ".")
+    assert (tmp_path / "log").read_text() == "the user's log\n" and (tmp_path / "log.1").read_text() == written["log"]

@@ -41,7 +41,8 @@ def test_added_prints_clocks_and_files_do_not_disturb(job):
     assert not (job.cwd / "debug.txt").exists()
 
 
-def test_a_sanitizer_finds_its_fault(job):
+def test_a_sanitizer_finds_the_programs_fault_and_no_other(job):
+    job.expect_replay(0, "--exe", steps("-fsanitize=address"))
     replay = job.replay(0, "--exe", steps("-DUSES_FREED", "-fsanitize=address", "-Wno-use-after-free")).expect(1)
     assert "heap-use-after-free" in replay.stderr and line_of("steps.c", "// freed") in replay.stderr
 
@@ -83,6 +84,12 @@ def test_a_failure_is_replayed(how, status, text, tmp_path):
     replay = job.replay(0)
     assert replay.status == status or (status is None and replay.status in (3, 137)), repr(replay)
     assert text in replay.stderr and replay.stdout == job.output(0)
+
+
+def test_a_crash_handler_may_open_files_while_malloc_is_locked(tmp_path):
+    job = record(MPICH, 1, [MPICH.compile("journal/corrupts_heap.c", "-pthread")], tmp_path, engine="calls", status=None)
+    assert job.output(0).startswith("handler opened")
+    job.expect_replay(0, status=7)
 
 
 def test_ranks_that_were_killed_computing_waiting_and_polling(tmp_path):
