@@ -25,6 +25,8 @@ constexpr uint64_t kSlackMs = 2000;
 
 journal::Death death_of(const recording::RecordedRank& rank) {
   if (!rank.end || rank.end->ended_by != recording::EndedBy::Itself) return journal::Death::kKill;
+  // In MPICH 5, MPI_Abort returns, and the program runs on until the launcher kills it.
+  if (rank.end->abort_code) return journal::Death::kKill;
   switch (rank.ending().signal) {
     case 0: return journal::Death::kExit;
     case SIGABRT:

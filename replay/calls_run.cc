@@ -53,7 +53,8 @@ class CheckedOutput {
         destination_(destination),
         wrapped_(wrapped),
         is_whole_(!rank.end || rank.end->output_is_whole),
-        was_killed_(rank.ending().signal != 0) {}
+        was_killed_(rank.ending().signal != 0 || rank.end->abort_code ||
+                    rank.end->ended_by != recording::EndedBy::Itself) {}
 
   Fd take_write_end() { return std::move(channel_.write_end); }
 
@@ -176,6 +177,7 @@ void CallsReplay::keep_files() const {
     struct stat status {};
     if (stat(entry.path().c_str(), &status) == 0 && status.st_mtime == journal::kUnwrittenTime) continue;
     const fs::path absolute = entry.path().lexically_relative(view);
+    if (absolute.string().starts_with("dev/shm/")) continue;
     const fs::path relative = ("/" / absolute).lexically_relative(process_.directory);
     const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? absolute : relative);
     fs::create_directories(kept.parent_path());

@@ -1,8 +1,10 @@
-// Notes the memory that the program itself shares, through which another rank could write unseen by either engine.
+// Shared memory. A recording notes what the program itself maps, since another rank could write there unseen by either
+// engine.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -11,32 +13,45 @@
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
+#include "journal/inputs/scratch_view.h"
 
 namespace mpirr::journal {
 namespace {
+
+constexpr int kMostNotedMappings = 1000;
 
 // Also after the journal has ended, since the rr trace goes on.
 bool notes_mappings() {
   return runtime.recorder != nullptr && runtime.mode != Mode::kInert && current_thread.runs_program();
 }
 
-void note_mapping(uint64_t device, uint64_t inode, bool writable, const std::string& name) {
-  const std::string line = fmt::format("{} {} {} {}\n", device, inode, writable ? 'w' : 'r', printable(name));
+void note_mapping(uint64_t device, uint64_t inode, off_t offset, size_t size, bool writable, const std::string& name) {
+  static constinit std::atomic<int> noted;
+  if (noted >= kMostNotedMappings) return;
+  const std::string line =
+      fmt::format("{} {} {} {} {} {}\n", device, inode, offset, size, writable ? 'w' : 'r', printable(name));
   if (!is_news(line)) return;
+  ++noted;
   const std::string path = runtime.recorder->rank_directory() + '/' + std::string(kMappingsFileName);
   write_all(Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)).get(), line);
+}
+
+// A replay's segments are in its scratch view. It cannot reach a running job's, and those that MPICH 5 leaves behind
+// when it is stopped go with the view.
+std::string private_segment(const char* name) {
+  return view::place_of(absolute_path(AT_FDCWD, fmt::format("/dev/shm/{}", name)));
 }
 
 }  // namespace
 
 MPIRR_INTERPOSE(void*, mmap, (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
   void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, descriptor, offset);
-  if (address == MAP_FAILED || (flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED || !notes_mappings())
-    return address;
+  const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
+  if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   if (struct stat status{}; fstat(descriptor, &status) == 0) {
-    note_mapping(status.st_dev, status.st_ino, (protection & PROT_WRITE) != 0,
+    note_mapping(status.st_dev, status.st_ino, offset, size, (protection & PROT_WRITE) != 0,
                  read_link(fmt::format("/proc/self/fd/{}", descriptor)));
   }
   return address;
@@ -49,9 +64,23 @@ MPIRR_INTERPOSE(void*, shmat, (int segment, const void* place, int flags)) {
   if (address == MAP_FAILED || !notes_mappings()) return address;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
-  note_mapping(0, static_cast<uint64_t>(segment), (flags & SHM_RDONLY) == 0,
+  shmid_ds status{};
+  shmctl(segment, IPC_STAT, &status);
+  note_mapping(0, static_cast<uint64_t>(segment), 0, status.shm_segsz, (flags & SHM_RDONLY) == 0,
                fmt::format("System V segment {}", segment));
   return address;
+}
+
+MPIRR_INTERPOSE(int, shm_open, (const char* name, int flags, mode_t mode)) {
+  if (runtime.replay == nullptr) return MPIRR_NEXT(shm_open)(name, flags, mode);
+  const OutsideProgram outside;
+  return open(private_segment(name).c_str(), flags | O_CLOEXEC, mode);
+}
+
+MPIRR_INTERPOSE(int, shm_unlink, (const char* name)) {
+  if (runtime.replay == nullptr) return MPIRR_NEXT(shm_unlink)(name);
+  const OutsideProgram outside;
+  return unlink(private_segment(name).c_str());
 }
 
 }  // namespace mpirr::journal

@@ -44,8 +44,8 @@ def test_files_are_stored_once_and_the_directory_may_be_gone(tmp_path):
     work = tmp_path / "work"
     make_inputs(work)
     (work / "typed").write_text("from a file\n")
-    command = ["sh", "-c", 'echo wrapper; cd work && "$0" < typed; echo wrapper', MPICH.compile("journal/inputs.cc", "-pthread")]
-    job = record(MPICH, 2, command, tmp_path, engine="calls")
+    wrapper = ["sh", "-c", 'echo wrapper; cd work && "$0" < typed; echo wrapper']
+    job = record(MPICH, 2, [*wrapper, MPICH.compile("journal/inputs.cc", "-pthread")], tmp_path, engine="calls")
     copies = [path for path in job.recording.glob("rank-*/files/*") if path.read_text() == "read after it\n"]
     assert len(copies) == 2 and copies[0].samefile(copies[1])
 
@@ -102,7 +102,8 @@ for line in sys.stdin:
         bystander.send("recording\n")
         bystander.wait_for("recording True")
         assert "kill other 0\ncaught 1" in job.output(0) and "child\nsystem 0" in job.output(0)
-        written = {name: (tmp_path / name).read_text() for name in ("overwritten", "log", "results/final", "linked", "by-child")}
+        written = {name: (tmp_path / name).read_text()
+                   for name in ("overwritten", "log", "results/final", "linked", "by-child")}
 
         restore_files()
         shutil.rmtree(tmp_path / "results")
@@ -116,7 +117,8 @@ for line in sys.stdin:
         bystander.process.send_signal(signal.SIGTERM)
 
     job.expect_replay(0, "--keep-files", "kept")
-    kept = {str(path.relative_to(tmp_path / "kept")): path.read_text() for path in (tmp_path / "kept").rglob("*") if path.is_file()}
+    kept = {str(path.relative_to(tmp_path / "kept")): path.read_text()
+            for path in (tmp_path / "kept").rglob("*") if path.is_file()}
     assert kept == {**written, "truncated": "t"}
     job.expect_replay(0, "--keep-files", ".")
     assert (tmp_path / "log").read_text() == "the user's log\n" and (tmp_path / "log.1").read_text() == written["log"]

@@ -32,12 +32,13 @@ def test_mpi4py_task_farm(tmp_path):
 def test_valgrind_names_the_leak_of_a_killed_fortran_rank(mpi, tmp_path):
     need_program("valgrind")
     command = [mpi.compile("journal/leak.f90", "-fopenmp")]
-    with start_recording(mpi, 2, command, tmp_path, engine="calls", keep_output=True, env={"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}) as running:
+    threads = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    with start_recording(mpi, 2, command, tmp_path, engine="calls", keep_output=True, env=threads) as running:
         running.wait_for("ready to be killed")
         os.kill(int(re.search(r"killed: (\d+)", running.stderr)[1]), signal.SIGKILL)
         job = Job(mpi, tmp_path, running.finish())
         running.expect_no_survivors()
     replay = job.expect_replay(0, "--under", "valgrind --leak-check=full --log-file=report", status=137)
     assert "SIGKILL" in replay.stderr
-    line = 1 + next(n for n, text in enumerate((PROGRAMS / "journal/leak.f90").read_text().splitlines()) if text.endswith("! leaks"))
+    line = (PROGRAMS / "journal/leak.f90").read_text().partition("! leaks")[0].count("\n") + 1
     assert re.search(rf"definitely lost in .*\n.*malloc.*\n.*leak.f90:{line}\)", (tmp_path / "report").read_text())

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import MPICH, PROGRAMS, Job, need_program, record, start_recording
+from harness import MPICH, MPICH5_OFI, PROGRAMS, Job, need_program, record, run, start_recording, wait_until
 
 
 def line_of(source, comment):
@@ -26,7 +26,8 @@ def job(tmp_path_factory):
 
 def test_a_differing_call_is_named_with_its_line(job):
     message, = job.replay(0, "--exe", steps("-DTAG=8")).expect(125).messages()
-    assert re.search(rf"divergence at call 3 \(MPI_Recv, {line_of('steps.c', '// receives')}\): expected .*7.*, found .*8", message)
+    assert f"divergence at call 3 (MPI_Recv, {line_of('steps.c', '// receives')})" in message
+    assert re.search("expected .*7.*, found .*8", message)
 
 
 def test_a_program_that_ends_early_diverges(job):
@@ -73,21 +74,37 @@ def test_a_changed_program_is_refused_unless_a_copy_was_packed(tmp_path):
     job.expect_replay(0)
 
 
+def test_a_packed_library_stands_in_for_one_that_is_gone(tmp_path):
+    library = tmp_path / "libextra.so"
+    (tmp_path / "extra.c").write_text("int extra;")
+    run(["gcc", "-shared", "extra.c", "-o", library], cwd=tmp_path).expect(0)
+    job = record(MPICH, 2, [steps("-Wl,--no-as-needed", f"-L{tmp_path}", "-lextra")], tmp_path, engine="calls",
+                 env={"LD_LIBRARY_PATH": tmp_path})
+    root = job.recording / "rank-0/root" / tmp_path.relative_to("/")
+    root.mkdir(parents=True)
+    shutil.move(library, root)
+    job.expect_replay(0)
+    assert "find its libraries" in job.replay(1).expect(125).stderr
+
+
 def test_an_input_that_the_journal_cannot_see_shows_in_the_output(tmp_path):
     job = record(MPICH, 2, [steps(), "raw-input"], tmp_path, engine="calls")
     assert "standard output differs from the recording in line 4" in job.replay(0).expect(125).stderr
 
 
-@pytest.mark.parametrize("how, status, text", [("crash", 139, "SIGSEGV, as recorded"), ("abort", None, "MPI_Abort")])
-def test_a_failure_is_replayed(how, status, text, tmp_path):
-    job = record(MPICH, 2, [steps(), how], tmp_path, engine="calls", status=None)
-    replay = job.replay(0)
-    assert replay.status == status or (status is None and replay.status in (3, 137)), repr(replay)
-    assert text in replay.stderr and replay.stdout == job.output(0)
+def test_a_crash_is_replayed(tmp_path):
+    job = record(MPICH, 2, [steps(), "crash"], tmp_path, engine="calls", status=None)
+    assert "SIGSEGV, as recorded" in job.expect_replay(0, status=139).stderr
+
+
+@pytest.mark.parametrize("mpi", [MPICH, MPICH5_OFI])
+def test_an_abort_is_replayed(mpi, tmp_path):
+    job = record(mpi, 2, [mpi.compile("journal/steps.c"), "abort"], tmp_path, engine="calls", status=3)
+    assert "it ended with exit 3" in job.expect_replay(0, status=3).stderr
 
 
 def test_a_crash_handler_may_open_files_while_malloc_is_locked(tmp_path):
-    job = record(MPICH, 1, [MPICH.compile("journal/corrupts_heap.c", "-pthread")], tmp_path, engine="calls", status=None)
+    job = record(MPICH, 1, [MPICH.compile("journal/corrupts_heap.c", "-pthread")], tmp_path, engine="calls", status=7)
     assert job.output(0).startswith("handler opened")
     job.expect_replay(0, status=7)
 
@@ -96,6 +113,7 @@ def test_ranks_that_were_killed_computing_waiting_and_polling(tmp_path):
     with start_recording(MPICH, 3, [steps(), "killed"], tmp_path, engine="calls", keep_output=True) as running:
         running.wait_for("computing in")
         running.wait_for("polling")
+        wait_until(lambda: b"MPI_Recv" in (tmp_path / "rec/rank-1/journal").read_bytes(), "rank 1 to wait")
         os.kill(int(re.search(r"computing in (\d+)", running.stderr)[1]), signal.SIGKILL)
         job = Job(MPICH, tmp_path, running.finish())
         running.expect_no_survivors()

@@ -37,7 +37,6 @@ static void end_as_asked(const char* how, int rank) {
   if (strcmp(how, "raw-input") == 0) printf("%llu\n", __builtin_ia32_rdtsc());
   if (strcmp(how, "killed") != 0) return;
   // Rank 0 computes, rank 1 waits for it, and rank 2 polls.
-  fflush(stdout);
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) fprintf(stderr, "computing in %d\n", getpid());
   for (volatile long spins = 0; rank == 0;) spins = spins + 1;
@@ -73,7 +72,7 @@ int main(int argc, char** argv) {
 #ifdef USES_FREED
   printf("%f\n", *(volatile double*)value);  // freed
 #endif
-  if (argc > 1 && strcmp(argv[1], "crash") == 0) fflush(stdout);
+  fflush(stdout);
   end_as_asked(argc > 1 ? argv[1] : "", rank);
   MPI_Finalize();
 }
