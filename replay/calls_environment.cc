@@ -24,10 +24,11 @@ constexpr std::array<std::string_view, 6> kInstallationPrefixes = {"I_MPI_ROOT="
                                                                    "OMPI_MCA_mca_base_component_path=",
                                                                    "MPIR_CVAR_CH4_NETMOD="};
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 12> kSingletonSettings = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kSingletonSettings = {{
     {"UCX_TLS", "self"},
-    {"UCX_MEM_EVENTS", "no"},    // UCX 1.13's hooks on munmap and madvise crash under ThreadSanitizer.
-    {"UCX_LOG_LEVEL", "error"},  // UCX logs to standard output.
+    {"UCX_MEM_EVENTS", "no"},             // UCX 1.13's hooks on munmap and madvise crash under ThreadSanitizer.
+    {"UCX_LOG_LEVEL", "error"},           // UCX logs to standard output.
+    {"HWLOC_COMPONENTS", "-gl,-opencl"},  // They look for an X server and for GPUs.
     {"FI_PROVIDER", "tcp"},
     {"FI_TCP_IFACE", "lo"},
     {"I_MPI_FABRICS", "shm"},

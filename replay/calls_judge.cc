@@ -14,8 +14,7 @@ CallsVerdict failed_verdict(std::string message) { return {.status = kFailureSta
 std::string how_rank_ended(const recording::RecordedRank& rank) {
   if (!rank.end) return "it was killed together with its recorder";
   const Ending ending = rank.ending();
-  const std::string what =
-      fmt::format("it {} {}", ending.signal != 0 ? "was killed by" : "ended with", ending.describe());
+  std::string what = fmt::format("it {} {}", ending.signal != 0 ? "was killed by" : "ended with", ending.describe());
   switch (rank.end->ended_by) {
     case recording::EndedBy::Launcher: return what + " when the launcher ended the job";
     case recording::EndedBy::Timeout: return what + " at --timeout";

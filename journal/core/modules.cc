@@ -8,8 +8,6 @@
 #include <climits>
 #include <cstring>
 
-#include "journal/core/interpose.h"
-#include "journal/core/recorder.h"
 #include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
@@ -48,25 +46,6 @@ LoadedModule describe_module(const dl_phdr_info& info) {
   return loaded;
 }
 
-const char* substitute_for(const char* path) {
-  if (runtime.replay == nullptr) return path;
-  const std::vector<std::string>& pairs = runtime.replay->settings.substitutes;
-  for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
-    if (pairs[i] == path) return pairs[i + 1].c_str();
-  }
-  return path;
-}
-
-// Until MPI is initialised, any dlopen may bring in the MPI library, whose constructors are not the program's.
-[[gnu::noinline]] void* load_by_path(void* (*load)(const char*, int), const char* path, int flags) {
-  const int may_load_mpi = runtime.claimed ? 0 : 1;
-  current_thread.loading += may_load_mpi;
-  void* handle = load(substitute_for(path), flags);
-  current_thread.loading -= may_load_mpi;
-  if (handle != nullptr && runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
-  return handle;
-}
-
 }  // namespace
 
 std::vector<LoadedModule> loaded_modules() {
@@ -94,16 +73,6 @@ std::string read_link(const std::string& path) {
 std::string working_directory() {
   std::string path(PATH_MAX, '\0');
   return getcwd(path.data(), path.size()) != nullptr ? path.c_str() : "";
-}
-
-// glibc takes RUNPATH and $ORIGIN from the module that called dlopen. Where those matter, the call must be a tail
-// call, which leaves that module's return address in place.
-MPIRR_INTERPOSE(void*, dlopen, (const char* name, int flags)) {
-  const auto load = MPIRR_NEXT(dlopen);
-  if (name == nullptr || std::strchr(name, '/') == nullptr || std::strchr(name, '$') != nullptr) {
-    return load(name, flags);
-  }
-  return load_by_path(load, name, flags);
 }
 
 }  // namespace mpirr::journal

@@ -65,6 +65,7 @@ int enter(const std::string& path) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
 // Defines an interposer that changes `path`. `arguments` are its parameters' names, in parentheses.
 #define MPIRR_CHANGE(name, parameters, arguments, directory, apply)                 \
   MPIRR_INTERPOSE(int, name, parameters) {                                          \
@@ -76,6 +77,7 @@ int enter(const std::string& path) {
   MPIRR_INTERPOSE(int, name, parameters) {                                          \
     return change_nothing(#name, path, [&] { return MPIRR_NEXT(name) arguments; }); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 using Path = const char*;
 

@@ -77,7 +77,7 @@ std::string absolute_path(int directory, std::string_view path) {
   if (!path.starts_with('/')) {
     std::string base =
         directory == AT_FDCWD ? working_directory() : read_link(fmt::format("/proc/self/fd/{}", directory));
-    whole = (runtime.replay != nullptr ? view::program_path(std::move(base)) : base) + '/' + whole;
+    whole = (runtime.replay != nullptr ? view::program_path(base) : base) + '/' + whole;
   }
   std::string normal;
   for (const std::string_view part : split(whole, '/')) {
@@ -128,7 +128,7 @@ std::string place_of(const std::string& path) {
   return place;
 }
 
-std::string program_path(std::string place) {
+std::string program_path(const std::string& place) {
   const std::string root = double_of("/");
   return place.starts_with(root) ? place.substr(root.size() - 1) : place;
 }

@@ -26,7 +26,7 @@ namespace view {
 // The path of its double, whose directory this makes.
 std::string place_of(const std::string& path);
 // The other way round. Any other path is returned as it is.
-std::string program_path(std::string place);
+std::string program_path(const std::string& place);
 
 // What to give the kernel to look at it: its double, the real file, or an empty path if it was removed.
 std::string for_reading(const std::string& path);

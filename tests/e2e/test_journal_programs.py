@@ -28,6 +28,13 @@ def test_mpi4py_task_farm(tmp_path):
         assert not job.expect_replay(rank).messages()
 
 
+def test_a_program_that_loads_mpi_by_name(tmp_path):
+    code = "import ctypes, time; mpi = ctypes.CDLL('libmpich.so.12', ctypes.RTLD_GLOBAL); calls = ctypes.CDLL(None)\n" \
+           "calls.MPI_Init(None, None); print(time.time()); calls.MPI_Finalize()"
+    job = record(MPICH, 2, ["/usr/bin/python3", "-c", code], tmp_path, engine="calls")
+    assert not job.expect_replay(1).messages()
+
+
 @pytest.mark.parametrize("mpi", [MPICH, OPEN_MPI, INTEL])
 def test_valgrind_names_the_leak_of_a_killed_fortran_rank(mpi, tmp_path):
     need_program("valgrind")

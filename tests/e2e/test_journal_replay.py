@@ -74,10 +74,20 @@ def test_a_changed_program_is_refused_unless_a_copy_was_packed(tmp_path):
     job.expect_replay(0)
 
 
-def test_a_packed_library_stands_in_for_one_that_is_gone(tmp_path):
-    library = tmp_path / "libextra.so"
+@pytest.fixture
+def library(tmp_path):
     (tmp_path / "extra.c").write_text("int extra;")
-    run(["gcc", "-shared", "extra.c", "-o", library], cwd=tmp_path).expect(0)
+    run(["gcc", "-shared", "extra.c", "-o", "libextra.so"], cwd=tmp_path).expect(0)
+    return tmp_path / "libextra.so"
+
+
+def test_dlopen_still_searches_its_callers_runpath(library, tmp_path):
+    program = steps(f"-Wl,--enable-new-dtags,-rpath,{library.parent}")
+    job = record(MPICH, 2, [program, "plugin"], tmp_path, engine="calls")
+    assert "loaded 1" in job.expect_replay(0).stdout
+
+
+def test_a_packed_library_stands_in_for_one_that_is_gone(library, tmp_path):
     job = record(MPICH, 2, [steps("-Wl,--no-as-needed", f"-L{tmp_path}", "-lextra")], tmp_path, engine="calls",
                  env={"LD_LIBRARY_PATH": tmp_path})
     root = job.recording / "rank-0/root" / tmp_path.relative_to("/")

@@ -1,5 +1,6 @@
 // Rank 1 sends rank 0 a few times of day, and then both end as the first argument says.
 // The macros make the programs that a user might rebuild.
+#include <dlfcn.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -34,6 +35,7 @@ static void end_as_asked(const char* how, int rank) {
     if (rank == 0 && fscanf(file, "%lf", &value) == 1) printf("rank 1 wrote %.0f\n", value);
     fclose(file);
   }
+  if (strcmp(how, "plugin") == 0) printf("loaded %d\n", dlopen("libextra.so", RTLD_NOW) != NULL);
   if (strcmp(how, "raw-input") == 0) printf("%llu\n", __builtin_ia32_rdtsc());
   if (strcmp(how, "killed") != 0) return;
   // Rank 0 computes, rank 1 waits for it, and rank 2 polls.
