@@ -7,7 +7,8 @@ import signal
 
 import pytest
 
-from harness import MPICH, MPICH5_OFI, PROGRAMS, Job, need_program, record, run, start_recording, wait_until
+from harness import (MPICH, MPICH5_OFI, MPIRR, PROGRAMS, Job, need_program, record, run, start_recording, unavailable,
+                     wait_until)
 
 
 def line_of(source, comment):
@@ -138,6 +139,18 @@ def test_the_job_outlives_a_journal_that_reaches_its_limit(tmp_path):
     assert "size limit" in job.result.stderr
     assert (job.recording / "rank-0/journal").stat().st_size <= 1 << 20
     assert re.search(r"incomplete from call \d+ on because it reached the size limit", job.replay(0).expect(125).stderr)
+
+
+def test_the_job_outlives_a_full_disk(tmp_path):
+    private_mounts = [need_program("unshare"), "--map-root-user", "--mount"]
+    small_disk = "mount -t tmpfs -o size=1M none ."
+    if run([*private_mounts, "sh", "-c", small_disk], cwd=tmp_path).status != 0:
+        unavailable("a private file system cannot be mounted here")
+    job = [*MPICH.launcher(2), MPIRR, "record", "--engine", "calls", "--ranks", "0", "-o", "rec", steps(), "long"]
+    script = f'{small_disk} && cd "$PWD" && "$@" && echo job succeeded && "$0" replay rec'
+    result = run([*private_mounts, "sh", "-c", script, MPIRR, *job], cwd=tmp_path, env=MPICH.env).expect(125)
+    assert "job succeeded" in result.stdout
+    assert re.search(r"incomplete from call \d+ on because the disk is full", result.stderr), repr(result)
 
 
 def test_a_damaged_record_is_never_served(tmp_path):

@@ -106,7 +106,7 @@ TEST(Journal, SurvivesAKillAtAnyInstant) {
     JournalFile file;
     Channel started = make_pipe();
     const pid_t child = fork();
-    while (child == 0) {
+    while (child == 0) {  // NOLINT(bugprone-infinite-loop): it is killed.
       file.writer.note_unfinished(file.thread, {.number = file.calls + 1}, text_bytes("call"));
       file.call("call", payload_of_call(file.calls + 1));
       if (file.calls == round * 5) write_all(started.write_end.get(), "!");
