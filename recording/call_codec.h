@@ -28,7 +28,7 @@ class CallEncoder {
   CallEncoder& head(const CallHead& head);
   CallEncoder& outcome(const CallOutcome& outcome);
 
-  void number(uint64_t value) { next_ = store_varint(room(kMaxVarintSize), value); }
+  [[gnu::always_inline]] void number(uint64_t value) { next_ = store_varint(room(kMaxVarintSize), value); }
   // Small magnitudes of either sign take one byte.
   void integer(int64_t value) { number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63)); }
   void raw(Bytes bytes) { next_ = std::copy(bytes.begin(), bytes.end(), room(bytes.size())); }

@@ -52,20 +52,18 @@ function(mpirr_abi_module abi mark)
   message(STATUS "Call journal for the ${abi} ABI: ${header_directory}/mpi.h")
 
   file(GLOB sources CONFIGURE_DEPENDS abi/*.cc)
-  add_library(mpirr_${abi} MODULE ${sources} ${descriptions})
+  add_library(mpirr_${abi} MODULE ${sources} ${descriptions} ../../recording/call_codec.cc
+              ../../recording/call_record.cc)
   mpirr_rank_library(mpirr_${abi})
   add_dependencies(mpirr_${abi} mpirr_mpi_generated)
   target_include_directories(mpirr_${abi} SYSTEM PRIVATE ${header_directory})
   # Arguments are read through their own types from an array of words.
   target_compile_options(mpirr_${abi} PRIVATE -fno-strict-aliasing)
   # It is linked to no MPI library, so that it serves each one with this ABI. Calls are bound when first made.
-  target_link_libraries(mpirr_${abi} PRIVATE mpirr_journal mpirr_call_codec)
+  target_link_libraries(mpirr_${abi} PRIVATE mpirr_journal Boost::headers)
   target_link_options(mpirr_${abi} PRIVATE LINKER:-z,lazy)
   set_target_properties(mpirr_${abi} PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN)
 endfunction()
-
-add_library(mpirr_call_codec OBJECT ../../recording/call_codec.cc ../../recording/call_record.cc)
-mpirr_rank_code(mpirr_call_codec)
 
 mpirr_abi_module(mpich MPICH_VERSION)
 mpirr_abi_module(openmpi OPEN_MPI)

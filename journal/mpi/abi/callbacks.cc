@@ -27,7 +27,7 @@ std::array<Registered, kMaxCallbacks> registered;
 CommunicatorId whose_handler(const Operation& op, Word object) {
   if (op.names_file) return recording::kNoCommunicator;
   // That fails for files, and for Open MPI's Fortran handles.
-  if (const auto named = state().context(key_of(*handle_of<const MPI_Comm*>(object)))) return named->id;
+  if (const Context* named = state().contexts.find(key_of(*handle_of<const MPI_Comm*>(object)))) return named->id;
   if (op.context->id != recording::kNoCommunicator) return op.context->id;
   for (const Request* request : op.requests) {
     if (request != nullptr && request->communicator != recording::kNoCommunicator) return request->communicator;
@@ -90,7 +90,7 @@ void replace_by_thunk(void*& function, bool handles_errors) {
 void run_error_handler(CommunicatorId id, int code) {
   if (id == recording::kNoCommunicator) return static_cast<void>(PMPI_File_call_errhandler(MPI_FILE_NULL, code));
   std::unique_lock lock(state().mutex);
-  const auto& contexts = state().contexts;
+  const auto& contexts = state().contexts.all();
   const auto found = std::find_if(contexts.begin(), contexts.end(), [&](auto& each) { return each.second->id == id; });
   if (found == contexts.end()) throw Error("an error handler ran on a communicator that does not exist");
   const HandleKey handle = found->first;

@@ -10,7 +10,7 @@ namespace mpirr::journal::mpi {
 Data Blocks::operator[](int peer) const {
   const Data block{buffer, equal ? count : counts[peer], types != nullptr ? types[peer] : type};
   if (size_of(block) == 0) return {};
-  const int64_t unit = types != nullptr ? 1 : layout_of(type)->extent;
+  const int64_t unit = types != nullptr ? 1 : layout_of(type).extent;
   const int64_t offset = (equal ? peer * count : displacements[peer]) * unit;
   return {reinterpret_cast<const void*>(key_of(buffer) + offset), block.count, block.type};
 }

@@ -68,8 +68,10 @@ void count_neighbors(MPI_Comm comm, Context& context) {
 // Registers one of the outcome's new communicators.
 Context& add_context(Operation& op, size_t index, HandleKey handle) {
   if (index >= op.outcome.new_communicators.size()) throw Error("a call lacks the communicator that it made");
-  auto context = std::make_shared<Context>(Context{op.outcome.new_communicators[index], handle});
-  return *(state().contexts[handle] = std::move(context));
+  Context& context = state().contexts.put(handle, new Context);
+  static_cast<Communicator&>(context) = op.outcome.new_communicators[index];
+  context.handle = handle;
+  return context;
 }
 
 void inherit_error_handler(const Context& parent, MPI_Comm child) {
@@ -82,7 +84,7 @@ void inherit_error_handler(const Context& parent, MPI_Comm child) {
 }  // namespace
 
 void add_predefined_contexts(Operation& op) {
-  if (!state().contexts.empty()) return;
+  if (!state().contexts.all().empty()) return;
   if (!op.replaying) {
     MPI_Group world = world_group();
     int rank = 0;
@@ -113,10 +115,10 @@ Context& add_context_like_parent(Operation& op, Context::Kind kind, HandleKey ha
 namespace clauses {
 
 void on_key(Operation& op, HandleKey handle) {
-  std::shared_ptr<Context> context = state().context(handle);
-  if (!context) return op.cannot_replay(kForeignHandle);
+  Context* context = state().contexts.find(handle);
+  if (context == nullptr) return op.cannot_replay(kForeignHandle);
   op.head.communicator = context->id;
-  op.context = std::move(context);
+  op.context = context;
 }
 
 void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
@@ -165,7 +167,7 @@ void gives_parent(Operation& op, MPI_Comm* parent) {
 void freed(Operation& op) {
   std::erase(state().windows, op.context.get());
   // Another thread may have been given the handle already.
-  if (state().context(op.context->handle) == op.context) state().contexts.erase(op.context->handle);
+  if (state().contexts.find(op.context->handle) == op.context) state().contexts.erase(op.context->handle);
 }
 
 }  // namespace clauses

@@ -53,16 +53,7 @@ class Journey {
  public:
   Journey(const Description& description, const Invocation& invocation, Call& call)
       : op_(take_operation()), outer_(std::exchange(current_operation(), &op_)) {
-    static_cast<OperationFlags&>(op_) = {&description, &invocation, &call, call.mode() == Mode::kReplay};
-    op_.last_fetch = state().last_fetch;
-    op_.head = {.function = description.name,
-                .kind = description.kind,
-                .form = description.form,
-                .send_mode = description.send_mode,
-                .requests = emptied(op_.head.requests)};
-    op_.outcome = {.completions = emptied(op_.outcome.completions)};
-    op_.results.start_writing();
-    op_.encoder.truncate(0);
+    op_.begin(description, invocation, call);
     if (description.before != nullptr) description.before(op_);
     if (description.has_status) provide_status();
     op_.encoder.head(op_.head);
@@ -74,7 +65,6 @@ class Journey {
     if (!op_.lock) op_.lock.lock();
     if (inside_library_) record_unwinding();
     release_requests(op_);
-    if (op_.context != no_context()) op_.context = no_context();
     op_.transfer.clear();
     op_.payload.clear();
     current_operation() = outer_;
@@ -85,7 +75,7 @@ class Journey {
   Word record() {
     const bool instant = op_.head.kind == CallKind::kLocal || op_.head.form == CallForm::kPoll;
     if (!instant) op_.call->note_unfinished(op_.encoder.bytes());
-    if (op_.overwrites_input) early_digest_ = sent_digest();
+    if (op_.overwrites_input) early_digest_ = digest_of(op_.transfer.inputs);
     note_changed_windows(op_);
 
     inside_library_ = true;
@@ -132,25 +122,14 @@ class Journey {
   }
 
  private:
-  static const std::shared_ptr<Context>& no_context() {
-    static const auto& none = *new std::shared_ptr<Context>(std::make_shared<Context>());
-    return none;
-  }
-
   static Operation& take_operation() {
     std::unique_lock lock(state().mutex);
     std::vector<Operation*>& spare = state().spare_operations;
-    if (spare.empty()) spare.emplace_back(new Operation)->context = no_context();
+    if (spare.empty()) spare.push_back(new Operation);
     Operation& op = *spare.back();
     spare.pop_back();
     op.lock = std::move(lock);
     return op;
-  }
-
-  template <typename T>
-  static std::vector<T> emptied(std::vector<T>& vector) {
-    vector.clear();
-    return std::move(vector);
   }
 
   void provide_status() {
@@ -162,14 +141,9 @@ class Journey {
     op_.status = status;
   }
 
-  [[nodiscard]] uint32_t sent_digest() const {
-    const std::vector<Region>& inputs = op_.transfer.inputs;
-    return std::all_of(inputs.begin(), inputs.end(), can_pack) ? digest_of(inputs) : 0;
-  }
-
   void check_sent_data() {
     if (op_.transfer.inputs.empty() || op_.head.form == CallForm::kPersistent) return;
-    const uint32_t digest = early_digest_ ? *early_digest_ : sent_digest();
+    const uint32_t digest = early_digest_ ? *early_digest_ : digest_of(op_.transfer.inputs);
     if (op_.results.number(digest) == digest) return;
     op_.call->warn("sent data",
                    "the data that the rank sends differs from the recording: it holds addresses or uninitialised "
@@ -179,7 +153,8 @@ class Journey {
   // The part that is the same in both directions.
   void exchange_results(Word& result) {
     if (op_.invocation->returns_double) result = op_.results.number(result);
-    if (op_.replaying && op_.overwrites_input && took_effect(op_.outcome.error)) early_digest_ = sent_digest();
+    if (op_.replaying && op_.overwrites_input && took_effect(op_.outcome.error))
+      early_digest_ = digest_of(op_.transfer.inputs);
     exchange_windows(op_);
     if (!took_effect(op_.outcome.error)) return;
     if (op_.replaying && op_.poll_flag != nullptr) {
@@ -290,7 +265,7 @@ MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {
 
   const void* site = program_site(entry);
   invocation.through_binding = site != entry.site;
-  Call call(description.name, site);
+  Call call(description.name.data(), site);
   switch (call.mode()) {
     case Mode::kRecord: return Journey(description, invocation, call).record();
     case Mode::kReplay: return Journey(description, invocation, call).replay();

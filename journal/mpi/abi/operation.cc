@@ -4,13 +4,50 @@
 
 namespace mpirr::journal::mpi {
 
+// Assigning fresh structures would be shorter, but took a tenth of the time of recording a call.
+void Operation::begin(const Description& described, const Invocation& invoked, Call& journalled) {
+  static constinit OperationFlags fresh;
+  static_cast<OperationFlags&>(*this) = fresh;
+  description = &described;
+  invocation = &invoked;
+  call = &journalled;
+  replaying = journalled.mode() == Mode::kReplay;
+  last_fetch = state().last_fetch;
+  context = no_context_;
+
+  head.function = described.name;
+  head.kind = described.kind;
+  head.form = described.form;
+  head.send_mode = described.send_mode;
+  head.reduction = recording::Reduction::kNone;
+  head.communicator = recording::kNoCommunicator;
+  head.send = head.receive = std::nullopt;
+  head.root = head.abort_code = std::nullopt;
+  head.bytes.reset();
+  head.other_arguments = 0;
+  head.requests.clear();
+
+  outcome.error = MPI_SUCCESS;
+  outcome.failed_poll = false;
+  outcome.matched.reset();
+  outcome.new_request = 0;
+  outcome.completions.clear();
+  outcome.new_communicators.clear();
+  outcome.handled_on.reset();
+  outcome.unsupported = {};
+
+  results.start_writing();
+  encoder.truncate(0);
+}
+
 void Operation::add(std::vector<Region>& regions, const Data& data) {
-  if (size_of(data) == 0) return;
-  const std::shared_ptr<Layout>& layout = layout_of(data.type);
-  Region region{static_cast<std::byte*>(const_cast<void*>(data.buffer)),
-                static_cast<uint64_t>(data.count * layout->size), layout};
-  if (is_on_device(region)) return cannot_replay("a buffer in device memory");
-  regions.push_back(std::move(region));
+  const uint64_t bytes = size_of(data);
+  if (bytes == 0) return;
+  const Region& region = regions.emplace_back(
+      Region{static_cast<std::byte*>(const_cast<void*>(data.buffer)), bytes, &layout_of(data.type)});
+  if (!is_on_device(region)) return;
+  regions.pop_back();
+  cannot_replay("a buffer in device memory");
 }
 
 void Operation::carry(Region region) {
@@ -40,7 +77,7 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
   // After a truncation, libraries differ in what they have written and what they report.
   const bool counted = (finished.arrival == kCounted || finished.arrival == kMessage) && outcome.error == MPI_SUCCESS;
   for (Region region : finished.outputs) {
-    if (counted) region.bytes = std::min(region.bytes, reported_bytes);
+    if (counted) region.shorten(reported_bytes);
     carry(std::move(region));
   }
   if (finished.arrival == kMessage) return Envelope{reported.MPI_SOURCE, reported.MPI_TAG, reported_bytes};

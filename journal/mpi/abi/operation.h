@@ -35,7 +35,7 @@ enum class Treatment : uint8_t { kJournalled, kWatched, kHidden };
 
 // A row of functions.table.
 struct Description {
-  const char* name;
+  std::string_view name;  // of a literal
   Treatment treatment;
   CallKind kind;
   CallForm form;
@@ -109,7 +109,7 @@ struct OperationFlags {
   bool orders_all_windows = false;
 
   void (*local_work)(Operation&) = nullptr;  // What the library does for this call in a replay.
-  MPI_Comm duplicate = MPI_COMM_NULL;
+  MPI_Comm duplicate{};
   int room = 0;  // Of a string whose length is both argument and result.
 
   bool names_file = false;  // Errors go to the handler of MPI_FILE_NULL.
@@ -118,6 +118,9 @@ struct OperationFlags {
 };
 
 struct Operation : OperationFlags {
+  // Forgets the previous call, but keeps the memory of its vectors.
+  void begin(const Description& described, const Invocation& invoked, Call& journalled);
+
   template <typename T>
   [[nodiscard]] T& argument(int position) const {
     return invocation->argument<T>(position);
@@ -146,12 +149,12 @@ struct Operation : OperationFlags {
   recording::CallHead head;
   recording::CallOutcome outcome;
   Results results;
-  std::shared_ptr<Context> context;  // Never null: an empty one if the call has none, or an invalid handle.
+  Shared<Context> context;  // Never null: an empty one if the call has none, or an invalid handle.
   Transfer transfer;
   std::vector<Request*> requests;  // By position in the program's array; null where the journal knows none.
   Exposure detached;               // Kept until its last contents are stored.
 
-  std::unique_lock<std::recursive_mutex> lock;
+  std::unique_lock<StateLock> lock;
   recording::CallEncoder encoder;
   std::vector<Region> payload;
   std::vector<Bytes> payload_ranges;
@@ -159,6 +162,8 @@ struct Operation : OperationFlags {
 
  private:
   void add(std::vector<Region>& regions, const Data& data);
+
+  const Shared<Context> no_context_ = new Context;
 };
 
 // The call that this thread is in, unless it has been called back from it.

@@ -112,7 +112,7 @@ void gives_attribute(Operation& op, int key, void* value, int* flag) {
   if (*flag == 0) return;
   void*& pointer = *static_cast<void**>(value);
   // The pointer outlives any communicator but this one.
-  if (op.replaying) pointer = &state().context(key_of(MPI_COMM_WORLD))->attributes[key];
+  if (op.replaying) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
   gives(op, static_cast<int*>(pointer));
 }
 

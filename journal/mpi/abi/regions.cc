@@ -17,6 +17,7 @@ namespace mpirr::journal::mpi {
 namespace {
 
 constexpr uint64_t kPieceSize = 256 << 10;
+constexpr MPI_Count kBulkyElement = 16 << 20;  // MPI_Pack takes no less than a whole element.
 
 bool has_device_runtime = false;
 
@@ -74,32 +75,33 @@ Layout::Layout(MPI_Datatype datatype) : type(datatype) {
   PMPI_Type_size_x(type, &size);
   PMPI_Type_get_extent_x(type, &lower_bound, &extent);
   PMPI_Type_get_true_extent_x(type, &first_byte, &true_extent);
-  dense = size == extent && size == true_extent;
+  solid = size == true_extent;
 }
 
 Layout::~Layout() {
   if (owns_type) PMPI_Type_free(&type);
 }
 
-const std::shared_ptr<Layout>& layout_of(MPI_Datatype type) {
-  std::shared_ptr<Layout>& layout = state().layouts[key_of(type)];
-  if (!layout) layout = std::make_shared<Layout>(type);
-  return layout;
+Layout& layout_of(MPI_Datatype type) {
+  Layout* known = state().layouts.find(key_of(type));
+  return known != nullptr ? *known : state().layouts.put(key_of(type), new Layout(type));
 }
 
 void release_layout(MPI_Datatype type) {
-  const auto known = state().layouts.extract(key_of(type));
-  if (!known || known.mapped().use_count() == 1) return;
-  // MPI_Type_dup would run the program's attribute callbacks.
-  Layout& layout = *known.mapped();
-  PMPI_Type_contiguous(1, type, &layout.type);
-  PMPI_Type_commit(&layout.type);
-  layout.owns_type = true;
+  Layout* layout = state().layouts.find(key_of(type));
+  if (layout == nullptr) return;
+  if (layout->use_count() > 1) {
+    // MPI_Type_dup would run the program's attribute callbacks.
+    PMPI_Type_contiguous(1, type, &layout->type);
+    PMPI_Type_commit(&layout->type);
+    layout->owns_type = true;
+  }
+  state().layouts.erase(key_of(type));
 }
 
 uint64_t size_of(const Data& data) {
   if (data.count <= 0 || data.type == MPI_DATATYPE_NULL || key_of(data.type) == 0) return 0;
-  return data.count * layout_of(data.type)->size;
+  return data.count * layout_of(data.type).size;
 }
 
 uint64_t hash_block(Bytes block) { return recording::checksum(block, 0) | 1; }
@@ -162,6 +164,11 @@ Bytes RegionReader::copy_blocks(const Region& region) {
 }
 
 uint32_t digest_of(std::span<const Region> regions) {
+  if (const std::byte* range = regions.size() == 1 ? regions[0].range() : nullptr) {
+    return static_cast<uint32_t>(recording::checksum({range, regions[0].bytes}, 0));
+  }
+  const auto is_bulky = [](const Region& each) { return each.range() == nullptr && each.layout->size > kBulkyElement; };
+  if (std::any_of(regions.begin(), regions.end(), is_bulky)) return 0;
   uint64_t digest = 0;
   RegionReader reader(regions);
   for (uint64_t left = reader.size(); left > 0;) {

@@ -6,10 +6,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "journal/mpi/abi/handle_map.h"
 #include "journal/mpi/abi/library.h"
 #include "recording/journal_writer.h"
 
@@ -24,7 +25,7 @@ struct Data {
   MPI_Datatype type = MPI_DATATYPE_NULL;
 };
 
-struct Layout {
+struct Layout : Counted<Layout> {
   explicit Layout(MPI_Datatype datatype);
   Layout(const Layout&) = delete;
   Layout& operator=(const Layout&) = delete;
@@ -35,11 +36,11 @@ struct Layout {
   MPI_Count size = 0;
   MPI_Count extent = 0;
   MPI_Count first_byte = 0;
-  bool dense = false;  // Consecutive elements cover one range of memory.
+  bool solid = false;  // An element covers one range of memory.
 };
 
 // `type` is not MPI_DATATYPE_NULL.
-const std::shared_ptr<Layout>& layout_of(MPI_Datatype type);
+Layout& layout_of(MPI_Datatype type);
 
 // The program is about to free the datatype, which operations in progress may still need.
 void release_layout(MPI_Datatype type);
@@ -56,13 +57,21 @@ struct Region {
   // The start of the memory, if it is one range. Null if it must be packed.
   [[nodiscard]] std::byte* range() const {
     if (!layout) return address;
-    return layout->dense && bytes % layout->size == 0 ? address + layout->first_byte : nullptr;
+    const bool has_gaps = !layout->solid || (layout->extent != layout->size && std::cmp_greater(bytes, layout->size));
+    return !has_gaps && !ragged ? address + layout->first_byte : nullptr;
+  }
+
+  void shorten(uint64_t most) {
+    if (most >= bytes) return;
+    bytes = most;
+    ragged = layout && bytes % layout->size != 0;
   }
 
   std::byte* address = nullptr;
-  uint64_t bytes = 0;                // The last element may be incomplete.
-  std::shared_ptr<Layout> layout;    // Null for plain bytes.
+  uint64_t bytes = 0;
+  Shared<Layout> layout;             // Null for plain bytes.
   uint64_t* block_hashes = nullptr;  // For window memory: brought up to date with what is stored.
+  bool ragged = false;               // It ends inside an element.
 };
 
 // False if an element is too large for MPI_Pack.
@@ -90,6 +99,7 @@ class RegionReader final : public recording::PayloadSource {
   std::vector<std::byte> piece_;
 };
 
+// 0 if it would take much memory to work out.
 uint32_t digest_of(std::span<const Region> regions);
 
 // The reverse of RegionReader. `bytes` is as long as the region.

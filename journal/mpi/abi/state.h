@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -11,6 +10,7 @@
 
 #include "journal/mpi/abi/library.h"
 #include "journal/mpi/abi/regions.h"
+#include "journal/mpi/abi/state_lock.h"
 #include "recording/call_record.h"
 
 namespace mpirr::journal::mpi {
@@ -56,7 +56,7 @@ struct Exposure {
 };
 
 // A communicator, window or file.
-struct Context : recording::Communicator {
+struct Context : recording::Communicator, Counted<Context> {
   HandleKey handle = 0;
   int sources = 0;  // Its neighbours, if it has a topology.
   int destinations = 0;
@@ -81,22 +81,17 @@ struct RequestFlags {
 
 struct Request : RequestFlags {
   Transfer transfer;
-  std::shared_ptr<Context> window;
+  Shared<Context> window;
 };
 
 struct Operation;
 
 struct State {
-  [[nodiscard]] std::shared_ptr<Context> context(HandleKey handle) const {
-    const auto found = contexts.find(handle);
-    return found == contexts.end() ? nullptr : found->second;
-  }
-
   // Guards all of this. It is not held while the library may block or call the program back.
-  std::recursive_mutex mutex;
+  StateLock mutex;
 
-  std::unordered_map<HandleKey, std::shared_ptr<Layout>> layouts;
-  std::unordered_map<HandleKey, std::shared_ptr<Context>> contexts;
+  HandleMap<Layout> layouts;
+  HandleMap<Context> contexts;
   std::vector<Context*> windows;
   std::unordered_map<HandleKey, Request*> requests;
   std::unordered_set<HandleKey> shared_requests;  // Handles that the library gives to all that it finishes at once.

@@ -33,6 +33,7 @@ bool is_mapped(const Exposure& exposure) {
 // Calls visit(window, index of the exposure) for the memory that this call may make visible.
 template <typename Visit>
 void for_each_ordered(Operation& op, Visit visit) {
+  if (state().windows.empty()) return;
   const bool orders = may_order_accesses(op.head.kind);
   for (Context* window : state().windows) {
     const bool whole =
