@@ -83,7 +83,10 @@ static void errors(void) {
   MPI_Isend(mine(out, 4), 4, MPI_INT, peer, 0, comm, &both[1]);
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   MPI_Wait(&both[1], MPI_STATUS_IGNORE);
-  EXPECT(class_of(MPI_Waitall(2, both, statuses)), MPI_ERR_IN_STATUS);
+  // With threads, Open MPI 4.1's MPI_Waitall hangs on a request that has already failed.
+  int done = 0, failure = MPI_SUCCESS;
+  while (!done && failure == MPI_SUCCESS) failure = MPI_Testall(2, both, &done, statuses);
+  EXPECT(class_of(failure), MPI_ERR_IN_STATUS);
   EXPECT(class_of(statuses[0].MPI_ERROR), MPI_ERR_TRUNCATE);
   seen(both[0] == MPI_REQUEST_NULL);
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);

@@ -173,6 +173,15 @@ static void datatypes(void) {
   for (int i = 0; i < kLong; i++) CHECK(in[2 * i] == item(peer, i) && in[2 * i + 1] == gap);
   MPI_Type_free(&type);
 
+  // An element that lies in one piece, but in another order, and not at the start of its buffer.
+  MPI_Type_create_indexed_block(3, 1, (int[]){4, 2, 3}, MPI_INT, &type);
+  MPI_Sendrecv(out, 3, MPI_INT, peer, 0, in, 1, committed(&type), peer, 0, WORLD, &status);
+  CHECK(in[4] == item(peer, 0) && in[3] == item(peer, 2) && in[1] == gap && in[5] == gap);
+  in[2] = in[3] = in[4] = gap;
+  MPI_Sendrecv(out, 1, MPI_INT, peer, 0, in, 1, type, peer, 0, WORLD, &status);
+  CHECK(in[4] == item(peer, 0) && in[2] == gap && in[3] == gap);
+  MPI_Type_free(&type);
+
   int on_stack = 0;
   MPI_Aint addresses[2];
   MPI_Get_address(&on_stack, &addresses[0]);
