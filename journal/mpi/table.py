@@ -41,7 +41,7 @@ class Function:
 
 
 def _full_name(name: str) -> str:
-    return name if name.startswith(("MPIX_", "MPIR_", "MPII_", "ompi_")) else f"MPI_{name}"
+    return name if name.startswith(("MPIX_", "MPIR_", "MPII_", "mpi_", "ompi_")) else f"MPI_{name}"
 
 
 def _expand_braces(word: str) -> list[str]:
@@ -76,7 +76,10 @@ def _in_form(function: Function, letter: str) -> Function:
 
 
 def _in_width(function: Function, large: bool) -> Function:
-    parameters = {name: re.sub(r"^(Count|Offset)", lambda width: _WIDTHS[width[0]][large], kind)
+    def widened(width: re.Match[str]) -> str:
+        return _WIDTHS[width[0]][large]
+
+    parameters = {name: re.sub(r"^(Count|Offset)", widened, kind)
                   for name, kind in function.parameters.items()}
     return replace(function, name=function.name + ("_c" if large else ""), parameters=parameters)
 

@@ -47,7 +47,7 @@ def test_intel_mpi_replays_every_family_after_its_real_startup(tmp_path):
     assert "finalize-callback" in job.expect_replay(1, "--startup").stdout
 
 
-@pytest.mark.parametrize("mpi", [*DEBIAN, INTEL])
+@pytest.mark.parametrize("mpi", [*DEBIAN, INTEL, OPEN_MPI5])
 def test_the_three_fortran_bindings_replay_and_name_their_source_lines(mpi, tmp_path):
     # Intel's mpi_f08 takes buffers only from Intel's compiler.
     sites = {"mpif.h": "MPI_Send", "mpi": "MPI_Allreduce", **({} if mpi == INTEL else {"mpi_f08": "MPI_Allgather"})}
@@ -59,6 +59,7 @@ def test_the_three_fortran_bindings_replay_and_name_their_source_lines(mpi, tmp_
     for binding, function in sites.items():
         lines = [call["location"]["line"] for call in calls if call["function"] == function]
         assert line_of("calls/bindings.f90", f"! {binding}") in lines
+    assert {call["location"]["file"].rpartition("/")[2] for call in calls} == {"bindings.f90"}
     assert len({call["location"]["line"] for call in calls if call["function"] == "MPI_Barrier"}) == 1
 
 

@@ -33,9 +33,10 @@ constexpr Word kMaxDepth = (1 << kDepthBits) - 1;
 WordCache program_sites;  // Addresses known to be outside the bindings.
 WordCache binding_sites;  // Addresses inside, above how many words up the stack the program's return address was.
 
+// Our own libraries count, since they stand in front of a few Fortran entries.
 bool is_binding(std::string_view path) {
-  constexpr std::array<std::string_view, 7> kNames = {"libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempi",
-                                                      "libmpicxx",  "libmpichcxx",  "libmpi_cxx"};
+  constexpr std::array<std::string_view, 8> kNames = {"libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempi",
+                                                      "libmpicxx",  "libmpichcxx",  "libmpi_cxx",   "libmpirr_"};
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return std::any_of(kNames.begin(), kNames.end(), [&](std::string_view start) { return name.starts_with(start); });
 }

@@ -41,6 +41,7 @@ struct Blocks {
   Numbers displacements;
   MPI_Datatype type = MPI_DATATYPE_NULL;
   const MPI_Datatype* types = nullptr;
+  const MPI_Fint* fortran_types = nullptr;  // If set, these stand for `types`.
   bool equal = true;
 };
 
@@ -163,11 +164,12 @@ void abandoned(Operation& op);
 // Collectives (collectives.cc).
 
 void applies(Operation& op, MPI_Op operation);
+void passes_fortran_types(Invocation& call, const MPI_Fint* sent, const MPI_Fint* received);
 void broadcasts(Operation& op, const Data& data, int root);
 void gathers(Operation& op, const Data& sent, const Blocks& received, int root);
 void scatters(Operation& op, const Blocks& sent, const Data& received, int root);
 void all_gather(Operation& op, const Data& sent, const Blocks& received);
-void all_exchange(Operation& op, const Blocks& sent, const Blocks& received);
+void all_exchange(Operation& op, Blocks sent, Blocks received);
 void reduces(Operation& op, const void* sent, const Data& result, int root);
 void all_reduce(Operation& op, const void* sent, const Data& result);
 void scans_exclusively(Operation& op, const void* sent, const Data& result);

@@ -1,14 +1,18 @@
 // Which memory each collective reads and writes in this rank. An argument that MPI calls insignificant here, such as
 // the receive buffer of a gather away from its root, may be garbage, and is not looked at.
 
+#include <algorithm>
 #include <array>
+#include <tuple>
+#include <utility>
 
 #include "journal/mpi/abi/clauses.h"
 
 namespace mpirr::journal::mpi {
 
 Data Blocks::operator[](int peer) const {
-  const Data block{buffer, equal ? count : counts[peer], types != nullptr ? types[peer] : type};
+  Data block{buffer, equal ? count : counts[peer], type};
+  if (types != nullptr) block.type = fortran_types != nullptr ? PMPI_Type_f2c(fortran_types[peer]) : types[peer];
   if (size_of(block) == 0) return {};
   const int64_t unit = types != nullptr ? 1 : layout_of(type).extent;
   const int64_t offset = (equal ? peer * count : displacements[peer]) * unit;
@@ -23,10 +27,12 @@ using Access = void (Operation::*)(const Data&);
 int peer_count(const Operation& op) { return op.context->peers().size(); }
 
 // Open MPI's Fortran bindings (4.1, 5.0) size the array of datatypes by looking inside the communicator, which in a
-// replay has one member.
+// replay has one member. For MPI_Alltoallw, the Fortran arrays are caught on their way in.
+thread_local std::pair<const MPI_Fint*, const MPI_Fint*> fortran_types;
+
 bool lacks_datatypes(Operation& op, const Blocks& blocks) {
   if (!kOpenMpi || blocks.types == nullptr || !op.invocation->through_binding) return false;
-  op.cannot_replay("the w form of a collective in Open MPI's Fortran bindings");
+  op.cannot_replay(op.head.function);
   return true;
 }
 
@@ -35,7 +41,7 @@ void access_blocks(Operation& op, Access access, const Blocks& blocks, int count
     op.mix(size_of(blocks[0]));
     return (op.*access)({blocks.buffer, blocks.count * count, blocks.type});
   }
-  if (lacks_datatypes(op, blocks)) return;
+  if (blocks.fortran_types == nullptr && lacks_datatypes(op, blocks)) return;
   for (int peer = 0; peer < count; ++peer) {
     const Data block = blocks[peer];
     op.mix(size_of(block));
@@ -120,7 +126,14 @@ void all_gather(Operation& op, const Data& sent, const Blocks& received) {
   access_blocks(op, &Operation::writes, received, peer_count(op));
 }
 
-void all_exchange(Operation& op, const Blocks& sent, const Blocks& received) {
+void passes_fortran_types(Invocation& /*call*/, const MPI_Fint* sent, const MPI_Fint* received) {
+  if (kOpenMpi) fortran_types = {sent, received};
+}
+
+void all_exchange(Operation& op, Blocks sent, Blocks received) {
+  if (kOpenMpi && received.types != nullptr) {
+    std::tie(sent.fortran_types, received.fortran_types) = std::exchange(fortran_types, {});
+  }
   op.overwrites_input = sent.buffer == MPI_IN_PLACE;
   if (received.equal) op.head.bytes = size_of(received[0]);
   access_blocks(op, &Operation::reads, op.overwrites_input ? received : sent, peer_count(op));

@@ -31,7 +31,7 @@ end module
 
 subroutine with_module(secret)
   use callbacks
-  integer :: secret, total, copy, key, handler, error
+  integer :: secret, total, swapped(2), copy, key, handler, error
   integer(MPI_ADDRESS_KIND) :: universe = -1
   logical :: known
   call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, universe, known, error)
@@ -39,7 +39,9 @@ subroutine with_module(secret)
   total = secret
   call MPI_Comm_dup(MPI_COMM_WORLD, copy, error)
   call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, copy, error)  ! mpi
-  print *, 'mpi', total
+  call MPI_Alltoallw([secret, total], [1, 1], [0, 4], [MPI_INTEGER, MPI_INTEGER], &
+                     swapped, [1, 1], [4, 0], [MPI_INTEGER, MPI_INTEGER], copy, error)
+  print *, 'mpi', total, swapped
   call MPI_Comm_create_errhandler(on_error, handler, error)
   call MPI_Comm_set_errhandler(copy, handler, error)
   call MPI_Bcast(total, 1, MPI_INTEGER, 7, copy, error)
@@ -76,5 +78,8 @@ program bindings
   call MPI_Waitany(2, requests, which, status)
   call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
   print *, 'mpi_f08', gathered, received, which
+  call MPI_Alltoallw([secret, received], [1, 1], [0, 4], [MPI_INTEGER, MPI_INTEGER], &
+                     gathered, [1, 1], [4, 0], [MPI_INTEGER, MPI_INTEGER], MPI_COMM_WORLD)
+  print *, 'mpi_f08', gathered
   call MPI_Finalize()
 end program

@@ -105,7 +105,9 @@ static void persistent(void) {
   int out, in;
   MPI_Request both[2];
   MPI_Recv_init(&in, 1, MPI_INT, MPI_ANY_SOURCE, 5, WORLD, &both[0]);
-  MPI_Send_init(&out, 1, MPI_INT, peer, 5, WORLD, &both[1]);
+  char space[4 * (sizeof out + MPI_BSEND_OVERHEAD)], *returned;
+  MPI_Buffer_attach(space, sizeof space);
+  MPI_Bsend_init(&out, 1, MPI_INT, peer, 5, WORLD, &both[1]);
   for (int round = 0; round < 3; round++) {
     out = item(me, round);
     MPI_Startall(2, both);
@@ -116,6 +118,7 @@ static void persistent(void) {
   MPI_Wait(&both[0], MPI_STATUS_IGNORE);
   CHECK(in == UNTOUCHED && both[0] != MPI_REQUEST_NULL);
   for (int i = 0; i < 2; i++) MPI_Request_free(&both[i]);
+  MPI_Buffer_detach(&returned, &in);
   report("persistent");
 }
 
