@@ -81,10 +81,7 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
     carry(std::move(region));
   }
   if (finished.arrival == kMessage) return Envelope{reported.MPI_SOURCE, reported.MPI_TAG, reported_bytes};
-  if (finished.arrival != kExpected) return std::nullopt;
-  const Envelope& expected = finished.expected;
-  return Envelope{expected.peer == recording::kAnySource ? reported.MPI_SOURCE : expected.peer,
-                  expected.tag == recording::kAnyTag ? reported.MPI_TAG : expected.tag, expected.bytes};
+  return finished.arrival == kExpected ? std::optional(finished.expected) : std::nullopt;
 }
 
 void Operation::cannot_replay(std::string_view what) {

@@ -25,7 +25,7 @@ struct Transfer {
     kWhole,     // fills its outputs
     kCounted,   // fills as much as its status says
     kMessage,   // the same, and the status names the message that matched
-    kExpected,  // matches a message, but has no status to rely on
+    kExpected,  // matches a message, but has no status to rely on: wildcards stay as they are
   };
 
   void clear() {

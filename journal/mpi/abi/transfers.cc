@@ -27,7 +27,7 @@ void receives(Operation& op, const Data& data, int source, int tag) {
   op.head.receive = op.transfer.expected = {neutral_rank(source), neutral_tag(tag), size_of(data)};
   if (source == MPI_PROC_NULL) return;
   op.writes(data);
-  // MPICH (4.0 to 5.0) leaves the status of MPI_Isendrecv empty.
+  // MPICH (4.0 to 5.0) leaves the status of MPI_Isendrecv unset.
   const bool lacks_status = !kOpenMpi && op.head.send && op.head.form == CallForm::kNonblocking;
   op.transfer.arrival = lacks_status ? Transfer::Arrival::kExpected : Transfer::Arrival::kMessage;
 }
