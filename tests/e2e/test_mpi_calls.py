@@ -158,6 +158,14 @@ def test_a_rank_that_aborts_in_its_error_handler_replays_into_it(mpi, tmp_path):
     assert "error" in results(job.expect_replay(0, status=9).stdout)
 
 
+def test_a_preloaded_profiling_tool_still_sees_the_calls(tmp_path):
+    tool = MPICH.compile("calls/profiling_tool.c", "-shared", "-fPIC")
+    job = record_calls(MPICH, [MPICH.compile("calls/departures.c")], tmp_path, env={"LD_PRELOAD": tool})
+    assert job.result.stderr.count("the tool saw MPI_Send") == 1
+    assert [call["function"] for call in job.json("log", "-r", 0)].count("MPI_Send") == 1
+    job.expect_replay(0)
+
+
 def test_failed_polls_take_no_room(exchange, tmp_path):
     job = record_calls(MPICH, [MPICH.compile("calls/departures.c"), "poll"], tmp_path)
     sizes = [(each.recording / "rank-0" / "journal").stat().st_size for each in (job, exchange)]
