@@ -48,10 +48,10 @@ recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front)
           .keeper = ProcessIdentity::of(getpid())};
 }
 
-void report(const Plan& plan, const RankEnd& end) {
+void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   const int rank = plan.placement.rank;
   const std::string directory = shell_quote(plan.job_directory.string());
-  for (const std::string& note : end.notes) say("rank {}: {}", rank, note);
+  for (size_t i = notes_told; i < end.notes.size(); ++i) say("rank {}: {}", rank, end.notes[i]);
   if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
     say("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(), directory, rank);
@@ -68,15 +68,16 @@ std::optional<int> imposed_status(const RankEnd& end) {
   return std::nullopt;
 }
 
-void take_leave(const Plan& plan, const RankEnd& end, const pmi::Relay* relay, pmi::LauncherLink* link) {
+void take_leave(const Plan& plan, const RankEnd& end, RankProxy* proxy, pmi::LauncherLink* link) {
+  const pmi::Relay* relay = proxy != nullptr ? &proxy->stop() : nullptr;
   const bool has_abort = relay != nullptr && relay->held_abort();
   const bool ends_job = imposed_status(end) && end.ended_by != EndedBy::Timeout;
   if (plan.placement.launcher == "slurm" && (ends_job || (has_abort && plan.isolated))) warn_slurm_step();
   if (relay == nullptr) return;
   if (has_abort) {
     pass_on_abort(*link, *relay->held_abort());
-  } else if (imposed_status(end) && plan.placement.launcher == "hydra" && !relay->rank_has_finalized()) {
-    abort_job(*link, *imposed_status(end));
+  } else if (imposed_status(end) && plan.placement.launcher == "hydra") {
+    proxy->abort_job(*imposed_status(end));
   } else if (!relay->rank_has_spoken()) {
     link->finalize_if_used();
   }
@@ -112,16 +113,17 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const RankProcess::Outcome outcome = rank.finish();
   RankEnd end{.cpu_time_ns = std::chrono::nanoseconds(outcome.cpu_time).count()};
   watch.explain(outcome.ending, end);
-  const pmi::Relay* relay = proxy ? &proxy->stop() : nullptr;
-  if (relay != nullptr && relay->fault()) end.notes.push_back("stopped recording PMI, since " + *relay->fault());
+  const size_t notes_told = end.notes.size();
+  if (const auto fault = proxy ? proxy->stop().fault() : std::nullopt)
+    end.notes.push_back("stopped recording PMI, since " + *fault);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
   if (audit) audit->conclude(end);
   if (output) {
     end.output_is_whole = output->finish();
     close_recording(plan, rank.pid(), watch.launcher_signals(), end);
   }
-  report(plan, end);
-  if (!watch.front_is_gone()) take_leave(plan, end, relay, link);
+  report(plan, end, notes_told);
+  if (!watch.front_is_gone()) take_leave(plan, end, if_present(proxy), link);
   const std::optional<int> status = imposed_status(end);
   return status ? Ending{.exit_code = *status} : end.ending;
 }

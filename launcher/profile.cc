@@ -64,6 +64,10 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"OMPI_MCA_coll", "^sm,han"},
       {"OMPI_MCA_sharedfp", "^sm"},
       {"PMIX_MCA_gds", "hash"},
+      // That leaves UCX for one-sided calls, which Open MPI would use only on RDMA hardware.
+      {"OMPI_MCA_osc", "^sm,rdma"},
+      {"OMPI_MCA_opal_common_ucx_tls", "any"},
+      {"OMPI_MCA_opal_common_ucx_devices", "any"},
 
       // hwloc would call the X server and load GPU drivers, whose memory rr cannot follow.
       {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero", Strength::Preferred},
@@ -79,15 +83,6 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
 
   // Without a proxy to rewrite the node map, as under PMIx, MPICH has a switch of its own.
   if (!facts.has_pmi_proxy) add({{"MPIR_CVAR_NOLOCAL", "1"}});
-
-  // One-sided calls: `sm` and `rdma` share memory. Open MPI 4 has `pt2pt`; 5 has only UCX, which it keeps for RDMA.
-  if (environment.has("OMPI_MCA_orte_precondition_transports")) {
-    add({{"OMPI_MCA_osc", "pt2pt"}});
-  } else {
-    add({{"OMPI_MCA_osc", "^sm,rdma"},
-         {"OMPI_MCA_opal_common_ucx_tls", "any"},
-         {"OMPI_MCA_opal_common_ucx_devices", "any"}});
-  }
 
   if (const auto devices = environment.get("UCX_NET_DEVICES"))
     add({{"UCX_NET_DEVICES", network_interfaces_among(*devices)}});

@@ -1,6 +1,7 @@
 #include "launcher/rank_proxy.h"
 
 #include "base/quantities.h"
+#include "launcher/job_end.h"
 #include "pmi_proxy/vocabulary.h"
 
 namespace mpirr::launcher {
@@ -26,6 +27,10 @@ const pmi::Relay& RankProxy::stop() {
     if (!relay_.held_abort()) session_->hang_up();
   }
   return relay_;
+}
+
+void RankProxy::abort_job(int status) {
+  if (!stop().rank_has_finalized() && !std::exchange(aborted_, true)) launcher::abort_job(link_, status);
 }
 
 }  // namespace mpirr::launcher

@@ -27,6 +27,9 @@ class RankProxy {
   // After it, the relay can be read.
   const pmi::Relay& stop();
 
+  // Has the launcher end the job with that status, unless the rank has already taken its leave.
+  void abort_job(int status);
+
  private:
   pmi::LauncherLink& link_;
   std::optional<recording::TranscriptWriter> transcript_;
@@ -34,6 +37,7 @@ class RankProxy {
   Channel sockets_ = make_socket_pair();
   std::optional<pmi::Session> session_;
   bool stopped_ = false;
+  bool aborted_ = false;
 };
 
 }  // namespace mpirr::launcher

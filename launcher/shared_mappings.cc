@@ -20,6 +20,9 @@ std::string without_deletion_mark(std::string_view path) {
   return std::string(path.ends_with(kMark) ? path.substr(0, path.size() - kMark.size()) : path);
 }
 
+// The journal cannot learn the device of the kernel's own mount for System V segments.
+uint64_t device_of(std::string_view path, uint64_t device) { return path.starts_with("/SYSV") ? 0 : device; }
+
 // Both texts have five words and then a path, which may hold spaces.
 template <typename Parse>
 SharedMappings parse_mapping_lines(std::string_view text, Parse parse) {
@@ -46,7 +49,7 @@ SharedMappings parse_proc_maps(std::string_view maps) {
   return parse_mapping_lines(maps, [](const auto& words, recording::SharedMapping& mapping) {
     const auto [start, end] = hex_pair(words[0], '-');
     const auto [device_major, device_minor] = hex_pair(words[3], ':');
-    mapping.device = makedev(device_major, device_minor);
+    mapping.device = device_of(mapping.path, makedev(device_major, device_minor));
     mapping.inode = number_in(words[4], 10);
     mapping.offset = number_in(words[2], 16);
     mapping.size = end - start;
@@ -70,8 +73,8 @@ SharedMappings read_trace_mappings(const fs::path& trace) {
   SharedMappings mappings;
   for (const rr::MappedFile& file : rr::read_mapped_files(trace)) {
     if (!file.shared) continue;
-    mappings.push_back(
-        {without_deletion_mark(file.path), file.device, file.inode, file.offset, file.length, file.writable});
+    mappings.push_back({without_deletion_mark(file.path), device_of(file.path, file.device), file.inode, file.offset,
+                        file.length, file.writable});
   }
   return mappings;
 }

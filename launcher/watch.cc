@@ -87,7 +87,11 @@ void Watch::check_limits() {
     kill_time_ = Clock::now() + kTimeoutGrace;
   } else if (const auto reason = space_ != nullptr ? space_->reason_to_stop() : std::nullopt) {
     intervene(EndedBy::SizeLimit);
+    save_stacks();
     notes_.push_back(fmt::format("ended the job because {}, and rr cannot let go of a running rank", *reason));
+    say("rank {}: {}", plan_.placement.rank, notes_.back());
+    // While the rank is frozen: at its death, a peer's own error would decide the job's status.
+    if (proxy_ != nullptr && plan_.placement.launcher == "hydra") proxy_->abort_job(kFailureStatus);
   }
 }
 

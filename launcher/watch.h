@@ -21,7 +21,7 @@ class Watch {
   // Returns when the rank's first process has ended.
   void run();
 
-  // Fills in how and when it ended, and at whose hands.
+  // Fills in how and when it ended, at whose hands, and the notes that the user has been told.
   void explain(const Ending& ending, recording::RankEnd& end);
 
   const std::set<int>& launcher_signals() const { return launcher_signals_; }

@@ -44,7 +44,8 @@ std::string private_segment(const char* name) {
 
 }  // namespace
 
-MPIRR_INTERPOSE(void*, mmap, (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
+MPIRR_INTERPOSE_UNLISTED(void*, mmap,
+                         (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
   void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, descriptor, offset);
   const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
   if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;
@@ -56,10 +57,10 @@ MPIRR_INTERPOSE(void*, mmap, (void* place, size_t size, int protection, int flag
   }
   return address;
 }
-MPIRR_ALIAS(mmap64, mmap);
+MPIRR_EXPORT decltype(mpirr_mmap) mpirr_mmap64 __asm__("mmap64") __attribute__((alias("mpirr_mmap")));
 
-// No file system has device 0.
-MPIRR_INTERPOSE(void*, shmat, (int segment, const void* place, int flags)) {
+// Named as in /proc/PID/maps. No file system has device 0.
+MPIRR_INTERPOSE_UNLISTED(void*, shmat, (int segment, const void* place, int flags)) {
   void* address = MPIRR_NEXT(shmat)(segment, place, flags);
   if (address == MAP_FAILED || !notes_mappings()) return address;
   const ErrnoKeeper keeper;
@@ -67,7 +68,7 @@ MPIRR_INTERPOSE(void*, shmat, (int segment, const void* place, int flags)) {
   shmid_ds status{};
   shmctl(segment, IPC_STAT, &status);
   note_mapping(0, static_cast<uint64_t>(segment), 0, status.shm_segsz, (flags & SHM_RDONLY) == 0,
-               fmt::format("System V segment {}", segment));
+               fmt::format("/SYSV{:08x}", static_cast<uint32_t>(status.shm_perm.__key)));
   return address;
 }
 

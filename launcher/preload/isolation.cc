@@ -1,7 +1,10 @@
 // Cures for libraries that misbehave over sockets, or when only one thread runs at a time.
+#include <aio.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <cerrno>
 
 #include "launcher/preload/interpose.h"
 
@@ -9,6 +12,16 @@
 // while its peers already wait in the PMI barrier and answer no more. Null means "done". The journal's barrier before
 // MPI_Finalize has seen to the messages in flight, and UCX closes the connection with its worker.
 ISOLATION_EXPORT void* ucp_disconnect_nb(void* /*endpoint*/) { return nullptr; }
+
+// ROMIO waits for glibc's I/O thread by asking this in a loop, with no system call at which rr could run that thread.
+ISOLATION_EXPORT int aio_error(const aiocb* request) {
+  ISOLATION_NEXT(aio_error);
+  const int state = next(request);
+  if (state == EINPROGRESS) syscall(SYS_sched_yield);
+  return state;
+}
+
+ISOLATION_EXPORT int aio_error64(const aiocb64* request) { return aio_error(reinterpret_cast<const aiocb*>(request)); }
 
 // rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.
 ISOLATION_EXPORT int pthread_spin_lock(pthread_spinlock_t* lock) {

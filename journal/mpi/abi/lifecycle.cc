@@ -36,6 +36,12 @@ Word answer(const Invocation& question) {
   return MPI_SUCCESS;
 }
 
+bool is_first_of(MPI_Comm comm) {
+  int rank = 0;
+  PMPI_Comm_rank(comm, &rank);
+  return rank == 0;
+}
+
 int communicator_size(MPI_Comm comm) {
   int size = 0;
   if (comm != MPI_COMM_NULL) PMPI_Comm_size(comm, &size);
@@ -128,7 +134,7 @@ void splits_by_hardware(Invocation& call) {
   call.replacement = [](const Invocation& split) {
     const Word result = split.forward();
     if (static_cast<int>(result) == MPI_SUCCESS && communicator_size(*split.argument<MPI_Comm*>(4)) == 1 &&
-        communicator_size(split.argument<MPI_Comm>(0)) > 1) {
+        communicator_size(split.argument<MPI_Comm>(0)) > 1 && is_first_of(split.argument<MPI_Comm>(0))) {
       notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
     }
     return result;
