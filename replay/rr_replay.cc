@@ -28,7 +28,7 @@ class StallDetector {
  public:
   StallDetector(pid_t rr, const recording::RecordedRank& rank)
       : rr_(rr),
-        limit_(20s + 10 * std::chrono::nanoseconds(std::min(facts_of(rank).longest_gap_ns, rank.end->cpu_time_ns))) {}
+        limit_(5s + 10 * std::chrono::nanoseconds(std::min(facts_of(rank).longest_gap_ns, rank.end->cpu_time_ns))) {}
 
   void check() {
     // rr wakes for each event.

@@ -20,7 +20,7 @@ def test_messages_windows_and_files_replay(mpi, engine, tmp_path):
 @pytest.mark.parametrize("mpi, settings", [
     (MPICH, {"UCX_TLS": "sm,self", "UCX_NET_DEVICES": "mlx5_0:1,lo"}),
     (INTEL, {"I_MPI_FABRICS": "shm", "I_MPI_OFI_PROVIDER": "psm3"}),
-    (OPEN_MPI, {"OMPI_MCA_btl": "vader,self", "OMPI_MCA_osc": "sm"}),
+    (OPEN_MPI, {"OMPI_MCA_btl": "vader,self", "OMPI_MCA_osc": "rdma,sm"}),
 ], ids=["mpich", "intel", "openmpi"])
 def test_settings_that_would_spoil_the_recording_give_way_and_are_named(mpi, settings, tmp_path):
     job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, env=settings)
@@ -34,4 +34,6 @@ def test_isolation_is_noted_once_and_a_shared_window_ends_the_job(mpi, tmp_path)
     job = record(mpi, 2, [mpi.compile("node_local.c"), "window"], tmp_path, status=None)
     assert job.result.status != 0 and "got memory" not in job.output(0) + job.output(1)
     assert any("MPI_Win_allocate_shared" in line and "--engine calls" in line for line in job.result.messages())
-    assert sum("size 1" in line for line in job.result.messages()) == 1, job.result
+    # Open MPI has its node from PMIx, which is not rewritten.
+    assert job.output(0).startswith("node of 1" if mpi == MPICH else "node of 2")
+    assert sum("size 1" in line for line in job.result.messages()) == (mpi == MPICH), job.result

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import INTEL, MPICH, MPICH5_OFI, MPIRR, Job, mpirr, need_rr, record, run
+from harness import INTEL, MPICH, MPICH5_OFI, MPIRR, MVAPICH, Job, mpirr, need_rr, record, run
 from harness.hosts import INTERFACE, two_hosts
 
 
@@ -31,20 +31,22 @@ def test_an_mpmd_command_line(tmp_path):
     assert job.verify() == [f"rank {rank} matches: rr, exit 0" for rank in range(3)]
 
 
-@pytest.mark.parametrize("version, mark", [("1", "pmi_subversion=2"), ("2", "cmd=fullinit")])
-def test_pmi_1_2_and_pmi_2(version, mark, tmp_path):
-    job = record(MPICH5_OFI, 2, [MPICH5_OFI.compile("wildcards.c")], tmp_path, env={"MPIR_CVAR_PMI_VERSION": version})
+# MPICH 5.0.2 cannot start on PMI-2, with or without mpirr.
+@pytest.mark.parametrize("mpi, version, mark", [(MPICH5_OFI, "1", "pmi_subversion=2"), (MVAPICH, "2", "cmd=fullinit")])
+def test_pmi_1_2_and_pmi_2(mpi, version, mark, tmp_path):
+    job = record(mpi, 2, [mpi.compile("wildcards.c")], tmp_path, env={"MPIR_CVAR_PMI_VERSION": version})
     assert mark in exchange(job) and "(vector,(0,2,1))" in exchange(job)
     job.expect_replay(1)
     assert "served cmd=" in job.replay(1, "--startup").expect(0).stderr
 
 
 @pytest.mark.parametrize("engine", ["rr", "calls"])
-@pytest.mark.parametrize("mpi, version", [(MPICH, None), (MPICH5_OFI, "2")])
-def test_srun_with_pmi2(slurm, mpi, version, engine, tmp_path):
+@pytest.mark.parametrize("mpi, request_name", [(MPICH, "cmd=get_maxes"), (INTEL, "cmd=fullinit")])
+def test_srun_with_pmi2(slurm, mpi, request_name, engine, tmp_path):
     mpi = slurm.launching(mpi)
-    job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, engine=engine, env={"MPIR_CVAR_PMI_VERSION": version})
-    assert job.json("info")["launcher"] == "slurm" and ("cmd=fullinit" in exchange(job)) == (version == "2")
+    env = {"I_MPI_PMI_LIBRARY": "libpmi2.so.0", "I_MPI_PMI": "pmi2"}
+    job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, engine=engine, env=env)
+    assert job.json("info")["launcher"] == "slurm" and request_name in exchange(job)
     job.expect_replay(1)
     spread = mpi.run(2, [MPIRR, "verify", "rec"], cwd=tmp_path).expect(0)
     assert sorted(spread.stdout.splitlines()) == [f"rank {rank} matches: {engine}, exit 0" for rank in (0, 1)]
@@ -70,9 +72,11 @@ def test_two_hosts(mpi, engine, shared, tmp_path):
                        'shift\nexec $enter sh -c "$*"\n')
         ssh.chmod(0o755)
         (tmp_path / "rec").mkdir()
-        for host in hosts if not shared else []:
-            (tmp_path / host.name).mkdir()
-            host.run("mount", "--bind", tmp_path / host.name, tmp_path / "rec")
+        for host in hosts:
+            host.run("mount", "-t", "sysfs", "sys", "/sys")  # The libraries look there for its interfaces.
+            if not shared:
+                (tmp_path / host.name).mkdir()
+                host.run("mount", "--bind", tmp_path / host.name, tmp_path / "rec")
 
         kind = "-bootstrap" if mpi == INTEL else "-launcher"
         start = (*hosts[0].enter, mpi.tool("mpiexec"), kind, "ssh", f"{kind}-exec", ssh, "-ppn", "1", "-hosts",

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, compile_plain, has_counters, mpirr, need_rr, record, run
+from harness import (INTEL, MPICH, MPIRR, SOURCE, Running, compile_plain, has_counters, mpirr, need_rr, record, run,
+                     wait_until)
 
 HYDRA = pytest.mark.parametrize("mpi", [MPICH, INTEL])
 
@@ -147,3 +148,27 @@ def test_the_first_rank_of_a_pipeline_sees_it_break(tmp_path):
     need_rr()
     result = run(["bash", "-c", '"$0" record yes | head -1; echo "${PIPESTATUS[0]}"', MPIRR], cwd=tmp_path)
     assert result.stdout == "y\n141\n", result
+
+
+def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
+    if has_counters():
+        pytest.skip("with counters rr itself sees that the loop runs on")
+    with Running([MPIRR, "record", compile_plain("foreign_write.c")], cwd=tmp_path) as running:
+        running.wait_for("\n", count=2)
+        pid, address = running.stdout.split()
+        # As a device would, once the program spins.
+        wait_until(lambda: int(open(f"/proc/{pid}/stat").read().split()[13]) > 3, "the loop")
+        with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+            memory.seek(int(address, 16))
+            memory.write(b"\1")
+        running.finish().expect(0)
+    mpirr("replay", cwd=tmp_path).expect_refusal("without reaching its next event")
+
+
+def test_the_demo_replays_its_race(tmp_path):
+    need_rr()
+    MPICH.tool("mpicc")
+    (tmp_path / "bin").symlink_to(MPIRR.parent)
+    result = run([SOURCE / "scripts/demo"], env={"MPIRR_BUILD": tmp_path}).expect(0)
+    first, second = re.findall(r"mpirr replay rec -r 0\n(rank 0 got \d+ from rank 2\n)exit status 139", result.stdout)
+    assert first == second and result.stdout.count(first) >= 3 and "race.c:" in result.stdout

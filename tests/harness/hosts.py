@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from .processes import Running, run
+from .processes import Running, run, wait_until
 from .requirements import need_program, unavailable
 
 INTERFACE = "net0"
@@ -43,4 +43,6 @@ def two_hosts():
             for link in ("lo", INTERFACE):
                 host.run(ip, "link", "set", link, "up")
             host.run("mount", "-t", "tmpfs", "shm", "/dev/shm")
+        for host in hosts:
+            wait_until(lambda: "state UP" in host.run(ip, "link", "show", INTERFACE).stdout, "the link")
         yield hosts

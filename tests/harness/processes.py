@@ -15,7 +15,7 @@ import pytest
 from .paths import MPIRR
 
 # Far above what any test needs, since it only has to turn a hang into a failure.
-DEADLINE = 180
+DEADLINE = int(os.environ.get("MPIRR_TEST_DEADLINE", 180))
 
 
 @dataclass

@@ -22,13 +22,14 @@ SlurmdPidFile={state}/slurmd.pid
 SlurmctldLogFile={state}/slurmctld.log
 SlurmdLogFile={state}/slurmd.log
 MailProg=/bin/true
+SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
 # Like a cgroup, this finds every process of a step, whatever its session.
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 NodeName={host.name} NodeAddr=127.0.0.1 CPUs=64
-PartitionName=test Nodes=ALL Default=YES
+PartitionName=test Nodes=ALL Default=YES OverSubscribe=FORCE
 """
 
 

@@ -10,9 +10,11 @@ int main(int argc, char** argv) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, &size);
     printf("node of %d\n", size);
+    fflush(stdout);
     MPI_Comm_free(&node);
   }
   if (argc > 1) {
+    MPI_Barrier(MPI_COMM_WORLD);
     int* memory;
     MPI_Win window;
     MPI_Win_allocate_shared(4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
