@@ -24,6 +24,7 @@ constexpr size_t kWriteAddressAt = 8, kWriteSizeAt = 16;
 
 enum class TaskKind : uint16_t { Clone = 0, Exec = 1, Exit = 2 };
 enum class FrameKind : uint16_t {
+  InstructionTrap = 0,
   PatchSyscall = 1,
   Preemption = 4,
   Signal = 6,
@@ -132,6 +133,17 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question) 
     facts.longest_gap = std::max(facts.longest_gap, std::chrono::duration_cast<std::chrono::nanoseconds>(gap));
   });
   return facts;
+}
+
+std::vector<bool> cloneable_events(const fs::path& trace) {
+  std::vector<bool> cloneable{false};
+  for_each_record(trace / "events", [&](Record frame, uint64_t /*position*/) {
+    const auto kind = field<FrameKind>(frame, frame_at::kKind);
+    cloneable.push_back(kind == FrameKind::Syscall || kind == FrameKind::Signal || kind == FrameKind::Preemption ||
+                        kind == FrameKind::PatchSyscall || kind == FrameKind::InstructionTrap);
+  });
+  cloneable.back() = false;  // The end of the trace has the same number.
+  return cloneable;
 }
 
 void cut_events(const fs::path& trace, const Horizon& horizon) { cut_records(trace / "events", horizon.position); }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/ending.h"
 #include "base/files.h"
@@ -43,6 +44,9 @@ struct EventFacts {
 std::optional<Ending> ending_of(const fs::path& trace, pid_t process);
 
 EventFacts examine_events(const fs::path& trace, const EventQuestion& question);
+
+// By event number: whether rr can copy its processes on the way to that event, for a checkpoint.
+std::vector<bool> cloneable_events(const fs::path& trace);
 
 // Makes the trace end before the horizon, so that nothing, not even rr run by hand, replays it wrongly.
 void cut_events(const fs::path& trace, const Horizon& horizon);

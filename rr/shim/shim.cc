@@ -35,7 +35,8 @@ bool applies(char cure) {
 // A counter for a traced thread always reads zero. rr's tests of itself (pid 0) want a count of at least 500 from some
 // events and no change from others, and a constant satisfies both.
 int open_still_counter(pid_t pid) {
-  if (pid != 0) return open("/dev/zero", O_RDONLY | O_CLOEXEC);
+  const char* chosen = getenv(mpirr::rr::kCounterVariable);
+  if (pid != 0) return open(chosen != nullptr ? chosen : "/dev/zero", O_RDONLY | O_CLOEXEC);
   std::array<int64_t, 16> readings{};
   readings.fill(1000);
   const int fd = memfd_create("counter", MFD_CLOEXEC);
@@ -119,6 +120,20 @@ SHIM_EXPORT int access(const char* path, int mode) {
   if (mode != W_OK || geteuid() != 0 || !is_installed_or_elf(path)) return next(path, mode);
   errno = EACCES;
   return -1;
+}
+
+// When a watchpoint fires in `rep movs` or its kin, rr 5.6 replays up to one tick earlier, which never comes. It finds
+// such an instruction by reading the rank's code byte by byte, so the opcode after the prefix is hidden.
+SHIM_EXPORT ssize_t pread64(int fd, void* buffer, size_t size, off64_t offset) {
+  SHIM_NEXT(pread64);
+  const ssize_t result = next(fd, buffer, size, offset);
+  if (size != 1 || result != 1 || !applies(mpirr::rr::kCureStringWatch)) return result;
+  auto& opcode = *static_cast<uint8_t*>(buffer);
+  std::array<uint8_t, 2> before{};
+  if (opcode < 0xa4 || opcode > 0xaf || opcode / 2 == 0xa8 / 2 || next(fd, before.data(), 2, offset - 2) != 2) return 1;
+  const bool has_size_prefix = before[1] == 0x48 || before[1] == 0x66;
+  if (before[has_size_prefix ? 0 : 1] / 2 == 0xf2 / 2) opcode = 0x90;
+  return 1;
 }
 
 // On a terminal, rr adds a line to the rank's output, and if it fails it waits for a debugger instead of ending.
