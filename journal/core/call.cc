@@ -6,6 +6,7 @@
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/core/rr_footholds.h"
 
 MpirrPosition mpirr_position;
 volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
@@ -60,6 +61,7 @@ Call::Call(const char* name, const void* site) : name_(name), site_(site), threa
     stamp_.number = recorded_number(*thread_);
   }
   publish_position(stamp_.number);
+  if (mode_ == Mode::kRecord) leave_foothold_for_rr();
 }
 
 Call::~Call() {
@@ -84,6 +86,7 @@ void Call::append(Bytes head, Payload& payload) {
   const ErrnoKeeper keeper;
   recorded_ = true;
   stamp_.end_ns = Recorder::now_ns();
+  note_time_for_footholds(stamp_.end_ns);
   if (stamp_.start_ns == 0) stamp_.start_ns = stamp_.end_ns;
   runtime.recorder->write([&](JournalWriter& writer) { writer.append_call(thread_->journal, stamp_, head, payload); });
 }

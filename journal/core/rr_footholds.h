@@ -1,0 +1,14 @@
+// rr cannot take a checkpoint while it replays buffered system calls, and one batch of those may span seconds of a
+// rank. So a rank under rr makes an unbuffered call as an MPI call begins, on the way to which a debugger can take one.
+#pragma once
+
+#include <cstdint>
+
+namespace mpirr::journal {
+
+void leave_foothold_for_rr();
+
+// Footholds cost about 20 us each, so they are rationed by the time that has passed.
+void note_time_for_footholds(uint64_t now_ns);
+
+}  // namespace mpirr::journal
