@@ -10,6 +10,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(brotli REQUIRED IMPORTED_TARGET libbrotlidec libbrotlienc)
 pkg_check_modules(capnp REQUIRED IMPORTED_TARGET capnp)
+pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(fabric REQUIRED libfabric)  # Its header only.
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)

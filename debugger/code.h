@@ -1,0 +1,69 @@
+// What a rank's machine code says about the ways into an instruction and out of a function.
+//
+// The answers name blocks: runs of instructions that are entered only at the first, and left only at the last.
+#pragma once
+
+#include <map>
+
+#include "debugger/image.h"
+
+namespace mpirr::debugger {
+
+struct Instruction {
+  enum class Flow { Straight, Branch, Jump, Call, Return };
+
+  Address address = 0;
+  uint32_t size = 0;  // 0 if it cannot be decoded.
+  Flow flow = Flow::Straight;
+  Address target = 0;  // 0 if it is computed.
+  bool is_padding = false;
+  bool is_repeated = false;  // A string instruction, which can stop halfway.
+  bool is_harmless = false;  // It can neither fault nor enter the kernel.
+
+  Address next() const { return address + size; }
+};
+
+class Code {
+ public:
+  Code(Machine& machine, Image& image);
+  Code(const Code&) = delete;
+  Code& operator=(const Code&) = delete;
+  ~Code();
+
+  const Instruction& at(Address pc);
+  // Code may have been loaded, or patched by rr.
+  void forget() { known_.clear(); }
+
+  // The blocks that may run just before `pc`, or that which holds it. A function is entered from the block that ends at
+  // `return_address`. Computed jumps, longjmp, exceptions and signals are not seen.
+  std::set<Address> blocks_before(Address pc, Address return_address);
+  // The blocks of the function around `pc`: all, or those that may leave it other than by a call.
+  std::set<Address> blocks_of(Address pc);
+  std::set<Address> exits_of(Address pc);
+
+  // Also true for code in no known function.
+  bool is_entry(Address pc);
+  bool follows_call(Address pc);
+  // Whether it soon jumps on, as in a procedure linkage table.
+  bool is_stub(Address pc);
+
+ private:
+  struct Function {
+    Span span;
+    std::vector<Instruction> instructions;
+    std::set<Address> blocks;
+
+    Address block_of(Address pc) const { return *std::prev(blocks.upper_bound(pc)); }
+  };
+
+  Instruction decode(Address address, std::string_view bytes) const;
+  const Function& function_at(Address pc);
+
+  Machine& machine_;
+  Image& image_;
+  size_t decoder_ = 0;
+  std::map<Address, Instruction> known_;
+  std::map<Address, Function> functions_;
+};
+
+}  // namespace mpirr::debugger

@@ -1,0 +1,46 @@
+// A rank that is open in the debugger: its timeline, and what the recording knows about the places on it.
+#pragma once
+
+#include "analysis/rank_journal.h"
+#include "debugger/destination.h"
+#include "debugger/timeline.h"
+
+namespace mpirr::debugger {
+
+class DebuggedRank {
+ public:
+  // A named engine is used or refused.
+  DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Host& host);
+
+  int number() const { return rank_.start.rank; }
+  Timeline& timeline() { return *timeline_; }
+
+  // Throws if the recording has no such place.
+  static void check(const recording::RecordedRank& rank, const Destination& destination);
+  void check(const Destination& destination) const { check(rank_, destination); }
+  Halt go(const Destination& destination);
+
+  // "rank 1, after call 12: MPI_Recv(...) at ring.c:30"
+  std::string describe_present();
+  // A line for each of about `count` calls around number `middle`.
+  std::string list_calls(uint64_t middle, uint64_t count);
+
+  // At a Halt::Kind::End: why the replay goes no further, and the rank's ending if that is the reason.
+  std::string describe_end();
+  std::optional<Ending> own_ending();
+
+  fs::path executable() { return timeline().driver().machine().executable(); }
+  // Where gdb can read a file that the rank had loaded.
+  fs::path local_copy(const fs::path& recorded) const;
+
+ private:
+  std::optional<uint64_t> call_it_waited_in() const;
+
+  recording::RecordedRank rank_;
+  recording::Engine engine_;
+  recording::SourceResolver resolver_;
+  std::optional<analysis::RankJournal> journal_;
+  std::optional<Timeline> timeline_;
+};
+
+}  // namespace mpirr::debugger

@@ -1,0 +1,155 @@
+"""The `mpirr` commands, and the prompt."""
+
+from typing import Callable, Dict, List, Optional
+
+import gdb
+
+import mpirr_frames
+import mpirr_server as server
+
+WATCHPOINT_TYPES = (gdb.BP_WATCHPOINT, gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT)
+
+# By rank: the watchpoints that were set there, while another rank is shown. Their addresses mean nothing in it.
+resting_watchpoints: Dict[int, List[gdb.Breakpoint]] = {}
+
+
+def run_quietly(command: str) -> str:
+    """gdb would show where the rank stops, which is often inside mpirr. Before version 12 it cannot be told not to."""
+    quietly = "with suppress-cli-notifications on -- " if hasattr(gdb, "with_parameter") else ""
+    said: str = gdb.execute(quietly + command, to_string=True)
+    return said
+
+
+def show_position() -> None:
+    gdb.write(server.ask("where") + "\n")
+    mpirr_frames.select_program_frame()
+    gdb.execute("frame")
+
+
+def move(command: str) -> None:
+    """The server plans the move, and makes it when gdb resumes the rank."""
+    before = server.position()
+    if plan := server.ask(command):
+        gdb.write(plan + "\n")
+    # Enabling a watchpoint again also makes gdb forget the value that it last saw.
+    watchpoints = [point for point in gdb.breakpoints() if point.type in WATCHPOINT_TYPES and point.enabled]
+    for point in watchpoints:
+        point.enabled = False
+    if before is not None:
+        resting_watchpoints[before.rank] = watchpoints
+    try:
+        said = run_quietly("continue" if gdb.selected_thread() is not None else "run")
+    finally:
+        after = server.position()
+        for point in resting_watchpoints.pop(after.rank, []) if after is not None else []:
+            if point.is_valid():
+                point.enabled = True
+    for line in said.splitlines():
+        if line.startswith(server.PREFIX + "not moved"):
+            raise gdb.GdbError(line)
+        if line.startswith(server.PREFIX):
+            gdb.write(line + "\n")
+    show_position()
+
+
+def attach(address: str) -> None:
+    """Attach to a `mpirr debug --listen`.
+Usage: mpirr attach 127.0.0.1:PORT"""
+    # The server names files on this machine, and may replay for a long time before it answers.
+    for setting in ("sysroot", "remotetimeout 1000000", "unwindonsignal on"):
+        gdb.execute(f"set {setting}")
+    run_quietly(f"target extended-remote {address}")
+    show_position()
+
+
+def where(arguments: str) -> None:
+    """Show the rank, and the MPI call that it is in or has made last."""
+    gdb.write(server.ask(f"where {arguments}") + "\n")
+
+
+def calls(arguments: str) -> None:
+    """List the rank's MPI calls around the present one, or around call N.
+Usage: mpirr calls [N [COUNT]]"""
+    gdb.write(server.ask(f"calls {arguments}") + "\n")
+
+
+def goto(arguments: str) -> None:
+    """Go forwards or backwards to where the rank begins its MPI call N, to its start, or to its end.
+Usage: mpirr goto N|start|end"""
+    move(f"goto {arguments}")
+
+
+def rank(arguments: str) -> None:
+    """Switch to rank R: where you left it, at first at its start, or at a place as in `mpirr goto`.
+Usage: mpirr rank R [N|start|end]"""
+    move(f"rank {arguments}")
+
+
+def sender(arguments: str) -> None:
+    """Switch to the rank that sent a message, at the call that sent it.
+Usage: mpirr sender [N]
+The message is the one that call N received, by default the last before the present."""
+    move(f"sender {arguments}")
+
+
+class Prefix(gdb.Command):  # type: ignore[misc]
+    """Move among the MPI calls and the ranks of a recording."""
+
+    def __init__(self) -> None:
+        super().__init__("mpirr", gdb.COMMAND_RUNNING, gdb.COMPLETE_COMMAND, prefix=True)
+
+    def invoke(self, arguments: str, _from_tty: bool) -> None:
+        if arguments:
+            raise gdb.GdbError(f'{server.PREFIX}there is no command "{arguments}"; try "help mpirr"')
+        gdb.execute("help mpirr")
+
+
+class Subcommand(gdb.Command):  # type: ignore[misc]
+    def __init__(self, action: Callable[[str], None]) -> None:
+        self.__doc__ = action.__doc__
+        self._action = action
+        super().__init__(f"mpirr {action.__name__}", gdb.COMMAND_RUNNING, gdb.COMPLETE_NONE)
+
+    def invoke(self, arguments: str, _from_tty: bool) -> None:
+        self.dont_repeat()
+        try:
+            self._action(arguments)
+        except gdb.error as error:
+            raise gdb.GdbError(str(error)) from None
+
+
+def leave_wrapper() -> None:
+    """At the start of an MPI call, a step should count from the program's line, not from mpirr's insides."""
+    position = server.position()
+    if position is None or not position.is_start_of_call:
+        return
+    mpirr_frames.select_program_frame()
+    caller = gdb.selected_frame()
+    line = caller.find_sal()
+    if not line.pc:
+        return
+    call = caller.architecture().disassemble(line.pc, caller.pc() - 1)[-1]
+    stop = gdb.Breakpoint(f"*{call['addr']:#x}", internal=True)
+    stop.silent = True
+    try:
+        run_quietly("with exec-direction forward -- reverse-continue")
+    finally:
+        stop.delete()
+
+
+def prompt(_previous: str) -> Optional[str]:
+    thread = gdb.selected_thread()
+    if thread is not None and thread.is_running():
+        return None
+    position = server.position()
+    return f"(gdb rank {position.rank} call {position.call}) " if position is not None else "(gdb) "
+
+
+def register() -> None:
+    Prefix()
+    for action in (attach, where, calls, goto, rank, sender):
+        Subcommand(action)
+    for command in ("next", "step", "reverse-next", "reverse-step"):
+        gdb.execute(f"define hook-{command}\npython mpirr_commands.leave_wrapper()\nend")
+    gdb.execute("skip -gfile */journal/mpi/entry_points.c", to_string=True)
+    gdb.prompt_hook = prompt

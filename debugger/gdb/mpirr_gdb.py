@@ -1,0 +1,14 @@
+"""What mpirr adds to gdb: the `mpirr` commands, a prompt that shows the position, and backtraces without mpirr."""
+
+import os
+import sys
+
+# An installation may be read-only, or shared.
+sys.dont_write_bytecode = True
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+
+import mpirr_commands  # noqa: E402
+import mpirr_frames  # noqa: E402
+
+mpirr_commands.register()
+mpirr_frames.register()

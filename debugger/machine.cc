@@ -1,0 +1,37 @@
+#include "debugger/machine.h"
+
+#include "debugger/packets.h"
+
+namespace mpirr::debugger {
+
+uint64_t Registers::word(size_t offset) const {
+  uint64_t value = 0;
+  if (hex.size() < 2 * (offset + sizeof value)) return 0;
+  memcpy(&value, from_hex(std::string_view(hex).substr(2 * offset, 2 * sizeof value)).data(), sizeof value);
+  return value;
+}
+
+std::vector<Watch> hardware_pieces(Watch watch) {
+  std::vector<Watch> pieces;
+  while (watch.size > 0 && pieces.size() <= kDebugRegisters) {
+    uint32_t size = 8;
+    while (size > watch.size || watch.address % size != 0) size /= 2;
+    pieces.push_back({watch.address, size, watch.reads});
+    watch.address += size;
+    watch.size -= size;
+  }
+  return pieces;
+}
+
+std::string Machine::read_text(Address address) {
+  constexpr size_t kPiece = 256, kLongest = 8192;
+  std::string text;
+  while (text.size() < kLongest) {
+    const std::string piece = read(address + text.size(), kPiece);
+    text += piece.substr(0, piece.find('\0'));
+    if (piece.size() < kPiece || piece.find('\0') != std::string::npos) break;
+  }
+  return text;
+}
+
+}  // namespace mpirr::debugger

@@ -1,0 +1,145 @@
+// A replayed rank as something that runs forward and can be copied. Each engine has one, and all that goes backwards
+// is built on this alone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ending.h"
+#include "base/files.h"
+
+namespace mpirr::debugger {
+
+using Address = uint64_t;
+using Clock = std::chrono::steady_clock;
+
+// The same in every copy and every run of a rank. The main thread's is the recorded pid.
+using ThreadId = int;
+inline constexpr ThreadId kAnyThread = 0;
+
+// One thread's registers, as gdb's `g` packet holds them.
+struct Registers {
+  // Byte offsets.
+  static constexpr size_t kRbx = 8, kRsi = 32, kRdi = 40, kRbp = 48, kRsp = 56, kR12 = 96, kRip = 128, kFlags = 136,
+                          kFsBase = 544;
+
+  uint64_t word(size_t offset) const;
+  Address pc() const { return word(kRip); }
+  Address sp() const { return word(kRsp); }
+
+  std::string hex;
+};
+
+struct Watch {
+  Address address = 0;
+  uint32_t size = 0;
+  bool reads = false;  // As well as writes.
+
+  auto operator<=>(const Watch&) const = default;
+};
+
+// The aligned pieces of at most 8 bytes that cover a watch. Each takes one of the CPU's debug registers.
+std::vector<Watch> hardware_pieces(Watch watch);
+inline constexpr size_t kDebugRegisters = 4;
+
+struct Resume {
+  std::set<Address> breakpoints;
+  std::set<Watch> watches;
+  std::optional<ThreadId> step;  // This thread runs one instruction.
+  bool is_counting = false;      // A HitCounter may send pause_signal().
+  bool drops_signal = false;     // For a function that gdb calls.
+  bool is_backward = false;      // Only for a machine that can_reverse().
+  Clock::time_point pause_at = Clock::time_point::max();
+};
+
+struct Stop {
+  enum class Kind {
+    Trap,    // A breakpoint, a watch or the end of a step.
+    Signal,  // It will be delivered on resuming.
+    Paused,  // At no particular instruction.
+    End,     // The rank can be read, but not resumed. Backward: the start.
+  };
+
+  Kind kind = Kind::Trap;
+  ThreadId thread = kAnyThread;
+  int signal = 0;
+  std::optional<Address> watched;
+  std::optional<Ending> ending;  // Of an End, if the machine knows it.
+};
+
+// Whoever waits for a machine.
+class Host {
+ public:
+  virtual void output(int stream, std::string_view bytes) = 0;
+  // Asked often. True once the user has interrupted; throws if the user has gone.
+  virtual bool is_interrupted() = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+// A copy of the rank, which lives as long as this does. It must not outlive its machine.
+class Snapshot {
+ public:
+  virtual ~Snapshot() = default;
+};
+
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // Whether a run repeats the order of the threads too.
+  virtual bool repeats_threads() const = 0;
+  virtual bool can_reverse() const = 0;
+
+  virtual Stop run(const Resume& resume) = 0;
+
+  // Goes to just after the rank's exec.
+  virtual void restart() = 0;
+  // Null if it cannot be taken here. The rank must stand before an instruction that is Instruction::is_harmless.
+  virtual std::unique_ptr<Snapshot> snapshot() = 0;
+  virtual void restore(const Snapshot& snapshot) = 0;
+
+  // For a machine that does not repeat its threads: keeps the rank as it is, while restart() or restore() makes
+  // another. It is then either taken back or dropped.
+  virtual void set_aside() {}
+  virtual void take_back() {}
+  virtual void drop_aside() {}
+
+  // The main thread is first.
+  virtual std::vector<ThreadId> threads() = 0;
+  // The kernel's id for a thread, or 0 if there is no such thread now.
+  virtual pid_t live_thread(ThreadId thread) = 0;
+  virtual int pause_signal() const = 0;
+
+  virtual Registers registers(ThreadId thread) = 0;
+  // As many of the bytes as can be read.
+  virtual std::string read(Address address, size_t size) = 0;
+  virtual fs::path executable() = 0;
+
+  // Answers one of gdb's packets that write memory or registers (M, P, G), or transfer an object (qXfer).
+  virtual std::string answer(ThreadId thread, std::string_view packet) = 0;
+
+  // Zero if it cannot be read.
+  template <typename Value = uint64_t>
+  Value read_value(Address address) {
+    Value value{};
+    const std::string bytes = read(address, sizeof value);
+    if (bytes.size() == sizeof value) memcpy(&value, bytes.data(), sizeof value);
+    return value;
+  }
+
+  std::string read_text(Address address);
+};
+
+}  // namespace mpirr::debugger

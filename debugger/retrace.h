@@ -1,0 +1,23 @@
+// Finds the instructions that ran just before a moment.
+//
+// Stepping all the way from an earlier position could take days. So the rank runs at full speed, with breakpoints on
+// the blocks of code from which the moment's instruction can be reached, and is stepped only through those. A wrong
+// guess costs time and never the result: only steps that are seen to end at the moment are returned.
+#pragma once
+
+#include "debugger/breakpoints.h"
+#include "debugger/moment.h"
+#include "debugger/navigator.h"
+
+namespace mpirr::debugger {
+
+struct Footstep {
+  Moment before;
+  std::optional<Watch> watch;  // One that the instruction fired.
+};
+
+// The last step ends at `target`. Empty only at the start.
+std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, Driver& driver,
+                              Navigator& navigator);
+
+}  // namespace mpirr::debugger

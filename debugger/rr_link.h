@@ -1,0 +1,48 @@
+// `rr replay`, stopped just after the rank's exec, and the connection to its gdb server.
+#pragma once
+
+#include "debugger/packets.h"
+#include "debugger/rank_output.h"
+#include "recording/recording.h"
+
+namespace mpirr::debugger {
+
+// Every function throws if rr has died.
+class RrLink {
+ public:
+  RrLink(const recording::RecordedRank& rank, Host& host);
+
+  void send(std::string_view packet) { stream_.send(packet); }
+  // Nothing if no packet has come within a few milliseconds.
+  std::optional<std::string> await();
+  std::string receive();
+  std::string ask(std::string_view packet);
+  void drain_output() { output_.drain(); }
+
+  // One of the commands that rr adds to gdb. Returns what it prints.
+  std::string command(std::string_view name, std::string_view argument = "", ThreadId thread = -1);
+
+  // The event that rr is running towards.
+  uint64_t event();
+  // Of the selected thread.
+  pid_t live_id(ThreadId thread);
+
+  int checkpoint();
+  // The last of these must be followed by settle().
+  void return_to(int checkpoint);
+  void settle();
+
+ private:
+  Launch prepare(const recording::RecordedRank& rank);
+  Fd connect_to_rr(Host& host);
+  void choose_counter(const fs::path& file) const;
+  [[noreturn]] void fail();
+
+  TemporaryDirectory directory_;
+  RankOutput output_;
+  Process rr_;
+  PacketStream stream_;
+  bool names_are_plain_ = true;
+};
+
+}  // namespace mpirr::debugger

@@ -1,0 +1,73 @@
+// The packets that move the rank, and the replies that say where it stopped.
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "debugger/server.h"
+
+namespace mpirr::debugger {
+
+// A replay has its own signals and its own order of threads, so all that counts is whether a thread is to step.
+std::string Server::resume_as_told(std::string_view actions) {
+  for (const std::string_view action : split(actions, ';')) {
+    if (action[0] != 's' && action[0] != 'S') continue;
+    return resume(false,
+                  or_stopped(contains(action, ":") ? parse_thread(action.substr(action.find(':') + 1)) : resumed_));
+  }
+  return resume(false, std::nullopt);
+}
+
+std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
+  if (const auto halt = std::exchange(after_exec_, std::nullopt)) {
+    const User::Waiting waiting(user_, &gdb_, User::Waiting::For::Search);
+    return report(*halt);
+  }
+  const bool is_program = !is_backward && !session_.has_planned_move();
+  const User::Waiting waiting(user_, &gdb_, is_program ? User::Waiting::For::Program : User::Waiting::For::Search);
+  try {
+    if (session_.has_planned_move()) return make_planned_move();
+    if (is_backward) return report(timeline().backward(breakpoints_, step));
+    if (const std::optional<Ending> ending = has_heard_of_end_ ? session_.rank().own_ending() : std::nullopt) {
+      has_exited_ = true;
+      return ending->signal != 0 ? fmt::format("X{:02x};process:{:x}", to_gdb_signal(ending->signal), pid_)
+                                 : fmt::format("W{:02x};process:{:x}", ending->exit_code, pid_);
+    }
+    return report(timeline().forward(breakpoints_, step));
+  } catch (const Error& error) {
+    user_.tell(fmt::format("{}: {}", is_program ? "cannot go on" : "not moved", error.what()));
+    return stop_reply({});
+  }
+}
+
+// After an exec gdb reads the program, the libraries and its breakpoints anew, and resumes.
+std::string Server::make_planned_move() {
+  const int rank = session_.rank().number();
+  const Halt halt = session_.make_planned_move();
+  if (!follows_exec_ || (rank == session_.rank().number() && list_libraries() == libraries_)) return report(halt);
+  after_exec_ = halt;
+  breakpoints_ = {.passed_signals = breakpoints_.passed_signals};
+  queried_ = resumed_ = kAnyThread;
+  return fmt::format("T05exec:{};thread:{};", to_hex(session_.rank().executable().native()),
+                     thread_name(timeline().main_thread()));
+}
+
+std::string Server::report(const Halt& halt) {
+  has_heard_of_end_ = halt.kind == Halt::Kind::End;
+  if (has_heard_of_end_) user_.tell(session_.rank().describe_end());
+  return stop_reply(halt);
+}
+
+std::string Server::stop_reply(const Halt& halt) {
+  queried_ = kAnyThread;
+  int signal = SIGTRAP;
+  if (halt.kind == Halt::Kind::Signal) signal = timeline().stop().signal;
+  if (halt.kind == Halt::Kind::Interrupted) signal = SIGINT;
+  if (halt.kind == Halt::Kind::Moved) signal = 0;
+  std::string reply = fmt::format("T{:02x}thread:{};", to_gdb_signal(signal), thread_name(timeline().stop().thread));
+  if (halt.watch) reply += fmt::format("{}:{:x};", halt.watch->reads ? "awatch" : "watch", halt.watch->address);
+  if (halt.kind == Halt::Kind::Start) reply += "replaylog:begin;";
+  if (halt.kind == Halt::Kind::End) reply += "replaylog:end;";
+  return reply;
+}
+
+}  // namespace mpirr::debugger

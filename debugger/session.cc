@@ -1,0 +1,95 @@
+#include "debugger/session.h"
+
+#include <algorithm>
+
+#include "analysis/messages.h"
+#include "base/error.h"
+#include "base/rank_list.h"
+#include "base/text.h"
+
+namespace mpirr::debugger {
+namespace {
+
+// Each holds a process and its checkpoints.
+constexpr size_t kMostOpenRanks = 4;
+constexpr uint64_t kListedCalls = 11;
+
+constexpr const char* kCommandUsage =
+    "the commands are: where, calls [N [COUNT]], goto N|start|end, rank R [N|start|end], sender [N]";
+
+uint64_t parse_count(std::string_view text) {
+  const uint64_t number = parse_integer<uint64_t>(text).value_or(0);
+  if (number == 0) throw Error("{} is not a number from 1", shell_quote(text));
+  return number;
+}
+
+}  // namespace
+
+Session::Session(const recording::Recording& recording, const recording::RecordedRank& first,
+                 std::optional<recording::Engine> engine, Host& host)
+    : recording_(recording), engine_(engine), host_(host) {
+  ranks_.emplace_front(first, engine, host);
+}
+
+std::string Session::command(std::string_view line) {
+  const std::vector<std::string_view> words = split(line, ' ');
+  const auto is = [&](std::string_view name, size_t least, size_t most) {
+    return words.size() > least && words.size() <= most + 1 && words[0] == name;
+  };
+  const uint64_t present = rank().timeline().present().progress.call;
+  if (is("position", 0, 0)) {
+    return fmt::format("{} {} {:d}", rank().number(), present, rank().timeline().present().is_start_of_call());
+  }
+  if (is("where", 0, 0)) return rank().describe_present();
+  if (is("calls", 0, 2)) {
+    return rank().list_calls(words.size() > 1 ? parse_count(words[1]) : present,
+                             words.size() > 2 ? parse_count(words[2]) : kListedCalls);
+  }
+  if (is("sender", 0, 1))
+    return plan_for_sender(words.size() > 1 ? std::optional(parse_count(words[1])) : std::nullopt);
+  if (is("goto", 1, 1)) {
+    plan({rank().number(), Destination::parse(words[1])});
+  } else if (is("rank", 1, 2)) {
+    plan({parse_rank(words[1]), words.size() > 2 ? Destination::parse(words[2]) : Destination()});
+  } else {
+    throw Error("{}", kCommandUsage);
+  }
+  return "";
+}
+
+void Session::plan(const Move& move) {
+  DebuggedRank::check(recording_.rank(move.rank), move.destination);
+  planned_ = move;
+}
+
+std::string Session::plan_for_sender(std::optional<uint64_t> call) {
+  const Moment& present = rank().timeline().present();
+  const uint64_t latest = call.value_or(present.progress.call - (present.is_start_of_call() ? 1 : 0));
+  if (call) rank().check({Destination::Kind::Call, *call});
+  const auto message = analysis::last_message_received(recording_, rank().number(), latest);
+  if (!message) throw Error("rank {} has received no message up to call {}", rank().number(), latest);
+  if (call && message->received.call != *call) {
+    throw Error("call {} received no message; the last before it that did is call {}", *call, message->received.call);
+  }
+  const std::string received = fmt::format("call {} of rank {} received {} bytes with tag {}", message->received.call,
+                                           rank().number(), message->bytes, message->tag);
+  if (message->sent.call == 0)
+    throw Error("{} from rank {}, whose send is not in the recording", received, message->sent.rank);
+  plan({message->sent.rank, {Destination::Kind::Call, message->sent.call}});
+  return fmt::format("{} from call {} of rank {}{}", received, message->sent.call, message->sent.rank,
+                     message->certain ? "" : ", or from a neighbour of that call with the same tag");
+}
+
+Halt Session::make_planned_move() {
+  const Move move = std::exchange(planned_, std::nullopt).value();
+  auto chosen = std::ranges::find(ranks_, move.rank, &DebuggedRank::number);
+  if (chosen == ranks_.end()) {
+    if (ranks_.size() == kMostOpenRanks) ranks_.pop_back();
+    chosen = ranks_.emplace(ranks_.end(), recording_.rank(move.rank), engine_, host_);
+  }
+  const Halt halt = chosen->go(move.destination);
+  ranks_.splice(ranks_.begin(), ranks_, chosen);
+  return halt;
+}
+
+}  // namespace mpirr::debugger

@@ -1,0 +1,39 @@
+// The ranks of one debugging session, and the commands that gdb passes on as `monitor`.
+#pragma once
+
+#include <list>
+
+#include "debugger/debugged_rank.h"
+
+namespace mpirr::debugger {
+
+class Session {
+ public:
+  Session(const recording::Recording& recording, const recording::RecordedRank& first,
+          std::optional<recording::Engine> engine, Host& host);
+
+  DebuggedRank& rank() { return ranks_.front(); }
+
+  // Returns what to print. gdb notices a move only when it resumes the rank, so `goto`, `rank` and `sender` plan one.
+  std::string command(std::string_view line);
+
+  bool has_planned_move() const { return planned_.has_value(); }
+  Halt make_planned_move();
+
+ private:
+  struct Move {
+    int rank;
+    Destination destination;
+  };
+
+  void plan(const Move& move);
+  std::string plan_for_sender(std::optional<uint64_t> call);
+
+  const recording::Recording& recording_;
+  std::optional<recording::Engine> engine_;
+  Host& host_;
+  std::list<DebuggedRank> ranks_;  // The most recently used is first.
+  std::optional<Move> planned_;
+};
+
+}  // namespace mpirr::debugger

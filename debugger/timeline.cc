@@ -1,0 +1,300 @@
+#include "debugger/timeline.h"
+
+#include <csignal>
+
+#include "base/error.h"
+#include "debugger/search.h"
+
+namespace mpirr::debugger {
+namespace {
+
+Tallies tallies_for_run(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+  Tallies tallies = breakpoints.tallies();
+  tallies.push_back({{.kind = Trap::Kind::Signal}});
+  tallies.push_back({{.kind = Trap::Kind::End}});
+  if (step) tallies.push_back({Trap::step(*step)});
+  return tallies;
+}
+
+Halt::Kind halt_kind(const Stop& stop) {
+  switch (stop.kind) {
+    case Stop::Kind::Trap: return Halt::Kind::Trap;
+    case Stop::Kind::Signal: return Halt::Kind::Signal;
+    case Stop::Kind::Paused: return Halt::Kind::Interrupted;
+    default: return Halt::Kind::End;
+  }
+}
+
+// gdb steps off a breakpoint before it goes on. Without that step, the hits of a breakpoint make one leg.
+Position without_step_off(const Position& position) {
+  const size_t size = position.legs.size();
+  if (size < 3) return position;
+  const auto& [before, step, after] =
+      std::tie(position.legs[size - 3], position.legs[size - 2], position.legs[size - 1]);
+  if (before.trap != after.trap || after.trap.kind != Trap::Kind::Code ||
+      step != Leg{Trap::step(after.trap.thread), 1}) {
+    return position;
+  }
+  return position.back(after.count).back().then(after.trap, after.count);
+}
+
+}  // namespace
+
+Timeline::Timeline(std::unique_ptr<Machine> machine, int fatal_signal, Host& host)
+    : driver_(std::move(machine), host),
+      navigator_(driver_),
+      fatal_signal_(fatal_signal),
+      present_(driver_, navigator_.start()) {}
+
+void Timeline::catch_up() {
+  if (!is_behind_) return;
+  navigator_.go(present_.position.value());
+  is_behind_ = false;
+  try {
+    present_.verify(driver_);
+  } catch (const Error&) {
+    arrive(std::nullopt, std::nullopt);
+    throw;
+  }
+}
+
+Driver& Timeline::driver() {
+  catch_up();
+  return driver_;
+}
+
+Registers Timeline::registers(ThreadId thread) {
+  if (is_behind_ && thread == present_.stop.thread) return present_.registers;
+  return driver().machine().registers(thread);
+}
+
+std::string Timeline::read(Address address, size_t size) {
+  if (is_behind_) {
+    if (auto bytes = present_.read(address, size)) return *bytes;
+    if (!driver_.is_read_only(address, size)) catch_up();
+  }
+  return driver_.machine().read(address, size);
+}
+
+std::string Timeline::answer(ThreadId thread, std::string_view packet) {
+  std::string reply = driver().machine().answer(thread, packet);
+  if (packet.starts_with("qXfer:siginfo:read::0,")) ++meddling_.saved_siginfos;
+  if (packet.starts_with("qXfer:siginfo:write::0:")) {  // rr answers it with an error, and acts on it all the same.
+    --meddling_.saved_siginfos;
+    meddling_.has_called = true;
+  }
+  if (!packet.starts_with('q') && reply == "OK") {
+    meddling_.wrote = true;
+    meddling_.wrote_registers = meddling_.wrote_registers || !packet.starts_with('M');
+    driver_.forget();
+  }
+  return reply;
+}
+
+// rr undoes a call's effects by itself, and refuses other changes. Here they are undone by running again.
+void Timeline::settle_meddling() {
+  const Meddling meddling = std::exchange(meddling_, {});
+  if (driver_.machine().repeats_threads()) {
+    // Else `print $_siginfo` would leave rr in its copy of the rank.
+    for (int left = meddling.saved_siginfos; left > 0; --left) {
+      driver_.machine().answer(present_.stop.thread, "qXfer:siginfo:write::0:");
+    }
+    return;
+  }
+  if (!meddling.wrote) return;
+  navigator_.spoil();
+  if (!meddling.has_called) {
+    is_altered_ = true;
+    present_.position.reset();
+  }
+  is_behind_ = present_.position && !may_race(driver_, present_.progress);
+}
+
+Halt Timeline::arrive(const std::optional<Position>& position, const std::optional<Watch>& watch) {
+  present_ = Moment(driver_, is_altered_ ? std::nullopt : position);
+  navigator_.arrive(present_.position);
+  is_behind_ = false;
+  trail_.clear();
+  return {halt_kind(present_.stop), watch};
+}
+
+Halt Timeline::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+  if (is_in_call()) {
+    Tallies tallies = tallies_for_run(breakpoints, step);
+    const Stop& stop = driver_.run(tallies, {.drops_signal = true});
+    return {halt_kind(stop), breakpoints.fired_watch(tallies)};
+  }
+  settle_meddling();
+  catch_up();
+  if (present_.stop.kind == Stop::Kind::End) return {Halt::Kind::End};
+  return run_forward(breakpoints, step);
+}
+
+Halt Timeline::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+  const std::optional<Position> origin = present_.position;
+  const Address origin_pc = present_.registers.pc();
+  Tallies tallies = tallies_for_run(breakpoints, step);
+  Labeller labeller(driver_, origin);
+  for (;;) {
+    const Stop& stop = navigator_.run(tallies);
+    const std::optional<Watch> watch = breakpoints.fired_watch(tallies);
+    if (stop.kind == Stop::Kind::Paused) return arrive(std::nullopt, std::nullopt);
+    if (step && tallies.back().fired) return arrive(origin ? origin->then(tallies.back().trap) : origin, watch);
+    std::optional<Position> position = labeller.label(tallies);
+    if (position && driver_.registers().pc() != origin_pc) position = without_step_off(*position);
+    const bool is_signal = stop.kind == Stop::Kind::Signal;
+    if (!end_ && !is_altered_ && (stop.kind == Stop::Kind::End || (is_signal && stop.signal == fatal_signal_)))
+      end_ = position;
+    if (stop.kind == Stop::Kind::End || (is_signal && !breakpoints.passed_signals.contains(stop.signal)) || watch ||
+        breakpoints.stops_at_code(tallies, driver_)) {
+      return arrive(position, watch);
+    }
+  }
+}
+
+Halt Timeline::try_move(const std::function<Halt()>& move) {
+  const Moment before = present_;
+  const bool was_altered = is_altered_;
+  // Under rr the way back to the present is always the same. A program that runs again may not find it.
+  const bool is_kept = !is_behind_ && !driver_.machine().repeats_threads();
+  if (is_kept) {
+    driver_.set_aside();
+    navigator_.arrive(std::nullopt);
+  }
+  try {
+    const Halt halt = move();
+    driver_.machine().drop_aside();
+    return halt;
+  } catch (const Error&) {
+    present_ = before;
+    is_altered_ = was_altered;
+    trail_.clear();
+    is_behind_ = !is_kept;
+    if (is_kept) {
+      driver_.take_back();
+      navigator_.spoil();
+    } else if (!before.position) {
+      arrive(std::nullopt, std::nullopt);
+    }
+    throw;
+  }
+}
+
+Halt Timeline::go_to(const Position& position) {
+  settle_meddling();
+  return try_move([&] {
+    is_altered_ = false;
+    navigator_.go(position);
+    const Halt halt = arrive(position, std::nullopt);
+    return halt.kind == Halt::Kind::Trap ? Halt{} : halt;
+  });
+}
+
+Halt Timeline::go_to_start() { return go_to(navigator_.start()); }
+
+Halt Timeline::go_to_call(uint64_t call) {
+  if (call <= navigator_.start().call) throw Error("call {} is made before the program's entry point", call);
+  if (!driver_.has_calls()) throw Error("this rank ran without the call journal, so its calls have no numbers");
+  return go_to({call});
+}
+
+Halt Timeline::go_to_end() {
+  if (end_) return go_to(*end_);
+  settle_meddling();
+  if (!present_.position) go_to_start();
+  Breakpoints none;
+  for (int signal = 1; signal < NSIG; ++signal) none.passed_signals.insert(signal);
+  none.passed_signals.erase(fatal_signal_);
+  // Later, the thread that asked to exit may be gone.
+  if (fatal_signal_ == 0) none.code[driver().image().symbol("libc.so", "_exit")];
+  const Halt halt = forward(none, std::nullopt);
+  if (halt.kind != Halt::Kind::Trap) return halt;
+  end_ = present_.position;
+  return {};
+}
+
+Halt Timeline::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
+  if (is_in_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
+  settle_meddling();
+  if (driver_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
+  if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");
+  if (step && *step != present_.stop.thread) throw Error("only the thread that stopped last can step backwards");
+  require_repeatable(driver_, present_.stop);
+  if (!present_.position) find_lost_position();
+  // gdb's own, for its list of libraries, would stop at each dlopen for nothing.
+  breakpoints.code.erase(driver_.loader_hook());
+  return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
+}
+
+Halt Timeline::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+  catch_up();
+  Tallies tallies = tallies_for_run(breakpoints, step);
+  const bool is_at_start = driver_.run(tallies, {.is_backward = true}).kind == Stop::Kind::End;
+  const Halt halt = arrive(std::nullopt, breakpoints.fired_watch(tallies));
+  if (!is_at_start) return halt;
+  go_to_start();
+  return {Halt::Kind::Start};
+}
+
+Halt Timeline::continue_backward(const Breakpoints& breakpoints) {
+  return try_move([&]() -> Halt {
+    const bool can_stop = !breakpoints.code.empty() || !breakpoints.watches.empty();
+    const std::optional<Hit> hit =
+        can_stop ? last_hit_before(present_, breakpoints, driver_, navigator_) : std::nullopt;
+    if (!hit) {
+      navigator_.go(navigator_.start());
+      arrive(navigator_.start(), std::nullopt);
+      return {Halt::Kind::Start};
+    }
+    present_ = hit->moment;
+    is_behind_ = true;
+    trail_.clear();
+    // gdb expects to be before the instruction that wrote, and to see the older value.
+    if (hit->watch) take_footstep(breakpoints.watches);
+    if (may_race(driver_, present_.progress)) catch_up();
+    return {Halt::Kind::Trap, hit->watch};
+  });
+}
+
+Halt Timeline::step_backward(const std::set<Watch>& watches) {
+  if (present_.position == navigator_.start()) return {Halt::Kind::Start};
+  return try_move([&] { return Halt{Halt::Kind::Trap, take_footstep(watches)}; });
+}
+
+std::optional<Watch> Timeline::take_footstep(const std::set<Watch>& watches) {
+  if (trail_.empty() || trail_watches_ != watches) trail_ = retrace(present_, watches, driver_, navigator_);
+  trail_watches_ = watches;
+  is_behind_ = true;
+  if (trail_.empty()) return std::nullopt;
+  const Footstep last = std::move(trail_.back());
+  trail_.pop_back();
+  present_ = last.before;
+  return last.watch;
+}
+
+// After an interrupt nothing has been counted. But the times that the rank passes this instruction before its next
+// call can be counted from here, and from its last call.
+void Timeline::find_lost_position() {
+  const Position origin{present_.progress.call};
+  const auto count_rest = [&] {
+    Tallies tallies{{.trap = Trap::code(present_.registers.pc(), present_.stop.thread), .quiet = UINT64_MAX},
+                    {{.kind = Trap::Kind::End}}};
+    if (driver_.has_calls()) tallies.push_back({driver_.next_call()});
+    navigator_.run_to_hit(tallies);
+    return tallies[0];
+  };
+  try {
+    const uint64_t later = count_rest().hits;
+    navigator_.go(origin);
+    const Tally all = count_rest();
+    if (all.hits <= later) throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");
+    present_.position = origin.then(all.trap, all.hits - later);
+    present_.stop.kind = Stop::Kind::Trap;
+    is_behind_ = true;
+  } catch (const Error&) {
+    arrive(std::nullopt, std::nullopt);
+    throw;
+  }
+}
+
+}  // namespace mpirr::debugger
