@@ -54,6 +54,7 @@ class Diagnostician {
     result_->stacks = fold_stacks(job_);
     for (const auto& [context, mismatch] : mismatches_)
       result_->mismatches.push_back({job_.name_context(context), mismatch});
+    result_->damage = job_.damage;
     list_unknowns();
     suggest_command(name);
   }
@@ -230,7 +231,7 @@ class Diagnostician {
                                     name_ranks_briefly(absent), absent.size() == 1 ? "was" : "were"));
     }
     for (const auto& [gap, ranks] : job_.gaps)
-      unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), gap));
+      unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));
     const std::vector<int> unclosed =
         ranks_where([](const RankSurvey& rank) { return !rank.recorded.end && !rank.recorded.is_running(); });
     if (!unclosed.empty())

@@ -81,6 +81,7 @@ std::vector<Group> culprits_first(std::vector<Group> groups, const std::vector<i
 
 std::string diagnosis_text(const Diagnosis& diagnosis) {
   Report report;
+  if (!diagnosis.damage.empty()) report.line(0, "Part of the recording cannot be read. The rest shows this:");
   report.line(0, "{}", diagnosis.summary);
   if (diagnosis.failure) report.stack(1, diagnosis.failure->stack);
   report.gap();

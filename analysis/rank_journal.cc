@@ -4,21 +4,17 @@
 
 #include "base/error.h"
 #include "base/quantities.h"
-#include "journal/control.h"
 
 namespace mpirr::analysis {
 
-bool has_journal(const recording::RecordedRank& rank) {
-  return fs::exists(rank.directory / journal::kJournalFileName) ||
-         (rank.end && rank.end->seals.contains(std::string(journal::kJournalFileName)));
-}
+bool has_journal(const recording::RecordedRank& rank) { return rank.journal_path().has_value(); }
 
 fs::path journal_path(const recording::RecordedRank& rank) {
   if (!has_journal(rank)) {
     throw Error("rank {} has no journal of MPI calls: it never initialised MPI, or has MPI linked in statically",
                 rank.start.rank);
   }
-  return rank.directory / journal::kJournalFileName;
+  return rank.journal_path().value();
 }
 
 const recording::SourceLocation& RankJournal::locate(recording::CallSite site) {

@@ -216,6 +216,7 @@ JobSurvey::JobSurvey(const recording::Recording& recording, recording::SourceRes
         return true;
       } catch (const Error& error) {
         gaps[error.what()].push_back(number);
+        if (damage.empty()) damage = error.what();
         return false;
       }
     };

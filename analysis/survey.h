@@ -98,6 +98,7 @@ struct JobSurvey {
   std::map<MessageChannel, ChannelBalance> channels;
   CollectiveLedger collectives;
   std::map<std::string, std::vector<int>> gaps;  // What is wrong with the recording of which ranks.
+  std::string damage;                            // The first of those that is a file which cannot be read.
   std::set<std::string> source_problems;
 
   // What the members above point to.

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(mpirr ${sources})
 target_link_libraries(mpirr PRIVATE CLI11::CLI11 mpirr_recording)
-foreach(library rr launcher replay analysis debugger doctor)
+foreach(library rr launcher replay analysis debugger pack doctor)
   if(TARGET mpirr_${library})
     target_link_libraries(mpirr PRIVATE mpirr_${library})
   endif()

@@ -20,11 +20,13 @@ int default_rank(const recording::Recording& recording) {
 }  // namespace
 
 void RecordingOption::declare(Options& options) {
-  options.value("DIR", "", path_, "The recording (default: the newest in this directory)");
+  options.value("DIR", "", path_, "The recording, or a pack (default: the newest in this directory)");
 }
 
-recording::Recording RecordingOption::open() const {
-  return recording::Recording(path_ ? fs::path(*path_) : recording::Recording::newest_in("."));
+recording::Recording RecordingOption::open() {
+  if (!path_) return recording::Recording(recording::Recording::newest_in("."));
+  if (std::error_code ignored; !fs::is_regular_file(*path_, ignored)) return recording::Recording(*path_);
+  return {unpacked_.emplace(*path_).directory(), *path_};
 }
 
 void RankOption::declare(Options& options) {

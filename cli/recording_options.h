@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/command.h"
+#include "pack/unpacked.h"
 #include "recording/recording.h"
 
 namespace mpirr::cli {
@@ -12,10 +13,12 @@ namespace mpirr::cli {
 class RecordingOption {
  public:
   void declare(Options& options);
-  recording::Recording open() const;
+  // A pack stays unpacked for as long as this object lives.
+  recording::Recording open();
 
  private:
   std::optional<std::string> path_;
+  std::optional<pack::Unpacked> unpacked_;
 };
 
 class RankOption {

@@ -1,7 +1,11 @@
+#include <cstdio>
+
 #include "analysis/diagnosis.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/recording_options.h"
 #include "cli/source_json.h"
+#include "pack/pack.h"
 
 namespace mpirr::cli {
 namespace {
@@ -86,9 +90,11 @@ class Why : public Command {
     if (json_) {
       print_json(diagnosis_json(diagnosis));
     } else {
-      fmt::print("{}", analysis::diagnosis_text(diagnosis));
+      fmt::print("{}{}", analysis::diagnosis_text(diagnosis), pack::packed_report(recording));
     }
-    return 0;
+    if (diagnosis.damage.empty()) return 0;
+    std::fflush(stdout);
+    throw Error("{}", diagnosis.damage);
   }
 
  private:

@@ -19,7 +19,7 @@ endfunction()
 
 # The parts of base/ and recording/ that a rank needs.
 file(GLOB support CONFIGURE_DEPENDS *.cc ../recording/journal_*.cc ../recording/file_store.cc)
-list(FILTER support EXCLUDE REGEX "journal_seal")
+list(FILTER support EXCLUDE REGEX "journal_(patch|seal)")
 add_library(mpirr_journal_support STATIC ${support} ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)

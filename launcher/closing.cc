@@ -23,6 +23,7 @@ using recording::TraceFacts;
 std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& end) {
   const fs::path path = plan.rank_directory / journal::kJournalFileName;
   if (!recording::seal_journal(path)) return std::nullopt;
+  end.has_journal = true;
   const recording::JournalReader journal(path);
   // Under PMIx an abort passes no proxy, and the launcher's kill may well come before the rank's own exit.
   for (const recording::CallRecord& call : recording::read_unfinished_calls(journal)) {

@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "base/rank_list.h"
+
 namespace mpirr::recording {
 namespace {
 
@@ -61,10 +63,10 @@ Members decode_members(FieldDecoder& fields) {
   Members members;
   for (size_t runs = decode_count(fields); runs > 0; --runs) {
     const Members::Run run{decode_int(fields), decode_int(fields),
-                           static_cast<int>(fields.number(INT_MAX - members.size()))};
+                           static_cast<int>(fields.number(kMaxRanks - members.size()))};
     const int64_t last = run.first + int64_t{run.stride} * (run.count - 1);
     if (run.count == 0 || std::min<int64_t>(run.first, last) < Members::kOutsider ||
-        std::max<int64_t>(run.first, last) >= INT_MAX) {
+        std::max<int64_t>(run.first, last) >= kMaxRanks) {
       throw Error("a communicator has impossible members");
     }
     members.append(run);

@@ -100,6 +100,16 @@ std::unique_ptr<DebugInfo> DebugInfo::open(const fs::path& path, std::string_vie
   return info;
 }
 
+std::optional<fs::path> DebugInfo::debug_file_beside(const fs::path& path, std::string_view build_id) {
+  const ElfFile file = open_elf(path, build_id);
+  if (!file) return std::nullopt;
+  for (const fs::path& candidate : debug_file_candidates(file.get(), path, build_id)) {
+    fs::path relative = candidate.lexically_normal().lexically_relative(path.parent_path().lexically_normal());
+    if (!relative.empty() && *relative.begin() != ".." && is_build(candidate, build_id)) return relative;
+  }
+  return std::nullopt;
+}
+
 DebugInfo::ElfFile DebugInfo::open_elf(const fs::path& path, std::string_view build_id) {
   ElfFile file(nullptr, elf_end);
   std::error_code ignored;

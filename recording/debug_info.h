@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +23,9 @@ class DebugInfo {
 
   // Whether open() would accept it.
   static bool is_build(const fs::path& path, std::string_view build_id) { return open_elf(path, build_id) != nullptr; }
+
+  // Its separate debug file, relative to its own directory. Those of the system's packages are not meant.
+  static std::optional<fs::path> debug_file_beside(const fs::path& path, std::string_view build_id);
 
   [[nodiscard]] bool has_lines() const { return !units_.empty(); }
 

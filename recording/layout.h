@@ -17,6 +17,7 @@ inline constexpr std::string_view kDefaultDirectoryPrefix = "mpirr-";
 // In a rank's directory.
 inline constexpr std::string_view kStartName = "start.json";
 inline constexpr std::string_view kEndName = "end.json";
+inline constexpr std::string_view kJournalName = "journal";
 inline constexpr std::string_view kTranscriptName = "pmi";
 inline constexpr std::string_view kStdoutName = "stdout";
 inline constexpr std::string_view kTraceName = "rr";

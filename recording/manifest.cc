@@ -105,6 +105,7 @@ void fields(RankEnd& value, Visit visit) {
   visit("time_ns", value.time_ns);
   visit("cpu_time_ns", value.cpu_time_ns);
   visit("output_is_whole", value.output_is_whole);
+  visit("has_journal", value.has_journal);
   visit("trace", value.trace);
   visit("shared_memory", value.shared_memory);
   visit("mappings", value.mappings);

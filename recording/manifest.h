@@ -97,6 +97,7 @@ struct RankEnd {
   int64_t time_ns = 0;            // This host's wall clock, when the supervisor first knew that the rank was ending.
   int64_t cpu_time_ns = 0;
   bool output_is_whole = true;  // False if standard output outgrew the space for it.
+  bool has_journal = false;     // Tells a lost journal from a program that never initialised MPI.
   std::optional<TraceFacts> trace;
   std::vector<std::string> shared_memory;  // What the audit saw while the rank ran. Each completes "the rank ...".
   std::vector<SharedMapping> mappings;     // For comparing with the other ranks afterwards.

@@ -73,23 +73,32 @@ fs::path RecordedRank::checked_file(std::string_view name) const {
   return path;
 }
 
-Recording::Recording(const fs::path& path) : path_(path.has_filename() ? path : path.parent_path()) {
-  const fs::path absolute = fs::absolute(path_);
-  if (holds(absolute, kStartName)) {
-    directories_[read_start(absolute).rank] = absolute;
+std::optional<fs::path> RecordedRank::journal_path() const {
+  if (holds(directory, kJournalName)) return directory / kJournalName;
+  if (end && end->has_journal) throw Error("{} is missing; copy it again", (directory / kJournalName).string());
+  return std::nullopt;
+}
+
+Recording::Recording(const fs::path& directory, const fs::path& name)
+    : path_(name.has_filename() ? name : name.parent_path()) {
+  if (directory.empty()) throw Error("the name of the recording is empty; give its directory, or leave it out");
+  if (holds(directory, kStartName)) {
+    // The other ranks are sought in its parent, which "rank-1/" and "." do not show.
+    directories_[read_start(directory).rank] = fs::canonical(directory);
   } else {
-    directories_ = rank_directories_in(path_);
-    for (auto& [number, directory] : directories_) directory = fs::absolute(directory);
+    directories_ = rank_directories_in(directory);
+    for (auto& [number, found] : directories_) found = fs::absolute(found);
   }
   if (directories_.empty()) {
     throw Error("{} holds no recorded rank; name the directory that mpirr record printed", shell_quote(path_.string()));
   }
-  for (const auto& [number, directory] : directories_) ranks_.push_back(number);
+  for (const auto& [number, found] : directories_) ranks_.push_back(number);
   job_ = read_start(directories_.begin()->second);
 }
 
 fs::path Recording::newest_in(const fs::path& parent) {
-  if (holds(parent, kJobClaimName) && !rank_directories_in(parent).empty()) return parent;
+  if (holds(parent, kStartName) || (holds(parent, kJobClaimName) && !rank_directories_in(parent).empty()))
+    return parent;
   fs::path newest;
   auto newest_time = fs::file_time_type::min();
   std::error_code error;

@@ -27,12 +27,17 @@ struct RecordedRank {
 
   // The path of one of the rank's files, after checking it against its seal, if it has one.
   fs::path checked_file(std::string_view name) const;
+
+  // Nothing if no process initialised MPI. Throws if there was a journal, and it is gone.
+  std::optional<fs::path> journal_path() const;
 };
 
 class Recording {
  public:
   // `path` is a job's directory or one rank's.
-  explicit Recording(const fs::path& path);
+  explicit Recording(const fs::path& path) : Recording(path, path) {}
+  // For one that the user knows by another name, as with a pack.
+  Recording(const fs::path& directory, const fs::path& name);
 
   // The recording below `parent` that was started last.
   static fs::path newest_in(const fs::path& parent);

@@ -89,9 +89,8 @@ void make_keep_directory(const fs::path& directory) {
 
 CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter)
     : rank_(rank), request_(request) {
-  const fs::path journal_path = rank.directory / journal::kJournalFileName;
-  if (fs::exists(journal_path)) {
-    journal_.emplace(journal_path);
+  if (const auto journal_path = rank.journal_path()) {
+    journal_.emplace(*journal_path);
     const auto process = journal_->process();
     if (!process || process->arguments.empty()) journal_->fail(recording::kFirstRecordOffset, "it names no program");
     process_ = *process;

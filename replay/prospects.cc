@@ -1,7 +1,6 @@
 #include "replay/prospects.h"
 
 #include "base/error.h"
-#include "journal/control.h"
 #include "recording/journal_reader.h"
 
 namespace mpirr::replay {
@@ -15,8 +14,8 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
       prospects.engines.emplace_back("rr");
     }
   }
-  if (const fs::path path = rank.directory / journal::kJournalFileName; fs::exists(path)) {
-    const recording::JournalReader journal(path);
+  if (const auto path = rank.journal_path()) {
+    const recording::JournalReader journal(*path);
     if (prospects.shared_memory.empty() || rank.start.engine == recording::Engine::Rr)
       prospects.engines.emplace_back("calls");
     for (std::string& note : journal.notes()) prospects.notes.push_back(std::move(note));

@@ -11,7 +11,6 @@
 
 #include "base/error.h"
 #include "base/rank_list.h"
-#include "journal/control.h"
 #include "replay/calls_replay.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -26,8 +25,7 @@ void check_all_files(const recording::RecordedRank& rank) {
   if (rank.end) {
     for (const auto& [name, seal] : rank.end->seals) rank.checked_file(name);
   }
-  const fs::path journal = rank.directory / journal::kJournalFileName;
-  if (fs::exists(journal)) recording::JournalReader(journal).verify();
+  if (const auto journal = rank.journal_path()) recording::JournalReader(*journal).verify();
 }
 
 std::string replay_unseen(const recording::RecordedRank& rank, const ReplayRequest& request) {

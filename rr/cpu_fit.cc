@@ -40,19 +40,14 @@ constexpr std::array<CpuFeature, 11> kCpuFeatures{{
 
 constexpr uint32_t kXsaveLeaf = 13;
 
-CpuidWords own_cpuid(uint32_t leaf) {
-  CpuidWords words{};
-  __get_cpuid_count(leaf, 0, words.data(), &words[1], &words[2], &words[3]);
-  return words;
-}
+struct CpuidRecord {
+  uint32_t leaf, subleaf;
+  CpuidWords words;
+};
 
-CpuidWords recorded_cpuid(const Header& header, uint32_t leaf) {
-  struct Entry {
-    uint32_t leaf, subleaf;
-    CpuidWords words;
-  };
-  for (size_t offset = 0; offset < header.cpuid_records.size(); offset += sizeof(Entry)) {
-    const auto entry = field<Entry>(header.cpuid_records, offset);
+CpuidWords cpuid_of(const Header& header, uint32_t leaf) {
+  for (size_t offset = 0; offset < header.cpuid_records.size(); offset += sizeof(CpuidRecord)) {
+    const auto entry = field<CpuidRecord>(header.cpuid_records, offset);
     if (entry.leaf == leaf && (entry.subleaf == 0 || entry.subleaf == UINT32_MAX)) return entry.words;
   }
   return {};
@@ -60,18 +55,28 @@ CpuidWords recorded_cpuid(const Header& header, uint32_t leaf) {
 
 }  // namespace
 
-std::optional<std::string> cpu_misfit(const Header& recorded) {
+Header this_cpu() {
+  Header header{.cpuid_faulting = syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1) == 0};
+  for (const uint32_t leaf : {1U, 7U, kXsaveLeaf}) {
+    CpuidRecord record{leaf};
+    auto& [eax, ebx, ecx, edx] = record.words;
+    __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx);
+    header.cpuid_records.append(reinterpret_cast<const char*>(&record), sizeof record);
+  }
+  return header;
+}
+
+std::optional<std::string> cpu_misfit(const Header& recorded, const Header& here) {
   for (const auto& [name, leaf, word, bit] : kCpuFeatures) {
-    if ((recorded_cpuid(recorded, leaf)[word] & bit & ~own_cpuid(leaf)[word]) != 0) {
+    if ((cpuid_of(recorded, leaf)[word] & bit & ~cpuid_of(here, leaf)[word]) != 0) {
       return fmt::format("this CPU lacks {}", name);
     }
   }
-  if (recorded_cpuid(recorded, kXsaveLeaf)[kEbx] != own_cpuid(kXsaveLeaf)[kEbx]) {
+  if (cpuid_of(recorded, kXsaveLeaf)[kEbx] != cpuid_of(here, kXsaveLeaf)[kEbx]) {
     return "this CPU saves its registers in another layout";
   }
-  const bool can_fake_cpuid = syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1) == 0;
-  if (recorded.cpuid_faulting && !can_fake_cpuid) return "this CPU cannot trap CPUID";
-  if (!recorded.cpuid_faulting && recorded_cpuid(recorded, 1)[kEax] != own_cpuid(1)[kEax]) {
+  if (recorded.cpuid_faulting && !here.cpuid_faulting) return "this CPU cannot trap CPUID";
+  if (!recorded.cpuid_faulting && cpuid_of(recorded, 1)[kEax] != cpuid_of(here, 1)[kEax]) {
     return "the trace needs the very model of CPU that it was recorded on";
   }
   return std::nullopt;

@@ -24,7 +24,7 @@ std::string_view backing_of(Record record) {
 
 std::vector<MappedFile> read_mapped_files(const fs::path& trace) {
   std::vector<MappedFile> files;
-  for_each_record(trace / "mmaps", [&](Record record, uint64_t /*position*/) {
+  for_each_record(trace / kMappingsName, [&](Record record, uint64_t /*position*/) {
     if (!bytes_field(record, mmap_at::kPath).starts_with('/')) return;
     files.push_back({.path = std::string(bytes_field(record, mmap_at::kPath)),
                      .device = field<uint64_t>(record, mmap_at::kDevice),
@@ -42,7 +42,7 @@ std::vector<MappedFile> read_mapped_files(const fs::path& trace) {
 }
 
 void move_backing_files(const fs::path& trace, const std::map<std::string, std::string>& moves) {
-  edit_records(trace / "mmaps", [&](capnp::AnyStruct::Builder record) {
+  edit_records(trace / kMappingsName, [&](capnp::AnyStruct::Builder record) {
     const std::string backing(backing_of(record.asReader()));
     auto data = record.getDataSection();
     if (backing.empty() || data.size() < mmap_at::kModified + sizeof(int64_t)) return;

@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/files.h"
 
 namespace mpirr::rr {
+
+// In a trace's directory.
+inline constexpr std::string_view kMappingsName = "mmaps";
 
 struct MappedFile {
   std::string path;  // As the process saw it.

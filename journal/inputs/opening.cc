@@ -88,14 +88,16 @@ bool has_contents(const std::string& path, const recording::StoredFile& file) {
 
 // A file with the recorded contents, checked once.
 std::string find_contents(const recording::StoredFile& file) {
-  const bool is_stored = file.kept == recording::StoredFile::Kept::kContents;
-  std::string source =
-      is_stored ? recording::stored_file_path(runtime.replay->settings.rank_directory, file.hash) : file.path;
+  const std::string copy = recording::stored_file_path(runtime.replay->settings.rank_directory, file.hash);
+  // A pack also has the files that were too large to store.
+  const bool is_stored = file.kept == recording::StoredFile::Kept::kContents || access(copy.c_str(), F_OK) == 0;
+  std::string source = is_stored ? copy : file.path;
   if (!is_news(source + file.hash) || has_contents(source, file)) return source;
   stop_replay(
       StopReason::kDamaged,
       is_stored
-          ? fmt::format("{}, the recording's copy of {}, is missing or damaged", source, file.path)
+          ? fmt::format("{}, the recording's copy of {}, is missing, or damaged between offsets 0 and {}", source,
+                        file.path, file.size)
           : fmt::format("{} has changed since it was recorded, and the recording has only its checksum; restore it",
                         file.path));
 }

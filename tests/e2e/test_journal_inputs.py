@@ -56,7 +56,7 @@ def test_files_are_stored_once_and_the_directory_may_be_gone(tmp_path):
 
     copies[0].chmod(0o600)
     copies[0].write_text("read after iT\n")
-    assert "input.txt, is missing or damaged" in job.replay(0).expect(125).stderr
+    assert "input.txt, is missing, or damaged" in job.replay(0).expect(125).stderr
 
 
 def test_a_large_file_is_known_by_its_checksum(tmp_path):

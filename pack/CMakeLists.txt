@@ -1,0 +1,1 @@
+mpirr_library(pack USES mpirr_analysis mpirr_rr PkgConfig::archive PkgConfig::zstd)

@@ -1,0 +1,31 @@
+// Writes files into a .tar.zst, those with the same content once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "recording/journal_patch.h"
+#include "recording/seal.h"
+
+namespace mpirr::pack {
+
+struct Member {
+  fs::path name;  // In the archive.
+  fs::path source;
+  std::optional<recording::Seal> content;  // Members with the same become hard links.
+  bool executable = false;
+  std::vector<recording::Patch> patches;  // Applied on the way.
+};
+
+struct ArchiveTotals {
+  uint64_t bytes = 0;
+  uint64_t unpacked_bytes = 0;
+};
+
+// `output` appears whole or not at all, private to its owner.
+ArchiveTotals write_archive(const fs::path& output, const std::vector<Member>& members);
+
+}  // namespace mpirr::pack

@@ -1,0 +1,53 @@
+#include "pack/janitor.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace mpirr::pack {
+namespace {
+
+void remove_quietly(const fs::path& path) {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+}
+
+// Whoever reads our owner's output must not be kept waiting by us.
+void close_all_but(int kept) {
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd", ignored)) {
+    open.push_back(parse_integer<int>(entry.path().filename().native()).value_or(kept));
+  }
+  for (const int fd : open) {
+    if (fd != kept) close(fd);
+  }
+}
+
+}  // namespace
+
+Janitor::Janitor(fs::path path) : path_(std::move(path)) {
+  Channel lifeline = make_pipe();
+  const pid_t child = fork();
+  if (child < 0) throw system_error("cannot start a process");
+  if (child == 0) {
+    // In a session of its own, and nobody's child: neither the terminal's signals nor the owner's waits meet it.
+    setsid();
+    if (fork() != 0) _exit(0);
+    lifeline.write_end.close();
+    close_all_but(lifeline.read_end.get());
+    read_to_end(lifeline.read_end.get());
+    remove_quietly(path_);
+    _exit(0);
+  }
+  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  lifeline_ = std::move(lifeline.write_end);
+}
+
+Janitor::~Janitor() { remove_quietly(path_); }
+
+}  // namespace mpirr::pack

@@ -1,0 +1,22 @@
+// Removes a file or directory when its owner is done with it, even if that process is killed: an unpacked recording
+// is large and private, and must not stay behind after Ctrl-C or a closed pipe.
+#pragma once
+
+#include "base/files.h"
+
+namespace mpirr::pack {
+
+class Janitor {
+ public:
+  // Forks, so it is made before any thread.
+  explicit Janitor(fs::path path);
+  Janitor(const Janitor&) = delete;
+  Janitor& operator=(const Janitor&) = delete;
+  ~Janitor();
+
+ private:
+  fs::path path_;
+  Fd lifeline_;
+};
+
+}  // namespace mpirr::pack

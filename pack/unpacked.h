@@ -1,0 +1,32 @@
+// A pack, unpacked into a private directory for as long as this object lives.
+//
+// The file may be hostile. Only directories, regular files and hard links among them are made, none with a name that
+// leaves the directory, and never a symbolic link, so no later name can lead outside either.
+#pragma once
+
+#include <cstdint>
+
+#include "base/files.h"
+#include "pack/janitor.h"
+
+namespace mpirr::pack {
+
+// docs/limits.md states these. A larger pack can be unpacked with tar.
+inline constexpr uint64_t kMostUnpackedBytes = uint64_t{64} << 30U;
+inline constexpr uint64_t kMostUnpackedFiles = 1'000'000;
+inline constexpr int kDeepestUnpackedName = 64;
+
+class Unpacked {
+ public:
+  explicit Unpacked(const fs::path& pack);
+
+  // The recording.
+  const fs::path& directory() const { return directory_; }
+
+ private:
+  TemporaryDirectory scratch_;
+  Janitor janitor_{scratch_.path()};
+  fs::path directory_;
+};
+
+}  // namespace mpirr::pack
