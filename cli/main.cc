@@ -21,6 +21,20 @@ constexpr const char* kOverview =
     "\n"
     "'mpirr SUBCOMMAND --help' has each one's options.";
 
+// The shell has cut an unquoted "0, 2 - 5" into words.
+void rejoin_list(std::vector<std::string>& words, size_t first) {
+  const auto is_piece = [](std::string_view word) {
+    return !word.empty() && word != "--" && word.find_first_not_of("0123456789,-") == std::string_view::npos;
+  };
+  while (first + 1 < words.size() && is_piece(words[first + 1])) {
+    std::string& list = words[first];
+    const std::string& next = words[first + 1];
+    if (!list.ends_with(',') && !list.ends_with('-') && !next.starts_with(',') && !next.starts_with('-')) return;
+    list += next;
+    words.erase(words.begin() + static_cast<ptrdiff_t>(first + 1));
+  }
+}
+
 class ParserOptions : public Options {
  public:
   explicit ParserOptions(CLI::App& parser) : parser_(parser) {}
@@ -46,13 +60,13 @@ class ParserOptions : public Options {
 
   // Takes the tail out of `words`, so that the parser never reads another program's options as ours.
   void take_tail(std::vector<std::string>& words) const {
-    if (tail_ == nullptr) return;
     size_t end = 0;
     while (end < words.size() && words[end] != "--" && (tail_needs_dashes_ || words[end].starts_with('-'))) {
       const CLI::Option* option = words[end].starts_with('-') ? parser_.get_option_no_throw(words[end]) : nullptr;
+      if (option != nullptr && option->get_type_name() == "LIST") rejoin_list(words, end + 1);
       end += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
     }
-    if (end >= words.size()) return;
+    if (tail_ == nullptr || end >= words.size()) return;
     tail_->assign(words.begin() + static_cast<ptrdiff_t>(words[end] == "--" ? end + 1 : end), words.end());
     words.resize(end);
   }
