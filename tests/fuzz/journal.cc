@@ -1,0 +1,146 @@
+// The journal: its records, the calls in them, and what the analyses make of those.
+#include <cstdio>
+#include <memory>
+
+#include "analysis/diagnosis.h"
+#include "analysis/timeline.h"
+#include "recording/call_reader.h"
+#include "recording/journal_patch.h"
+#include "tests/fuzz/target.h"
+#include "tests/unit/written_rank.h"
+
+namespace mpirr::fuzz {
+namespace {
+
+using namespace recording;
+
+// An input is a journal without the slots that are almost always unused.
+constexpr size_t kKeptHeader = sizeof(JournalHeader) + 2 * sizeof(CallSlot);
+constexpr size_t kSkippedSlots = kFirstRecordOffset - kKeptHeader;
+
+fs::path job_directory() { return scratch_directory() / "job"; }
+fs::path fuzzed_journal() { return job_directory() / "rank-0" / kJournalName; }
+
+void write_history(WrittenRank& rank, int number) {
+  const int peer = 1 - number;
+  rank.journal().append(ProcessImage{.executable = "/a", .arguments = {"a"}, .environment = {"A=1"}, .cpus = {0}});
+  rank.journal().append(Module{.path = "/a"});
+  rank.journal().append(StoredFile{.id = 1, .path = "/b", .hash = "0f"});
+  rank.init();
+  rank.call(WrittenRank::collective("MPI_Comm_dup"),
+            {.new_communicators = {{.id = 3, .parent = kWorld, .rank = number, .local = Members::all(2)}}});
+  rank.call(WrittenRank::send(peer, 5, 3));
+  rank.call(WrittenRank::receive(kAnySource, 5, 3), {.matched = Envelope{peer, 5, 8}});
+  rank.call(WrittenRank::in_form(CallForm::kPersistent, WrittenRank::send(peer, 6)), {.new_request = 1});
+  rank.call({.function = "MPI_Start", .kind = CallKind::kStart, .requests = {1}});
+  rank.call(WrittenRank::in_form(CallForm::kNonblocking, WrittenRank::receive(peer, 6)), {.new_request = 2});
+  rank.call(WrittenRank::wait_all({1, 2}), {.completions = {{1}, {2, Envelope{peer, 6, 8}}}});
+  JournalThread poller(2);
+  const CallHead poll = WrittenRank::in_form(CallForm::kPoll, WrittenRank::receive(peer, 7));
+  for (uint64_t call = 20; call < 24; ++call) {
+    rank.journal().append_poll(poller, {call}, CallEncoder().head(poll).outcome({.failed_poll = true}).bytes(),
+                               [] { return uint64_t{50'000}; });
+  }
+}
+
+std::vector<CallHead> last_calls() {
+  return {WrittenRank::receive(1, 9), WrittenRank::collective("MPI_Bcast", 3), WrittenRank::wait_all({1})};
+}
+
+void write_job(const CallHead& last) {
+  fs::remove_all(job_directory());
+  WrittenRank first(job_directory(), 0, 2);
+  WrittenRank second(job_directory(), 1, 2);
+  write_history(first, 0);
+  write_history(second, 1);
+  first.hang_in(last);
+  second.hang_in(WrittenRank::collective("MPI_Barrier", 3));
+}
+
+std::vector<std::string> journals() {
+  std::vector<std::string> seeds;
+  for (const CallHead& last : last_calls()) {
+    write_job(last);
+    seeds.push_back(file_bytes(fuzzed_journal()).erase(kKeptHeader, kSkippedSlots));
+  }
+  return seeds;
+}
+
+void write_journal(std::string_view input) {
+  fs::create_directories(fuzzed_journal().parent_path());
+  std::string bytes(input);
+  if (bytes.size() >= kKeptHeader) {
+    // Otherwise every input that is longer or shorter than its seed would be refused at once.
+    const uint64_t end = bytes.insert(kKeptHeader, kSkippedSlots, '\0').size();
+    bytes.replace(offsetof(JournalHeader, end), sizeof end, as_text(bytes_of(end)));
+  }
+  replace_file(fuzzed_journal(), bytes);
+}
+
+void run_journal(std::string_view input) {
+  write_journal(input);
+  const JournalReader journal(fuzzed_journal());
+  journal.verify();
+  for (const Patch& patch : patch_process(journal, [](ProcessImage& process) { process.environment.clear(); })) {
+    require(patch.offset + patch.bytes.size() <= journal.header().end, "a patch lies inside the journal");
+  }
+  for (const uint32_t thread : {0, 2}) {
+    ThreadCursor cursor(journal, thread);
+    for (int step = 0; step < 200 && cursor.next() != nullptr; ++step) continue;
+  }
+}
+
+void run_calls(std::string_view input) {
+  write_journal(input);
+  const JournalReader journal(fuzzed_journal());
+  for (CallReader calls(journal); const CallRecord* call = calls.next();) {
+    require(describe(*call).starts_with(call->function), "a call is described by its name");
+    operation_name(*call);
+  }
+}
+
+// For the analyses an input is the two ranks' calls in turn, without the framing that mutations would mostly break.
+constexpr char kCallSeparator = '\xfe';
+
+std::vector<std::string> call_lists() {
+  std::vector<std::string> seeds;
+  for (const CallHead& last : last_calls()) {
+    write_job(last);
+    const JournalReader first(fuzzed_journal());
+    const JournalReader second(job_directory() / "rank-1" / kJournalName);
+    std::array<CallReader, 2> ranks{CallReader(first), CallReader(second)};
+    std::string& seed = seeds.emplace_back();
+    for (size_t turn = 0; const CallRecord* call = ranks.at(turn % 2).next(); ++turn) {
+      (seed += as_text(CallEncoder().head(*call).outcome(*call).bytes())) += kCallSeparator;
+    }
+  }
+  return seeds;
+}
+
+void run_analyses(std::string_view input) {
+  std::vector<CallRecord> calls;
+  for (const std::string_view bytes : split(input, kCallSeparator)) {
+    FieldDecoder fields(text_bytes(bytes));
+    decode(fields, static_cast<CallHead&>(calls.emplace_back()));
+    decode(fields, static_cast<CallOutcome&>(calls.back()));
+  }
+  fs::remove_all(job_directory());
+  std::array<WrittenRank, 2> ranks{WrittenRank(job_directory(), 0, 2), WrittenRank(job_directory(), 1, 2)};
+  for (size_t turn = 0; turn < calls.size(); ++turn) {
+    WrittenRank& rank = ranks.at(turn % 2);
+    turn + 2 < calls.size() ? rank.call(calls[turn], calls[turn]) : rank.enter(calls[turn]);
+  }
+  for (WrittenRank& rank : ranks) rank.time_out();
+
+  const Recording job(job_directory());
+  require(!analysis::diagnosis_text(analysis::diagnose(job, "job")).empty(), "there is a diagnosis");
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> nowhere(std::fopen("/dev/null", "we"), std::fclose);
+  analysis::write_timeline(job, job.ranks(), nowhere.get());
+}
+
+const Registration kJournal({"journal", journals, run_journal});
+const Registration kCalls({"calls", journals, run_calls});
+const Registration kAnalyses({"analyses", call_lists, run_analyses});
+
+}  // namespace
+}  // namespace mpirr::fuzz
