@@ -4,6 +4,7 @@
 
 #include "analysis/diagnosis.h"
 #include "analysis/timeline.h"
+#include "base/text.h"
 #include "recording/call_reader.h"
 #include "recording/journal_patch.h"
 #include "tests/fuzz/target.h"
