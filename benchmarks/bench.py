@@ -1,0 +1,152 @@
+"""Prints what recording and replaying cost, as a Markdown table of medians. The ways take turns in each round."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+from jobs import MPIRR, Measures, Runner
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+MIB = 1 << 20
+
+Row = tuple[str, dict[str, str]]
+
+
+class Bench:
+    def __init__(self, runner: Runner, program: str, rounds: int, ways: list[str]) -> None:
+        self.runner, self.program, self.rounds, self.ways = runner, program, rounds, ways
+
+    def medians(self, measure: Callable[[str], list[float]], ways: list[str] | None = None) -> dict[str, list[float]]:
+        chosen = [way for way in self.ways if ways is None or way in ways]
+        rounds = [{way: measure(way) for way in chosen} for _ in range(self.rounds)]
+        return {way: [median(column) for column in zip(*(one[way] for one in rounds))] for way in chosen}
+
+    def run(self, way: str, workload: str, count: int, ranks: int = 2, watch_memory: bool = False) -> Measures:
+        return self.runner.run(way, [self.program, workload, str(count)], ranks, watch_memory)
+
+    def stencil(self) -> Iterator[Row]:
+        def measure(way: str) -> list[float]:
+            job = self.run(way, "stencil", 10000)
+            return [job.loop, self.runner.replay().wall if way in ("rr", "calls") else job.wall]
+
+        found = self.medians(measure)
+        yield ratios("Stencil, loop time", {way: loop for way, (loop, _) in found.items()})
+        yield ratios("Replay of one stencil rank, to the native job",
+                     {way: wall for way, (_, wall) in found.items() if way in ("native", "rr", "calls")})
+
+    def lammps(self) -> Iterator[Row]:
+        if not shutil.which("lmp"):
+            raise SystemExit("LAMMPS (lmp) is not installed; install it, or name the other workloads")
+        # Debian builds it for Open MPI.
+        runner = Runner(["mpiexec.openmpi", "--allow-run-as-root"], self.runner.directory, self.runner.has_counters)
+        command = ["lmp", "-log", "none", "-in", str(WORKLOADS / "melt.lammps")]
+        found = self.medians(lambda way: [runner.run(way, command).loop])
+        yield ratios("LAMMPS melt, loop time", {way: loop for way, (loop,) in found.items()})
+
+    def pingpong(self) -> Iterator[Row]:
+        def measure(way: str) -> list[float]:
+            count = {"native": 2_000_000, "calls": 2_000_000, "hand": 3000}.get(way, 50_000)
+            return [self.run(way, "pingpong", count).loop / count / 2 * 1e6]
+
+        latency = {way: microseconds for way, (microseconds,) in self.medians(measure).items()}
+        cells = {way: f"{value:.2f} µs" for way, value in latency.items()}
+        for way in {"hand", "rr"} & set(cells):
+            cells[way] += f", {latency[way] / latency['tcp']:.2f}x TCP"
+        if "calls" in cells:  # One way is a send and a receive.
+            cells["calls"] += f", +{(latency['calls'] - latency['native']) * 500:.0f} ns a call"
+        yield "8-byte ping-pong, one way", cells
+
+    def stream(self) -> Iterator[Row]:
+        def measure(way: str) -> list[float]:
+            count = 1000 if way in ("native", "tcp", "calls") else 200
+            return [count * MIB * 8e-9 / self.run(way, "stream", count).loop, self.file_speed() if way == "calls" else 0]
+
+        found = self.medians(measure)
+        yield "1 MiB messages", {
+            way: f"{speed:.1f} Gb/s" + (f", {speed / file:.0%} of a file's {file:.1f}" if file else "")
+            for way, (speed, file) in found.items()}
+
+    def file_speed(self) -> float:
+        """In Gb/s, for a new file beside the recording, and like it without a sync."""
+        shutil.rmtree(self.runner.directory / "rec")
+        block, count = os.urandom(MIB), 1000
+        with tempfile.TemporaryFile(dir=self.runner.directory, buffering=0) as file:
+            start = time.monotonic()
+            for _ in range(count):
+                file.write(block)
+            return count * MIB * 8e-9 / (time.monotonic() - start)
+
+    def wait(self) -> Iterator[Row]:
+        def measure(way: str) -> list[float]:
+            short, long = self.run(way, "wait", 1), self.run(way, "wait", 6)
+            return [(long.stored - short.stored) / 5000, (long.cpu - short.cpu) / 5]
+
+        yield "A rank that waits", {way: f"{max(growth, 0):.1f} KB/s, {max(load, 0):.0%} of a core"
+                                    for way, (growth, load) in self.medians(measure, ["native", "hand", "rr", "calls"]).items()}
+
+    def startup(self) -> Iterator[Row]:
+        def measure(way: str) -> list[float]:
+            job = self.run(way, "ring", 0)
+            return [job.wall, job.stored / MIB]
+
+        found = self.medians(measure, ["native", "hand", "rr", "calls"])
+        native = found.pop("native")[0]
+        yield "Start-up and exit", {"native": f"{native * 1000:.0f} ms"} | {
+            way: f"{(wall - native) * 1000:+.0f} ms, {size:.1f} MiB" for way, (wall, size) in found.items()}
+
+    def memory(self) -> Iterator[Row]:
+        found = self.medians(lambda way: [self.run(way, "stencil", steps, watch_memory=True).memory / 2 / MIB
+                                          for steps in (3000, 30000)], ["native", "rr", "calls"])
+        native = found.pop("native")
+        yield "Memory per rank, at 1 and 10 times the length", {"native": f"{native[0]:.0f} MiB"} | {
+            way: f"{short - native[0]:+.0f} and {long - native[1]:+.0f} MiB" for way, (short, long) in found.items()}
+
+    def ranks(self) -> Iterator[Row]:
+        for ranks in (2, 8, 32):
+            def measure(way: str) -> list[float]:
+                job = self.run(way, "ring", 100, ranks)
+                return [job.cpu / ranks, job.stored / ranks / MIB]
+
+            yield f"Ring of {ranks}: CPU and disk per rank", {
+                way: f"{cpu:.2f} s" + (f", {size:.2f} MiB" if size else "")
+                for way, (cpu, size) in self.medians(measure, ["native", "rr", "calls"]).items()}
+
+
+def ratios(title: str, seconds: dict[str, float]) -> Row:
+    native = seconds["native"]
+    return title, {way: f"{value:.2f} s" if way == "native" else f"{value / native:.2f}x" for way, value in seconds.items()}
+
+
+def main() -> None:
+    names = ["stencil", "lammps", "pingpong", "stream", "wait", "startup", "memory", "ranks"]
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=names, metavar="WORKLOAD", help=" ".join(names))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--ways", default="hand,rr,calls", help="those to compare with native and plain TCP")
+    parser.add_argument("--mpicc", default="mpicc.mpich", help="a command, with its arguments")
+    parser.add_argument("--mpiexec", default="mpiexec.mpich -bind-to core", help="a command, with its arguments")
+    options = parser.parse_args()
+    ways = ["native", "tcp", *options.ways.split(",")]
+    if unknown := set(options.workloads) - set(names) | set(ways[2:]) - {"hand", "rr", "calls"}:
+        parser.error(f"there is no {', '.join(unknown)}")
+
+    probe = json.loads(subprocess.check_output([MPIRR, "probe-rr"]))
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=Path(MPIRR).parents[1]) as scratch:
+        program = f"{scratch}/workloads"
+        subprocess.run([*options.mpicc.split(), "-O2", "-g", "-o", program, WORKLOADS / "workloads.c"], check=True)
+        bench = Bench(Runner(options.mpiexec.split(), Path(scratch), probe["counters"]), program, options.rounds, ways)
+        print(f"| | {' | '.join(ways)} |\n|{'---|' * (len(ways) + 1)}")
+        for name in options.workloads:
+            for title, cells in getattr(bench, name)():
+                print(f"| {title} | {' | '.join(cells.get(way, '') for way in ways)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

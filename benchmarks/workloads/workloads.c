@@ -1,0 +1,85 @@
+// The benchmark's MPI workloads. Rank 0 prints the seconds that the measured part took.
+//
+//   stencil STEPS    512 x 512 points in all; two halo exchanges and an Allreduce per step
+//   pingpong COUNT   8-byte round trips between ranks 0 and 1
+//   stream COUNT     1 MiB messages from rank 0 to rank 1
+//   wait SECONDS     rank 0 waits in MPI_Recv for a sleeping rank 1
+//   ring STEPS       each rank passes 8 bytes to the next
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { kSide = 512, kMiB = 1 << 20 };
+
+static int rank, size;
+
+static void exchange(const void* out, int to, void* in, int from, int count) {
+  MPI_Sendrecv(out, count, MPI_DOUBLE, to, 0, in, count, MPI_DOUBLE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void stencil(int steps) {
+  const int rows = kSide / size;
+  const int up = rank > 0 ? rank - 1 : MPI_PROC_NULL;
+  const int down = rank + 1 < size ? rank + 1 : MPI_PROC_NULL;
+  double(*now)[kSide] = calloc(rows + 2, sizeof *now);
+  double(*next)[kSide] = calloc(rows + 2, sizeof *next);
+  for (int i = 1; i <= rows; ++i) {
+    for (int j = 1; j < kSide - 1; ++j) now[i][j] = 1 + (i * 31 + j * 17) % 97;
+  }
+  for (int step = 0; step < steps; ++step) {
+    exchange(now[1], up, now[rows + 1], down, kSide);
+    exchange(now[rows], down, now[0], up, kSide);
+    double change = 0, total;
+    for (int i = 1; i <= rows; ++i) {
+      for (int j = 1; j < kSide - 1; ++j) {
+        next[i][j] = 0.25 * (now[i - 1][j] + now[i + 1][j] + now[i][j - 1] + now[i][j + 1]);
+        change += (next[i][j] - now[i][j]) * (next[i][j] - now[i][j]);
+      }
+    }
+    MPI_Allreduce(&change, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    double(*swap)[kSide] = now;
+    now = next;
+    next = swap;
+  }
+}
+
+static void transfer(void* bytes, int count, int from) {
+  if (rank == from) {
+    MPI_Send(bytes, count, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD);
+  } else {
+    MPI_Recv(bytes, count, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+}
+
+int main(int argc, char** argv) {
+  static double buffer[kMiB / sizeof(double)];
+  const char* name = argv[1];
+  const int count = atoi(argv[2]);
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  // Numbers as a simulation has them, which hardly compress.
+  for (size_t i = 0; strcmp(name, "stream") == 0 && i < sizeof buffer / sizeof *buffer; ++i) buffer[i] = drand48();
+
+  MPI_Barrier(MPI_COMM_WORLD);
+  const double start = MPI_Wtime();
+  if (strcmp(name, "stencil") == 0) {
+    stencil(count);
+  } else if (strcmp(name, "pingpong") == 0) {
+    for (int i = 0; i < 2 * count; ++i) transfer(buffer, 8, i % 2);
+  } else if (strcmp(name, "stream") == 0) {
+    for (int i = 0; i < count; ++i) transfer(buffer, kMiB, 0);
+  } else if (strcmp(name, "wait") == 0) {
+    if (rank == 1) sleep(count);
+    transfer(buffer, 8, 1);
+  } else {
+    for (int i = 0; i < count; ++i) exchange(buffer, (rank + 1) % size, buffer + 1, (rank + size - 1) % size, 1);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 0) printf("Loop time of %.6f\n", MPI_Wtime() - start);
+  fflush(stdout);
+  MPI_Finalize();
+  return 0;
+}
