@@ -25,7 +25,7 @@ bool predates_split_vvar(const Program& rr) {
 
 // Returns rr's words up to the subcommand.
 std::vector<std::string> prepare_rr(const Program& rr, bool counters, Environment& environment) {
-  std::string cures;
+  std::string cures{kCureSlowCompression};
   if (!counters) cures += kCureNoCounters;
   if (predates_split_vvar(rr)) cures += kCureSplitVvar;
   environment.set(kShimVariable, cures);

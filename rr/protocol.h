@@ -17,6 +17,7 @@ inline constexpr char kCureStringWatch = 's';
 
 // The file that stands in for a traced thread's counter, if it is not /dev/zero.
 inline constexpr const char* kCounterVariable = "MPIRR_RR_COUNTER";
+inline constexpr char kCureSlowCompression = 'z';
 
 inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
 

@@ -28,9 +28,10 @@ std::string kernel_setting(const char* name) {
 // rr's last words are a backtrace, and its first are the cause.
 std::string first_words(const Captured& run) {
   if (!run.ending) return "it hung";
-  const auto lines = split(run.output, '\n');
-  if (lines.empty()) return fmt::format("it ended with {}", run.ending->describe());
-  return printable(trim(lines[0]));
+  for (const std::string_view line : split(run.output, '\n')) {
+    if (!parse_integer<int>(line)) return printable(trim(line));  // A number is the trial's own output.
+  }
+  return fmt::format("it ended with {}", run.ending->describe());
 }
 
 // Empty if it worked.

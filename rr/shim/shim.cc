@@ -19,18 +19,13 @@
 #include <string_view>
 
 #include "rr/protocol.h"
+#include "rr/shim/cures.h"
 
 #define SHIM_EXPORT extern "C" __attribute__((visibility("default")))
 #define SHIM_NEXT(function) \
   static const auto next = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 
 namespace {
-
-bool applies(char cure) {
-  // The stub inherits this library from rr.
-  static const char* const cures = getenv("RUNNING_UNDER_RR") == nullptr ? getenv(mpirr::rr::kShimVariable) : nullptr;
-  return cures != nullptr && strchr(cures, cure) != nullptr;
-}
 
 // A counter for a traced thread always reads zero. rr's tests of itself (pid 0) want a count of at least 500 from some
 // events and no change from others, and a constant satisfies both.
