@@ -49,11 +49,13 @@ std::optional<ProcessState> process_state(pid_t pid) {
 
 std::vector<pid_t> all_processes() { return numbered_entries("/proc"); }
 
+std::vector<pid_t> threads_of(pid_t pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
+
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool kernel_lists_children = read_system_file("/proc/thread-self/children").has_value();
   if (!kernel_lists_children) return children_by_search(pid);
   std::vector<pid_t> children;
-  for (const pid_t thread : numbered_entries(fmt::format("/proc/{}/task", pid))) {
+  for (const pid_t thread : threads_of(pid)) {
     const std::string list = read_system_file(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or("");
     for (const std::string_view word : split(list, ' ')) {
       if (const auto child = parse_integer<pid_t>(word)) children.push_back(*child);
@@ -89,6 +91,11 @@ std::string labelled_value(const std::string& path, std::string_view label) {
     if (line.starts_with(label)) return std::string(trim(std::string_view(line).substr(line.find(':') + 1)));
   }
   return "";
+}
+
+uint64_t sleeps_of(pid_t pid) {
+  return parse_integer<uint64_t>(labelled_value(fmt::format("/proc/{}/status", pid), "voluntary_ctxt_switches"))
+      .value_or(0);
 }
 
 std::string host_name() {

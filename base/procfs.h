@@ -22,6 +22,8 @@ std::optional<ProcessState> process_state(pid_t pid);
 
 std::vector<pid_t> all_processes();
 
+std::vector<pid_t> threads_of(pid_t pid);
+
 std::vector<pid_t> children_of(pid_t pid);
 
 // Parents stand before their children.
@@ -37,6 +39,9 @@ struct ProcessIdentity {
   bool is_on_this_host() const;
   bool is_alive() const;
 };
+
+// How often the process has gone to sleep. rr does so after each event.
+uint64_t sleeps_of(pid_t pid);
 
 // The rest of the line that starts with `label` in a file such as /proc/cpuinfo or /proc/PID/status.
 std::string labelled_value(const std::string& path, std::string_view label);

@@ -3,7 +3,7 @@ mpirr_library(journal_control USES mpirr_recording)
 
 # mpirr_rank_code(TARGET): code that runs inside a rank, so it is optimised in every build and needs no libfmt.
 function(mpirr_rank_code target)
-  target_compile_options(${target} PRIVATE -O2 -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE)
+  target_compile_options(${target} PRIVATE -O2 -fno-semantic-interposition -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE)
   target_link_libraries(${target} PRIVATE fmt::fmt-header-only)
 endfunction()
 

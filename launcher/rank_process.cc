@@ -55,7 +55,7 @@ bool RankProcess::has_ended() { return (exit_ && wait_readable(exit_.get(), 0ms)
 std::vector<pid_t> RankProcess::processes() const {
   std::vector<pid_t> processes = descendants_of(getpid());
   std::erase_if(processes, [&](pid_t pid) {
-    if (pid == child_->pid() && pid != pid_) return true;
+    if (pid == rr_pid()) return true;
     // A process whose first thread has ended shows as a zombie while the others run.
     return process_state(pid).value_or(ProcessState{'Z'}).state == 'Z' &&
            parse_integer<int>(labelled_value(fmt::format("/proc/{}/status", pid), "Threads")).value_or(1) <= 1;

@@ -51,6 +51,7 @@ void Watch::run() {
     if (watched[2].revents != 0) hear_proxy();
     if (!intervention_) check_limits();
     if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
+    if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_.placement.rank);
     if (Clock::now() >= kill_time_) rank_.kill_all();
   }
   if (!intervention_) time_ns_ = wall_clock_ns();

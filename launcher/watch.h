@@ -9,6 +9,7 @@
 #include "launcher/rank_process.h"
 #include "launcher/rank_proxy.h"
 #include "launcher/space_guard.h"
+#include "launcher/spin_notice.h"
 #include "recording/manifest.h"
 
 namespace mpirr::launcher {
@@ -41,6 +42,7 @@ class Watch {
   RankProxy* proxy_;
   SpaceGuard* space_;
   Audit* audit_;
+  SpinNotice spin_notice_;
   int from_front_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Clock::time_point kill_time_ = Clock::time_point::max();

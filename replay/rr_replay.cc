@@ -31,8 +31,7 @@ class StallDetector {
         limit_(5s + 10 * std::chrono::nanoseconds(std::min(facts_of(rank).longest_gap_ns, rank.end->cpu_time_ns))) {}
 
   void check() {
-    // rr wakes for each event.
-    const std::string wakings = labelled_value(fmt::format("/proc/{}/status", rr_), "voluntary_ctxt_switches");
+    const uint64_t wakings = sleeps_of(rr_);
     uint64_t ticks = 0;
     for (const pid_t pid : descendants_of(rr_)) ticks += process_state(pid).value_or(ProcessState{}).cpu_ticks;
     if (std::exchange(wakings_, wakings) != wakings || ticks < ticks_at_waking_) ticks_at_waking_ = ticks;
@@ -47,7 +46,7 @@ class StallDetector {
  private:
   pid_t rr_;
   std::chrono::nanoseconds limit_;
-  std::string wakings_;
+  uint64_t wakings_ = 0;
   uint64_t ticks_at_waking_ = 0;
 };
 

@@ -14,10 +14,10 @@ inline constexpr const char* kShimVariable = "MPIRR_RR_SHIM";
 inline constexpr char kCureNoCounters = 'c';
 inline constexpr char kCureSplitVvar = 'v';
 inline constexpr char kCureStringWatch = 's';
+inline constexpr char kCureSlowCompression = 'z';
 
 // The file that stands in for a traced thread's counter, if it is not /dev/zero.
 inline constexpr const char* kCounterVariable = "MPIRR_RR_COUNTER";
-inline constexpr char kCureSlowCompression = 'z';
 
 inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
 

@@ -151,10 +151,9 @@ def test_the_first_rank_of_a_pipeline_sees_it_break(tmp_path):
 
 
 def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
-    if has_counters():
-        pytest.skip("with counters rr itself sees that the loop runs on")
-    with Running([MPIRR, "record", compile_plain("foreign_write.c")], cwd=tmp_path) as running:
-        running.wait_for("\n", count=2)
+    need_rr()
+    with Running([MPIRR, "record", compile_plain("foreign_write.c")], env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
+        running.wait_for(" 0x")
         pid, address = running.stdout.split()
         # As a device would, once the program spins.
         wait_until(lambda: int(open(f"/proc/{pid}/stat").read().split()[13]) > 3, "the loop")
@@ -163,6 +162,14 @@ def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
             memory.write(b"\1")
         running.finish().expect(0)
     mpirr("replay", cwd=tmp_path).expect_refusal("without reaching its next event")
+
+
+def test_a_thread_that_spins_on_another_is_pointed_out(tmp_path):
+    need_rr()
+    command = [MPIRR, "record", compile_plain("spin_wait.c", "-pthread")]
+    with Running(command, env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
+        running.wait_for("one thread has kept the others waiting")
+        assert "--engine calls" in running.stderr
 
 
 def test_the_demo_replays_its_race(tmp_path):

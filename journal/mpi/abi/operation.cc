@@ -94,7 +94,7 @@ void Operation::diverge(std::string_view expected, std::string_view found) {
 }
 
 Operation*& current_operation() {
-  thread_local Operation* current = nullptr;
+  [[gnu::tls_model("initial-exec")]] thread_local Operation* current = nullptr;
   return current;
 }
 

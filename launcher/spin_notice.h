@@ -1,0 +1,22 @@
+// Without counters, rr switches threads only at system calls. A thread that spins on another's progress then hangs a
+// job that runs well without mpirr. From outside it looks like long computing, so all that can be done is to say so.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "launcher/rank_process.h"
+
+namespace mpirr::launcher {
+
+class SpinNotice {
+ public:
+  // Call it often. It speaks once at most.
+  void look(const RankProcess& rank, int rank_number);
+
+ private:
+  std::chrono::steady_clock::time_point next_look_;
+  uint64_t rr_sleeps_ = 0;
+};
+
+}  // namespace mpirr::launcher
