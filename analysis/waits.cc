@@ -132,8 +132,8 @@ class WaitAnalysis {
         if (!is_gone(peer)) graph_.connect(entry->second, peer < 0 ? free_ : rank_node(peer));
       }
     }
+    const Node self = rank_node(rank);  // First, since a new node moves the lists of the others.
     const std::vector<Node>& senders = graph_.needed_by(entry->second);
-    const Node self = rank_node(rank);
     return senders.empty() || (senders.size() == 1 && senders[0] == self) ? dead_end({rank}) : entry->second;
   }
 
