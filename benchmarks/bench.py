@@ -66,7 +66,8 @@ class Bench:
     def stream(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
             count = 1000 if way in ("native", "tcp", "calls") else 200
-            return [count * MIB * 8e-9 / self.run(way, "stream", count).loop, self.file_speed() if way == "calls" else 0]
+            speed = count * MIB * 8e-9 / self.run(way, "stream", count).loop
+            return [speed, self.file_speed() if way == "calls" else 0]
 
         found = self.medians(measure)
         yield "1 MiB messages", {
@@ -88,8 +89,9 @@ class Bench:
             short, long = self.run(way, "wait", 1), self.run(way, "wait", 6)
             return [(long.stored - short.stored) / 5000, (long.cpu - short.cpu) / 5]
 
+        found = self.medians(measure, ["native", "hand", "rr", "calls"])
         yield "A rank that waits", {way: f"{max(growth, 0):.1f} KB/s, {max(load, 0):.0%} of a core"
-                                    for way, (growth, load) in self.medians(measure, ["native", "hand", "rr", "calls"]).items()}
+                                    for way, (growth, load) in found.items()}
 
     def startup(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
@@ -121,7 +123,7 @@ class Bench:
 
 def ratios(title: str, seconds: dict[str, float]) -> Row:
     native = seconds["native"]
-    return title, {way: f"{value:.2f} s" if way == "native" else f"{value / native:.2f}x" for way, value in seconds.items()}
+    return title, {way: f"{value / native:.2f}x" for way, value in seconds.items()} | {"native": f"{native:.2f} s"}
 
 
 def main() -> None:

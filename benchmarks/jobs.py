@@ -95,7 +95,8 @@ class Runner:
         env = dict(SOCKETS) if way in ("tcp", "hand") else {}
         if way == "hand":
             wrapper = ["sh", "-c", BY_HAND, "sh"]
-            env |= {"SHIM": str(BUILD / "lib/mpirr/libmpirr_rr_shim.so"), "MPIRR_RR_SHIM": "v" if self.has_counters else "cv",
+            env |= {"SHIM": str(BUILD / "lib/mpirr/libmpirr_rr_shim.so"),
+                    "MPIRR_RR_SHIM": "v" if self.has_counters else "cv",
                     "RR_FLAGS": "" if self.has_counters else "--microarch=Zen"}
         elif way in ("rr", "calls"):
             wrapper = [MPIRR, "record", "-o", "rec", "--engine", way, "--"]

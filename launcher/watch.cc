@@ -69,7 +69,7 @@ void Watch::hear_front() {
     intervene(Clock::now() + kTimeoutGrace > deadline_ ? EndedBy::Timeout : EndedBy::Launcher);
     if (wants_stacks) save_stacks();
   }
-  for (const int number : numbers) {
+  for (const unsigned char number : numbers) {
     launcher_signals_.insert(number);
     // Slurm signals every process of a step, so the rank has had its own.
     if (plan_.placement.launcher != "slurm" || !take_own_signal(number, 100ms)) rank_.signal(number);

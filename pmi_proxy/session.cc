@@ -21,14 +21,17 @@ class Session::Loop {
       launcher_.socket.assign(launcher.release());
       read(launcher_);
     }
-    thread_ = std::thread([this] { context_.run(); });
+    thread_ = std::jthread([this](const std::stop_token& token) {
+      const std::stop_callback on_stop(token, [this] { context_.stop(); });
+      context_.run();
+    });
   }
 
   int finished_fd() const { return finished_.read_end.get(); }
 
   void stop() {
     if (!thread_.joinable()) return;
-    context_.stop();
+    thread_.request_stop();
     thread_.join();
     context_.restart();
     context_.poll();
@@ -79,13 +82,13 @@ class Session::Loop {
   Peer rank_{asio::posix::stream_descriptor(context_)};
   Peer launcher_{asio::posix::stream_descriptor(context_)};
   Channel finished_ = make_pipe();
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 Session::Session(Machine& machine, Fd rank, Fd launcher)
     : loop_(std::make_unique<Loop>(machine, std::move(rank), std::move(launcher))) {}
 
-Session::~Session() { stop(); }
+Session::~Session() = default;
 
 int Session::finished_fd() const { return loop_->finished_fd(); }
 

@@ -34,7 +34,8 @@ def expect_all_replay(job, engine, ranks=2):
 
 def end_hung_job(mpi, engine, cwd, end, *, way="hang", **options):
     """Calls end(running) once both ranks are stuck."""
-    with start_recording(mpi, 2, [mpi.compile("endings.c"), way], cwd, engine=engine, keep_output=True, **options) as running:
+    command = [mpi.compile("endings.c"), way]
+    with start_recording(mpi, 2, command, cwd, engine=engine, keep_output=True, **options) as running:
         running.wait_for("waits as pid", count=2)
         end(running)
         job = Job(mpi, cwd, running.finish())
@@ -55,8 +56,8 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
 
 
 @ENGINES
-@pytest.mark.parametrize("way, status, cause",
-                         [("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
+@pytest.mark.parametrize("way, status, cause", [
+    ("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
 def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
     job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
     assert job.result.status != 0
@@ -112,7 +113,8 @@ def test_timeout_ends_the_job_with_124(mpi, engine, tmp_path):
     for limit in (1, 4, 16, 64):  # Until it is above the time that this machine needs to start the job.
         cwd = tmp_path / str(limit)
         cwd.mkdir()
-        job = record(mpi, 2, [mpi.compile("endings.c"), "spin"], cwd, engine=engine, status=124, options=["--timeout", limit])
+        job = record(mpi, 2, [mpi.compile("endings.c"), "spin"], cwd, engine=engine, status=124,
+                     options=["--timeout", limit])
         if job.result.stderr.count("waits as pid") == 2:
             break
     assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
@@ -154,7 +156,8 @@ def test_max_size(engine, tmp_path):
 def test_a_full_disk(engine, tmp_path):
     with two_hosts() as (host, _):
         (tmp_path / "rec").mkdir()
-        host.run("mount", "-t", "tmpfs", "-o", f"size={'16m' if engine == 'calls' else '160m'}", "small", tmp_path / "rec")
+        size = "16m" if engine == "calls" else "160m"
+        host.run("mount", "-t", "tmpfs", "-o", f"size={size}", "small", tmp_path / "rec")
         mpi = replace(MPICH, start=(*host.enter, MPICH.tool("mpiexec"), "-hosts", "127.0.0.1"))
         command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
         job = record(mpi, 2, command, tmp_path, engine=engine, status=None)
@@ -167,7 +170,8 @@ def test_a_full_disk(engine, tmp_path):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MPIRR_TEST_SEEDS", 4))))
 def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
     chance = random.Random(seed)
-    with start_recording(MPICH, 2, [MPICH.compile("flood.c"), 1 << 20], tmp_path, engine=engine, keep_output=True) as running:
+    command = [MPICH.compile("flood.c"), 1 << 20]
+    with start_recording(MPICH, 2, command, tmp_path, engine=engine, keep_output=True) as running:
         outputs = [tmp_path / f"out.{rank}" for rank in (0, 1)]
         wait_until(lambda: all(path.exists() and path.stat().st_size > 0 for path in outputs), "the first round")
         time.sleep(chance.uniform(0, 0.03))  # The moment itself is what varies.

@@ -82,7 +82,8 @@ def test_two_hosts(mpi, engine, shared, tmp_path):
         start = (*hosts[0].enter, mpi.tool("mpiexec"), kind, "ssh", f"{kind}-exec", ssh, "-ppn", "1", "-hosts",
                  ",".join(host.address for host in hosts), "-localhost", hosts[0].address)
         interfaces = {name: INTERFACE for name, value in mpi.env.items() if value == "lo"}
-        job = record(replace(mpi, start=start), 2, [mpi.compile("wildcards.c")], tmp_path, engine=engine, env=interfaces)
+        program = mpi.compile("wildcards.c")
+        job = record(replace(mpi, start=start), 2, [program], tmp_path, engine=engine, env=interfaces)
 
     for rank, host in enumerate(hosts if not shared else []):
         assert [path.name for path in (tmp_path / host.name).glob("rank-*")] == [f"rank-{rank}"]

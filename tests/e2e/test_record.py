@@ -25,7 +25,8 @@ def snapshot(directory):
 @ENGINES
 def test_arguments_input_output_and_status_pass_through(engine, tmp_path):
     script = 'printf "[%s]" "$@"; read -r line; echo "$line"; echo trouble >&2; exit 42'
-    result = run([*recorder(engine), "sh", "-c", script, "sh", "a b", "", "--help", "-o"], stdin="typed\n", cwd=tmp_path)
+    command = ["sh", "-c", script, "sh", "a b", "", "--help", "-o"]
+    result = run([*recorder(engine), *command], stdin="typed\n", cwd=tmp_path)
     assert result.expect(42).stdout == "[a b][][--help][-o]typed\n"
     assert result.stderr.endswith("\ntrouble\n")
 

@@ -152,7 +152,8 @@ def test_the_first_rank_of_a_pipeline_sees_it_break(tmp_path):
 
 def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
     need_rr()
-    with Running([MPIRR, "record", compile_plain("foreign_write.c")], env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
+    command = [MPIRR, "record", compile_plain("foreign_write.c")]
+    with Running(command, env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
         running.wait_for(" 0x")
         pid, address = running.stdout.split()
         # As a device would, once the program spins.

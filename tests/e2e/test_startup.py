@@ -26,7 +26,8 @@ def test_mpich_stops_where_it_needs_a_peer_and_calls_none(tmp_path):
 def test_a_request_that_departs_from_the_record_is_reported(tmp_path):
     job = record(MPICH, 2, [MPICH.compile("hello.cc")], tmp_path)
     replay = job.replay(1, "--startup", "--under", "env MPIR_CVAR_NOLOCAL=1").expect(125)
-    assert "expected 'cmd=get kvsname=" in replay.stderr and "PMI_process_mapping', found 'cmd=" in replay.stderr, replay
+    assert "expected 'cmd=get kvsname=" in replay.stderr, replay
+    assert "PMI_process_mapping', found 'cmd=" in replay.stderr, replay
 
 
 def test_a_job_that_hung_in_startup_names_the_unanswered_request(tmp_path):

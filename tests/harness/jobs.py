@@ -49,7 +49,7 @@ class Job:
 
 def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launcher_options=(), env=None,
                     keep_output=False, deadline=DEADLINE):
-    """Starts a job that records into cwd/rec. With `keep_output`, rank N prints to cwd/out.N instead of the launcher."""
+    """Starts a job that records into cwd/rec. With `keep_output`, rank N prints to cwd/out.N instead."""
     if engine == "rr":
         need_rr()
     recorder = [MPIRR, "record", "-o", "rec", *(["--engine", engine] if engine else []), *options, "--"]

@@ -26,7 +26,8 @@ class Result:
     stderr: str
 
     def __repr__(self):
-        return f"$ {self.command}\nstatus {self.status}\n-- stdout\n{self.stdout[-3000:]}\n-- stderr\n{self.stderr[-3000:]}"
+        return (f"$ {self.command}\nstatus {self.status}\n"
+                f"-- stdout\n{self.stdout[-3000:]}\n-- stderr\n{self.stderr[-3000:]}")
 
     def expect(self, status=0):
         assert self.status == status, repr(self)
