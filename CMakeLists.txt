@@ -7,10 +7,9 @@ option(MPIRR_TESTS "Build the tests" ON)
 include(cmake/Conventions.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder base recording pmi_proxy rr journal launcher replay analysis debugger pack doctor cli benchmarks packaging)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder base recording pmi_proxy rr journal launcher replay analysis debugger pack doctor cli
+               benchmarks packaging)
+  add_subdirectory(${folder})
 endforeach()
 
 if(MPIRR_TESTS)

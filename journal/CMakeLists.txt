@@ -30,6 +30,4 @@ mpirr_rank_library(mpirr_journal)
 # muldefs: libstdc++.a brings its own copy of a function of std::random_device that we interpose. Ours comes first.
 target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now,-z,muldefs)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mpi/CMakeLists.txt)
-  add_subdirectory(mpi)
-endif()
+add_subdirectory(mpi)

@@ -5,12 +5,9 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
 # The code under test is optimised; optimising the tests themselves would only lengthen the build.
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE GTest::gmock_main rapidcheck)
-foreach(library recording pmi_proxy rr launcher replay analysis debugger pack)
-  if(TARGET mpirr_${library})
-    target_link_libraries(unit_tests PRIVATE mpirr_${library})
-  endif()
-endforeach()
+target_link_libraries(unit_tests PRIVATE GTest::gmock_main rapidcheck mpirr_analysis mpirr_debugger mpirr_launcher
+                      mpirr_pack mpirr_replay)
+
 # scripts/fuzz builds these, with clang. The target only shows them to the linter.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
