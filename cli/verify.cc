@@ -41,8 +41,8 @@ class Verify : public Command {
     size_t failures = 0;
     replay::verify_ranks(recording, share, request, parallel, [&](const replay::Verdict& verdict) {
       failures += verdict.matches ? 0 : 1;
-      write_all(STDOUT_FILENO,
-                fmt::format("rank {} {}: {}\n", verdict.rank, verdict.matches ? "matches" : "FAILS", verdict.text));
+      write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, verdict.matches ? "matches" : "FAILS",
+                                           printable(verdict.text)));
     });
     if (failures > 0) throw Error("{} of {} ranks did not replay as recorded", failures, share.size());
     return 0;

@@ -17,6 +17,16 @@ bool changed_since(const fs::path& path, int64_t unix_ns) {
   return stat(path.c_str(), &status) != 0 || status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec > unix_ns;
 }
 
+// An rr trace keeps the user's own program and libraries, so they outlast a rebuild.
+std::unique_ptr<DebugInfo> open_traces_copy(const RecordedRank& rank, const Module& module) {
+  if (!rank.end || module.build_id.empty()) return nullptr;
+  for (const auto& [name, seal] : rank.end->seals) {
+    auto info = DebugInfo::open(rank.directory / name, module.build_id);
+    if (info && seal_of(rank.directory / name) == seal) return info;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 struct SourceResolver::Known {
@@ -28,6 +38,7 @@ struct SourceResolver::Known {
     if (!info && problem.empty() && !(module.build_id.empty() && changed_since(original, rank.start.time_ns))) {
       info = DebugInfo::open(original, module.build_id);
     }
+    if (!info) info = open_traces_copy(rank, module);
 
     std::error_code ignored;
     if (info) {

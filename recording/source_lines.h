@@ -1,8 +1,8 @@
 // Turns an address in a recorded module into a function, file and line.
 //
-// A module's file is looked for under the rank's `root` directory, where `mpirr pack` puts copies, and then at its
-// recorded path. It is used only if it is the build that ran, so a rebuilt program gives no lines rather than wrong
-// ones. Each module is opened once for all ranks. Not thread-safe.
+// A module's file is looked for under the rank's `root` directory, where `mpirr pack` puts copies, then at its
+// recorded path, and then among the rr trace's files. It is used only if it is the build that ran, so a rebuilt program
+// gives no lines rather than wrong ones. Each module is opened once for all ranks. Not thread-safe.
 #pragma once
 
 #include <cstdint>

@@ -94,6 +94,16 @@ def test_secrets_are_left_out_where_the_engine_allows(travelled, tmp_path):
     assert "rank 1 matches: calls" in mpirr("verify", again).expect(0).stdout
 
 
+def test_a_program_rebuilt_before_packing_is_taken_from_the_trace(tmp_path):
+    job = record_travels(MPICH, tmp_path, "rr")
+    for name in ("app", "libmix.so"):
+        (tmp_path / name).unlink()
+        shutil.copy("/bin/true", tmp_path / name)
+    assert "warning" not in job.mpirr("pack", "-r", 1, "-o", "bug.tar.zst").expect(0).stderr
+    assert mpirr("replay", "bug.tar.zst", "--engine", "calls", cwd=tmp_path).expect(139).stdout == job.output(1)
+    assert "rank 0: MPI_Barrier at travels.c:" in mpirr("why", "bug.tar.zst", cwd=tmp_path).expect(0).stdout
+
+
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """A job whose ranks share a file's memory, and a pack of both."""
