@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(mpirr VERSION 0.1.0 DESCRIPTION "Record and replay for MPI ranks" LANGUAGES C CXX)
 
 option(MPIRR_WERROR "Treat compiler warnings as errors" OFF)
-option(MPIRR_TESTS "Build the tests" ON)
+option(MPIRR_TESTS "Build the tests" OFF)
 
 include(cmake/Conventions.cmake)
 include(cmake/Dependencies.cmake)

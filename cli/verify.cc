@@ -14,6 +14,10 @@ namespace {
 
 launcher::Placement own_placement() {
   Environment environment = Environment::current();
+  // The shell of `srun --pty` has the variables of task 0, and no other task does the rest.
+  if (environment.has("SLURM_PTY_PORT") && !environment.has("MPI_LOCALNRANKS") &&
+      !environment.has("OMPI_COMM_WORLD_RANK"))
+    return {};
   std::optional<pmi::LauncherLink> link = pmi::LauncherLink::open(environment);
   if (link) link->finalize_if_used();
   return launcher::find_placement(environment, link ? std::function([] { return std::string("verify"); }) : nullptr);
@@ -35,6 +39,8 @@ class Verify : public Command {
     const std::vector<int> chosen = ranks_.choose(recording);
     std::vector<int> share;
     for (size_t i = placement.rank; i < chosen.size(); i += placement.size) share.push_back(chosen[i]);
+
+    if (placement.size > 1 && placement.rank == 0) say("{} tasks share the {} ranks", placement.size, chosen.size());
 
     // A launcher has been told how many to run on each node.
     const size_t parallel = placement.size > 1 ? 1 : allowed_cpus().size();

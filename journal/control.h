@@ -25,9 +25,6 @@ inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
 // In the rank's directory. The journal appears when MPI is initialised; the supervisor seals it after the rank's end
 // (recording::seal_journal). For the files that the rank read, see recording/file_store.h.
 inline constexpr std::string_view kJournalFileName = recording::kJournalName;
-// A line "DEVICE INODE OFFSET LENGTH w|r NAME" for each of the first 1000 shared mappings, of a file or a System V
-// segment, that the program itself has made.
-inline constexpr std::string_view kMappingsFileName = "mappings";
 
 // Replay: see journal/replay_control.h.
 

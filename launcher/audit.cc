@@ -7,19 +7,32 @@
 #include "base/error.h"
 #include "base/procfs.h"
 #include "base/text.h"
-#include "journal/control.h"
 #include "recording/layout.h"
 #include "recording/shared_memory.h"
 #include "rr/header.h"
+#include "rr/mappings.h"
 
 namespace mpirr::launcher {
 namespace {
+
+using recording::SharedMappings;
 
 constexpr std::chrono::seconds kRarestLook{5};
 constexpr size_t kMostSuspects = 4096;
 
 SharedMappings mappings_of(pid_t pid) {
-  return parse_proc_maps(read_system_file(fmt::format("/proc/{}/maps", pid)).value_or(""));
+  return recording::parse_proc_maps(read_system_file(fmt::format("/proc/{}/maps", pid)).value_or(""));
+}
+
+// All that a closed trace has seen, however short-lived.
+SharedMappings read_trace_mappings(const fs::path& trace) {
+  SharedMappings mappings;
+  for (const rr::MappedFile& file : rr::read_mapped_files(trace)) {
+    if (!file.shared) continue;
+    mappings.push_back(
+        recording::normalised({file.path, file.device, file.inode, file.offset, file.length, file.writable}));
+  }
+  return mappings;
 }
 
 // False also for a process that has ended, which may have been a short-lived child of the rank.
@@ -40,7 +53,7 @@ void Audit::look(const RankProcess& rank) {
   if (plan_.recorder) {
     for (const pid_t pid : rank.processes()) suspect(mappings_of(pid));
   } else {
-    suspect(program_mappings());
+    suspect(recording::read_program_mappings(plan_.rank_directory));
   }
 
   // A search reads every process on the node, so each suspect gets one whenever its age has doubled.
@@ -56,16 +69,13 @@ void Audit::look(const RankProcess& rank) {
 void Audit::conclude(recording::RankEnd& end) {
   const fs::path trace = plan_.rank_directory / recording::kTraceName;
   try {
-    suspect(plan_.recorder && rr::is_closed(trace) ? read_trace_mappings(trace) : program_mappings());
+    suspect(plan_.recorder && rr::is_closed(trace) ? read_trace_mappings(trace)
+                                                   : recording::read_program_mappings(plan_.rank_directory));
   } catch (const Error& error) {
     end.notes.push_back(fmt::format("the audit of shared memory is incomplete: {}", error.what()));
   }
   for (const auto& [mapping, times] : suspects_) end.mappings.push_back(mapping);
   for (const auto& [path, finding] : findings_) end.shared_memory.push_back(finding);
-}
-
-SharedMappings Audit::program_mappings() const {
-  return parse_journal_mappings(read_system_file(plan_.rank_directory / journal::kMappingsFileName).value_or(""));
 }
 
 void Audit::suspect(const SharedMappings& mappings) {
@@ -75,7 +85,7 @@ void Audit::suspect(const SharedMappings& mappings) {
     // Anonymous memory is shared only with children; rr's buffers are rr's; and nobody writes to locale tables.
     const bool is_harmless = !path.starts_with('/') || path == "/dev/zero" || contains(path, "rr-shared-") ||
                              path.starts_with(own_files) || (!mapping.writable && path.starts_with("/usr/"));
-    if (is_device(path)) {
+    if (recording::is_device(path)) {
       if (plan_.recorder) report(path, fmt::format("maps the device {}", path));
     } else if (!is_harmless && suspects_.size() < kMostSuspects) {
       suspects_.try_emplace(mapping, Suspect{.first_seen = Clock::now()});

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "launcher/rank_process.h"
-#include "launcher/shared_mappings.h"
+#include "recording/shared_mappings.h"
 
 namespace mpirr::launcher {
 
@@ -28,9 +28,8 @@ class Audit {
     Clock::time_point next_search;
   };
 
-  SharedMappings program_mappings() const;
-  void suspect(const SharedMappings& mappings);
-  void search_other_processes(const SharedMappings& wanted);
+  void suspect(const recording::SharedMappings& mappings);
+  void search_other_processes(const recording::SharedMappings& wanted);
   void report(const std::string& path, const std::string& finding);
 
   const Plan& plan_;

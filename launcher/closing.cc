@@ -51,8 +51,10 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
   facts.unplaced = {horizon.event, is_kill               ? "SIGKILL"
                                    : horizon.signal == 0 ? "a preemption"
                                                          : signal_name(horizon.signal)};
-  const bool is_request_to_end = horizon.signal == SIGTERM || horizon.signal == SIGINT || horizon.signal == SIGHUP;
-  const bool was_answered_by_end = is_request_to_end && launcher_signals.contains(horizon.signal);
+  // Slurm sends SIGCONT ahead of its SIGTERM.
+  const int request = horizon.signal == SIGCONT ? SIGTERM : horizon.signal;
+  const bool was_answered_by_end =
+      (request == SIGTERM || request == SIGINT || request == SIGHUP) && launcher_signals.contains(request);
   facts.unplaced_is_final_kill =
       (end.ending != Ending{} || end.abort_code) && (is_freeze || horizon.is_thread_end || was_answered_by_end);
   if (!facts.unplaced_is_final_kill) {

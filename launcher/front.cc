@@ -1,21 +1,28 @@
 #include "launcher/front.h"
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "base/procfs.h"
+
 namespace mpirr::launcher {
 
 Ending run_front(pid_t keeper, int to_keeper, pid_t launcher) {
   const auto pass_on = [&](int number) { return write(to_keeper, &number, 1) == 1; };
-  // The signal for a parent's death comes when its forking thread ends too, so the parent is polled.
-  constexpr timespec kParentCheck{.tv_sec = 0, .tv_nsec = 250'000'000};
+  // It also comes when only the thread that started us ends, so it merely prompts a look at the parent.
+  prctl(PR_SET_PDEATHSIG, SIGCHLD);
   sigset_t all;
   sigfillset(&all);
   while (launcher == 0 || getppid() == launcher) {
-    const int number = sigtimedwait(&all, nullptr, &kParentCheck);
-    if (int status = 0; waitpid(keeper, &status, WNOHANG) == keeper) return Ending::from_wait_status(status);
+    const int number = sigwaitinfo(&all, nullptr);
+    if (int status = 0; waitpid(keeper, &status, WNOHANG) == keeper) {
+      // If the keeper was killed, what it looked after is ours now.
+      for (const pid_t orphan : descendants_of(getpid())) kill(orphan, SIGKILL);
+      return Ending::from_wait_status(status);
+    }
     if (number == SIGTSTP) {
       pass_on(SIGSTOP);
       raise(SIGSTOP);

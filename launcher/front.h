@@ -7,7 +7,8 @@
 
 namespace mpirr::launcher {
 
-// Writes each signal's number, as one byte, to `to_keeper`, until the keeper ends. All signals must be blocked.
+// Writes each signal's number, as one byte, to `to_keeper`, until the keeper ends. All signals must be blocked,
+// and the caller must adopt orphans.
 // `launcher` is the parent, whose death counts as a kill, or 0.
 Ending run_front(pid_t keeper, int to_keeper, pid_t launcher);
 

@@ -13,6 +13,7 @@
 #include "launcher/output_capture.h"
 #include "launcher/watch.h"
 #include "recording/layout.h"
+#include "recording/pulse.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -89,6 +90,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const pid_t front = getppid();
   setsid();
   Launch command = plan.command;
+  std::optional<recording::Pulse> pulse;
   std::optional<OutputCapture> output;
   std::optional<SpaceGuard> space;
   std::optional<Audit> audit;
@@ -98,6 +100,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
     output.emplace(plan.rank_directory / recording::kStdoutName, plan.request.max_size.value_or(UINT64_MAX) / 4,
                    plan.placement.launcher != "none");
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
+    pulse.emplace(plan.rank_directory);
     space.emplace(plan);
     audit.emplace(plan);
     recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front));
@@ -108,20 +111,20 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   if (proxy) proxy->start();
   Watch watch(plan, rank, if_present(proxy), if_present(space), if_present(audit), from_front);
   watch.run();
-  space.reset();
+  if (pulse) pulse->begin_closing();
 
   const RankProcess::Outcome outcome = rank.finish();
   RankEnd end{.cpu_time_ns = std::chrono::nanoseconds(outcome.cpu_time).count()};
   watch.explain(outcome.ending, end);
   const size_t notes_told = end.notes.size();
-  if (const auto fault = proxy ? proxy->stop().fault() : std::nullopt)
-    end.notes.push_back("stopped recording PMI, since " + *fault);
+  if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
   if (audit) audit->conclude(end);
   if (output) {
     end.output_is_whole = output->finish();
     close_recording(plan, rank.pid(), watch.launcher_signals(), end);
   }
+  pulse.reset();
   report(plan, end, notes_told);
   if (!watch.front_is_gone()) take_leave(plan, end, if_present(proxy), link);
   const std::optional<int> status = imposed_status(end);

@@ -57,11 +57,16 @@ const std::vector<KnownLauncher>& known_launchers() {
        "SLURM_PROCID",
        "SLURM_STEP_NUM_TASKS",
        "SLURM_LOCALID",
-       "",
+       "SLURM_STEP_TASKS_PER_NODE",
        {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"}},
       {"other", "PMI_FD", "PMI_RANK", "PMI_SIZE", "", "", {"PMI_JOBID"}, true},
   };
   return launchers;
+}
+
+// Slurm writes "32(x4),16" for all nodes. The first stands in for ours, since it only sizes margins.
+int leading_number(const std::string& text) {
+  return parse_integer<int>(text.substr(0, text.find_first_of("(,"))).value_or(1);
 }
 
 Placement read_placement(const KnownLauncher& known, const Environment& environment) {
@@ -80,7 +85,7 @@ Placement read_placement(const KnownLauncher& known, const Environment& environm
           .rank = *rank,
           .size = *size,
           .local_rank = std::max(environment.get_integer(known.local_rank).value_or(0), 0),
-          .local_size = environment.get_integer(known.local_size).value_or(1)};
+          .local_size = leading_number(environment.get(known.local_size).value_or(""))};
 }
 
 }  // namespace

@@ -61,10 +61,12 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       // Open MPI learns of its node from PMIx, so each component that would share memory is turned off by name.
       {"OMPI_MCA_pml", "ob1"},
       {"OMPI_MCA_btl", "tcp,self"},
-      {"OMPI_MCA_coll", "^sm,han"},
+      {"OMPI_MCA_coll", "^sm,han,hcoll,ucc"},
       {"OMPI_MCA_sharedfp", "^sm"},
       {"PMIX_MCA_gds", "hash"},
-      // That leaves UCX for one-sided calls, which Open MPI would use only on RDMA hardware.
+      // While one thread sleeps in its event loop, another would spin with no system call.
+      {"OMPI_MCA_mpi_yield_when_idle", "1"},
+      // Without `sm` and `rdma`, UCX is left for one-sided calls, which Open MPI would use only on RDMA hardware.
       {"OMPI_MCA_osc", "^sm,rdma"},
       {"OMPI_MCA_opal_common_ucx_tls", "any"},
       {"OMPI_MCA_opal_common_ucx_devices", "any"},
@@ -99,10 +101,12 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
 
 AppliedProfile apply_socket_profile(const ProfileFacts& facts, Environment& environment) {
   AppliedProfile applied;
-  for (const auto& [name, value, strength] : socket_profile(facts, environment)) {
+  for (auto& [name, value, strength] : socket_profile(facts, environment)) {
     const std::optional<std::string> own = environment.get(name);
     if (own && (*own == value || strength == Strength::Preferred)) continue;
-    if (own && strength == Strength::Required) {
+    if (own && own->starts_with('^') && value.starts_with('^')) {
+      value = *own + ',' + value.substr(1);  // Both are lists of what not to use.
+    } else if (own && strength == Strength::Required) {
       applied.overridden.push_back(
           fmt::format("{}={} (now {})", name, printable(*own), value.empty() ? "unset" : value));
     }

@@ -1,6 +1,7 @@
 #include "launcher/rank_process.h"
 
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <thread>
@@ -52,6 +53,13 @@ RankProcess::RankProcess(const Plan& plan, Launch command) {
 
 bool RankProcess::has_ended() { return (exit_ && wait_readable(exit_.get(), 0ms)) || child_->wait_for(0ms); }
 
+void RankProcess::reap_orphans() const {
+  for (siginfo_t ended{}; waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0; ended = {}) {
+    if (ended.si_pid == 0 || ended.si_pid == child_->pid()) return;
+    waitpid(ended.si_pid, nullptr, WNOHANG);
+  }
+}
+
 std::vector<pid_t> RankProcess::processes() const {
   std::vector<pid_t> processes = descendants_of(getpid());
   std::erase_if(processes, [&](pid_t pid) {
@@ -82,7 +90,7 @@ RankProcess::Outcome RankProcess::finish() {
   }
   Ending ending = child_->wait();
   if (!trace_.empty() && ending == Ending{.exit_code = 1} && rr::is_closed(trace_)) {
-    ending = rr::ending_of(trace_, pid_).value_or(ending);
+    if (const auto own = rr::ending_of(trace_, pid_); own && own->signal != 0) ending = *own;
   }
   return {ending, child_->cpu_time(), left_processes};
 }

@@ -19,6 +19,9 @@ class RankProcess {
   int exit_fd() const { return exit_.get(); }
   bool has_ended();
 
+  // Call it often.
+  void reap_orphans() const;
+
   // 0 without rr.
   pid_t rr_pid() const { return trace_.empty() ? 0 : child_->pid(); }
 

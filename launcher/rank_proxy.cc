@@ -29,6 +29,13 @@ const pmi::Relay& RankProxy::stop() {
   return relay_;
 }
 
+std::optional<std::string> RankProxy::transcript_loss() {
+  if (const auto& fault = stop().fault()) return "stopped recording PMI, since " + *fault;
+  if (transcript_ && !transcript_->is_whole())
+    return "stopped recording PMI, since its transcript could not be written";
+  return std::nullopt;
+}
+
 void RankProxy::abort_job(int status) {
   if (!stop().rank_has_finalized() && !std::exchange(aborted_, true)) launcher::abort_job(link_, status);
 }

@@ -27,6 +27,9 @@ class RankProxy {
   // After it, the relay can be read.
   const pmi::Relay& stop();
 
+  // Why the transcript lacks some of the exchange, if it does.
+  std::optional<std::string> transcript_loss();
+
   // Has the launcher end the job with that status, unless the rank has already taken its leave.
   void abort_job(int status);
 

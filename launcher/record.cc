@@ -1,5 +1,6 @@
 #include "launcher/record.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -23,13 +24,15 @@ sigset_t block_all_signals() {
   return original;
 }
 
-[[noreturn]] void run_rank(Plan plan, pmi::LauncherLink* link) {
-  if (!plan.is_recorded() && !plan.isolated) {
+[[noreturn]] void run_rank(Plan plan, pmi::LauncherLink* link, pid_t parent) {
+  // A socket that we have spoken on must be finalised, even if the program never does that.
+  if (!plan.is_recorded() && !plan.isolated && (link == nullptr || !link->is_used())) {
     if (link != nullptr) plan.command.redirects.push_back({link->fd(), link->fd()});
     execute(plan.command);
   }
   plan.command.before_exec = [mask = block_all_signals()] { sigprocmask(SIG_SETMASK, &mask, nullptr); };
-  const pid_t launcher = plan.placement.launcher == "none" ? 0 : getppid();
+  const pid_t launcher = plan.placement.launcher == "none" ? 0 : parent;
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   Channel signals = make_pipe();
   const pid_t keeper = fork();
   if (keeper < 0) throw system_error("cannot start the rank's keeper");
@@ -44,12 +47,13 @@ sigset_t block_all_signals() {
 }  // namespace
 
 int record(const RecordRequest& request) {
+  const pid_t parent = getppid();
   Environment environment = Environment::current();
   std::optional<pmi::LauncherLink> link = pmi::LauncherLink::open(environment);
   Placement placement;
   try {
     placement = find_placement(environment, link ? std::function([&] { return link->ask_job_name(); }) : nullptr);
-    run_rank(make_plan(request, placement, environment, link.has_value()), link ? &*link : nullptr);
+    run_rank(make_plan(request, placement, environment, link.has_value()), link ? &*link : nullptr, parent);
   } catch (const std::exception& error) {
     say_line(error.what());
     // The fault may be this rank's alone, and then the others would wait for it for ever.

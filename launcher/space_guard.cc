@@ -1,7 +1,7 @@
 #include "launcher/space_guard.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/quantities.h"
@@ -11,12 +11,10 @@
 namespace mpirr::launcher {
 namespace {
 
-constexpr std::string_view kReserveName = "reserve";
-constexpr off_t kReserveSize = 128 << 10;
-
-// rr aborts if a write fails. For each rank of the node, this covers what rr has buffered and what a rank adds
-// between two looks.
+// rr aborts if a write fails. So each rank of the node needs room for what rr has buffered, and for going on as it did
+// since the last look, journal and all.
 constexpr uint64_t kFreeSpaceMargin = 24 << 20;
+constexpr uint64_t kGrowthMargin = 4;
 
 // Asking a parallel file system for its free space involves all its servers, so it is done only now and then.
 constexpr uint64_t kGrowthBetweenLooks = 1 << 20;
@@ -30,13 +28,6 @@ uint64_t size_or_zero(const fs::path& path) {
 
 }  // namespace
 
-SpaceGuard::SpaceGuard(const Plan& plan) : plan_(plan) {
-  // Where the file system cannot reserve space, a full disk costs the end manifest, and the journal still replays.
-  fallocate(create_file(plan.rank_directory / kReserveName).get(), 0, 0, kReserveSize);
-}
-
-SpaceGuard::~SpaceGuard() { unlink((plan_.rank_directory / kReserveName).c_str()); }
-
 std::optional<std::string> SpaceGuard::reason_to_stop() {
   if (!plan_.recorder) return std::nullopt;
   const fs::path trace = plan_.rank_directory / recording::kTraceName;
@@ -48,11 +39,12 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
   }
   const auto now = std::chrono::steady_clock::now();
   if (size < size_at_last_look_ + kGrowthBetweenLooks && now < next_look_) return std::nullopt;
-  size_at_last_look_ = size;
+  const uint64_t growth = size - std::min(size, std::exchange(size_at_last_look_, size));
   next_look_ = now + kTimeBetweenLooks;
   std::error_code error;
   const uint64_t available = fs::space(trace, error).available;
-  if (error || available > kFreeSpaceMargin * std::max(plan_.placement.local_size, 1)) return std::nullopt;
+  if (error || available > (kFreeSpaceMargin + kGrowthMargin * growth) * std::max(plan_.placement.local_size, 1))
+    return std::nullopt;
   return fmt::format("the disk has only {} left", format_size(available));
 }
 

@@ -12,11 +12,7 @@ namespace mpirr::launcher {
 
 class SpaceGuard {
  public:
-  // Sets aside the space for closing the recording on a full disk, until it is destroyed.
-  explicit SpaceGuard(const Plan& plan);
-  SpaceGuard(const SpaceGuard&) = delete;
-  SpaceGuard& operator=(const SpaceGuard&) = delete;
-  ~SpaceGuard();
+  explicit SpaceGuard(const Plan& plan) : plan_(plan) {}
 
   // Why an rr trace must end now, while rr can still write what it holds. Call it often.
   std::optional<std::string> reason_to_stop();

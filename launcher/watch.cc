@@ -1,5 +1,6 @@
 #include "launcher/watch.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "base/quantities.h"
 #include "journal/stacks/control.h"
 #include "pmi_proxy/vocabulary.h"
+#include "recording/layout.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -49,6 +51,7 @@ void Watch::run() {
     if (watched[0].revents != 0) break;
     if (watched[1].revents != 0) hear_front();
     if (watched[2].revents != 0) hear_proxy();
+    rank_.reap_orphans();
     if (!intervention_) check_limits();
     if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
     if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_.placement.rank);
@@ -64,12 +67,15 @@ void Watch::hear_front() {
   const std::string_view numbers = read_some(from_front_, buffer);
   if (numbers.empty()) {
     from_front_ = -1;
-    // Another rank's time may have been up first.
     const bool wants_stacks = plan_.request.timeout && !intervention_;
-    intervene(Clock::now() + kTimeoutGrace > deadline_ ? EndedBy::Timeout : EndedBy::Launcher);
+    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
     if (wants_stacks) save_stacks();
   }
   for (const unsigned char number : numbers) {
+    if (number == SIGTERM && !intervention_ && is_time_up_elsewhere()) {
+      intervene(EndedBy::Timeout);
+      save_stacks();
+    }
     launcher_signals_.insert(number);
     // Slurm signals every process of a step, so the rank has had its own.
     if (plan_.placement.launcher != "slurm" || !take_own_signal(number, 100ms)) rank_.signal(number);
@@ -84,6 +90,8 @@ void Watch::hear_proxy() {
 void Watch::check_limits() {
   if (Clock::now() >= deadline_) {
     intervene(EndedBy::Timeout, kLongestStackSaving);
+    const Fd mark(open((plan_.job_directory / recording::kTimeoutMarkName).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC,
+                       S_IRUSR | S_IWUSR));
     save_stacks();
     kill_time_ = Clock::now() + kTimeoutGrace;
   } else if (const auto reason = space_ != nullptr ? space_->reason_to_stop() : std::nullopt) {
@@ -94,6 +102,12 @@ void Watch::check_limits() {
     // While the rank is frozen: at its death, a peer's own error would decide the job's status.
     if (proxy_ != nullptr && plan_.placement.launcher == "hydra") proxy_->abort_job(kFailureStatus);
   }
+}
+
+// Each rank's time counts from its own start, and the first to exit has the launcher end the others.
+bool Watch::is_time_up_elsewhere() const {
+  if (!plan_.request.timeout) return false;
+  return Clock::now() + kTimeoutGrace > deadline_ || fs::exists(plan_.job_directory / recording::kTimeoutMarkName);
 }
 
 void Watch::intervene(EndedBy who, Clock::duration delay) {

@@ -34,6 +34,7 @@ class Watch {
   void hear_front();
   void hear_proxy();
   void check_limits();
+  bool is_time_up_elsewhere() const;
   void intervene(recording::EndedBy who, Clock::duration delay = {});
   void save_stacks();
 

@@ -25,6 +25,8 @@ class LauncherLink {
   // Hydra kills the job if a socket that was spoken on closes without `finalize`. For a rank that never used PMI.
   void finalize_if_used();
 
+  bool is_used() const { return used_; }
+
   void send(const Message& message);
 
  private:

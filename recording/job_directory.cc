@@ -29,7 +29,7 @@ Error occupied(const fs::path& directory) {
 
 void make_private_directory(const fs::path& directory) {
   std::error_code ignored;
-  fs::create_directories(directory.parent_path(), ignored);
+  fs::create_directories((directory / "").parent_path().parent_path(), ignored);  // Also with a slash at its end.
   if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw unwritable(directory);
 }
 

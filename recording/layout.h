@@ -9,6 +9,7 @@ inline constexpr int kFormatVersion = 1;
 
 // In the job's directory.
 inline constexpr std::string_view kJobClaimName = "job";
+inline constexpr std::string_view kTimeoutMarkName = "timeout";  // Some rank's time is up.
 inline constexpr std::string_view kRankDirectoryPrefix = "rank-";
 
 // A recording made without -o has a name that starts so.
@@ -21,5 +22,9 @@ inline constexpr std::string_view kJournalName = "journal";
 inline constexpr std::string_view kTranscriptName = "pmi";
 inline constexpr std::string_view kStdoutName = "stdout";
 inline constexpr std::string_view kTraceName = "rr";
+inline constexpr std::string_view kPulseName = "pulse";
+// A line "DEVICE INODE OFFSET LENGTH w|r NAME" for each of the first 1000 shared mappings, of a file or a System V
+// segment, that the program itself has made.
+inline constexpr std::string_view kMappingsName = "mappings";
 
 }  // namespace mpirr::recording

@@ -27,7 +27,7 @@ struct RankStart {
   int rank = 0;
   int size = 1;
   Engine engine = Engine::Calls;
-  std::string launcher;  // "hydra", "open-mpi", "slurm", "flux", "pals" or "none".
+  std::string launcher;  // "hydra", "open-mpi", "slurm", "flux", "pals", "other" or "none".
   std::string protocol;  // "pmi", "pmix" or "none".
   std::vector<std::string> command;
   std::string directory;

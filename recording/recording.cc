@@ -8,6 +8,7 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "recording/layout.h"
+#include "recording/pulse.h"
 
 namespace mpirr::recording {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLongestClosing = 10min;
-constexpr auto kRemoteClosing = 10s;
 
 bool holds(const fs::path& directory, std::string_view name) {
   std::error_code ignored;
@@ -40,9 +40,7 @@ std::map<int, fs::path> rank_directories_in(const fs::path& directory) {
 // A launcher that kills a job returns at once, while each keeper needs a moment more.
 bool is_closing(const RecordedRank& rank) {
   if (rank.start.keeper.is_on_this_host()) return rank.start.keeper.is_alive() && !rank.start.front.is_alive();
-  std::error_code error;
-  const auto changed = fs::last_write_time(rank.directory, error);
-  return !error && std::chrono::abs(fs::file_time_type::clock::now() - changed) < kRemoteClosing;
+  return read_pulse(rank.directory) == Phase::Closing;
 }
 
 void wait_until_closed(const RecordedRank& rank) {
@@ -58,6 +56,10 @@ void wait_until_closed(const RecordedRank& rank) {
 }
 
 }  // namespace
+
+bool RecordedRank::is_running() const {
+  return !end && (start.keeper.is_on_this_host() ? start.keeper.is_alive() : read_pulse(directory) != Phase::Over);
+}
 
 Ending RecordedRank::ending() const { return end ? end->ending : Ending{.signal = SIGKILL}; }
 

@@ -17,7 +17,7 @@ struct RecordedRank {
   RankStart start;
   std::optional<RankEnd> end;  // Nothing if the rank still runs, or its supervisor was killed.
 
-  bool is_running() const { return !end && start.keeper.is_alive(); }
+  bool is_running() const;
 
   // A rank without an end was killed together with its supervisor.
   Ending ending() const;

@@ -6,12 +6,18 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "recording/layout.h"
+#include "recording/shared_mappings.h"
 
 namespace mpirr::recording {
 namespace {
 
 std::string place_of(const RankStart& start, const SharedMapping& mapping) {
   return start.keeper.boot_id + mapping.path;
+}
+
+// If the keeper was killed, the journal's list is all there is, and so is the journal.
+SharedMappings all_mappings(const fs::path& rank_directory, const std::optional<RankEnd>& end) {
+  return end ? end->mappings : read_program_mappings(rank_directory);
 }
 
 }  // namespace
@@ -22,10 +28,10 @@ SharedMemoryIndex::Writers SharedMemoryIndex::read_writers(const RecordedRank& r
   for (const fs::directory_entry& entry : fs::directory_iterator(rank.directory.parent_path(), error)) {
     if (!entry.path().filename().string().starts_with(kRankDirectoryPrefix)) continue;
     try {
-      const std::optional<RankEnd> end = read_end(entry);
-      if (!end || std::ranges::none_of(end->mappings, &SharedMapping::writable)) continue;
+      const SharedMappings mappings = all_mappings(entry, read_end(entry));
+      if (std::ranges::none_of(mappings, &SharedMapping::writable)) continue;
       const RankStart start = read_start(entry);
-      for (const SharedMapping& mapping : end->mappings) {
+      for (const SharedMapping& mapping : mappings) {
         if (start.job_id == rank.start.job_id) writers.insert({place_of(start, mapping), {start.rank, mapping}});
       }
     } catch (const Error&) {
@@ -36,10 +42,9 @@ SharedMemoryIndex::Writers SharedMemoryIndex::read_writers(const RecordedRank& r
 }
 
 std::vector<std::string> SharedMemoryIndex::find(const RecordedRank& rank) {
-  if (!rank.end) return {};
-  std::vector<std::string> found = rank.end->shared_memory;
+  std::vector<std::string> found = rank.end ? rank.end->shared_memory : std::vector<std::string>();
   std::map<std::string, std::set<int>> peers;
-  for (const SharedMapping& mapping : rank.end->mappings) {
+  for (const SharedMapping& mapping : all_mappings(rank.directory, rank.end)) {
     if (!writers_) writers_ = read_writers(rank);
     for (auto [entry, last] = writers_->equal_range(place_of(rank.start, mapping)); entry != last; ++entry) {
       const auto& [peer, theirs] = entry->second;
@@ -51,6 +56,15 @@ std::vector<std::string> SharedMemoryIndex::find(const RecordedRank& rank) {
     found.push_back(peer.first + name_ranks({peer.second.begin(), peer.second.end()}));
   }
   return found;
+}
+
+std::vector<std::string> only_the_programs(const RecordedRank& rank, std::vector<std::string> shared) {
+  if (shared.empty()) return shared;
+  const SharedMappings own = read_program_mappings(rank.directory);
+  std::erase_if(shared, [&](const std::string& finding) {
+    return std::ranges::none_of(own, [&](const auto& mapping) { return finding.starts_with(sharing_of(mapping)); });
+  });
+  return shared;
 }
 
 std::string sharing_of(const SharedMapping& mapping) { return fmt::format("shares {} with ", mapping.path); }

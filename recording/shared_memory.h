@@ -29,6 +29,9 @@ class SharedMemoryIndex {
   std::optional<Writers> writers_;
 };
 
+// Those findings that the journal cannot get round, as it does the MPI library's memory.
+std::vector<std::string> only_the_programs(const RecordedRank& rank, std::vector<std::string> shared);
+
 // The start of such a text.
 std::string sharing_of(const SharedMapping& mapping);
 

@@ -2,13 +2,13 @@
 
 #include "base/error.h"
 #include "recording/journal_reader.h"
+#include "recording/layout.h"
 
 namespace mpirr::replay {
 
 Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory) {
-  Prospects prospects{.bytes = directory_size(rank.directory)};
+  Prospects prospects{.bytes = directory_size(rank.directory), .shared_memory = shared_memory.find(rank)};
   if (rank.end) {
-    prospects.shared_memory = shared_memory.find(rank);
     prospects.notes = rank.end->notes;
     if (rank.end->trace && rank.end->trace->problem.empty() && prospects.shared_memory.empty()) {
       prospects.engines.emplace_back("rr");
@@ -16,15 +16,16 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
   }
   if (const auto path = rank.journal_path()) {
     const recording::JournalReader journal(*path);
-    if (prospects.shared_memory.empty() || rank.start.engine == recording::Engine::Rr)
-      prospects.engines.emplace_back("calls");
+    if (recording::only_the_programs(rank, prospects.shared_memory).empty()) prospects.engines.emplace_back("calls");
     for (std::string& note : journal.notes()) prospects.notes.push_back(std::move(note));
     if (const auto incomplete = journal.incomplete()) {
       prospects.notes.push_back(fmt::format("the journal is incomplete from call {} on, because {}",
                                             incomplete->from_call, incomplete->reason));
     }
   }
-  if (rank.start.protocol == "pmi") prospects.engines.emplace_back("startup");
+  if (std::error_code error; fs::file_size(rank.directory / recording::kTranscriptName, error) > 0 && !error) {
+    prospects.engines.emplace_back("startup");
+  }
   return prospects;
 }
 

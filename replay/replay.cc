@@ -19,26 +19,22 @@ const char* option_that_needs_calls(const ReplayRequest& request) {
   return request.keep_files ? "--keep-files" : nullptr;
 }
 
-void refuse_shared_memory(const recording::RecordedRank& rank) {
+void refuse_shared_memory(const recording::RecordedRank& rank, Engine engine) {
   const std::vector<std::string> shared = recording::SharedMemoryIndex().find(rank);
-  if (shared.empty()) return;
+  const std::vector<std::string> own = recording::only_the_programs(rank, shared);
+  const bool journal_would_do = own.empty() && rank.start.engine == Engine::Rr;
+  if (shared.empty() || (engine == Engine::Calls && journal_would_do)) return;
   throw Error("rank {} cannot be replayed: it {}, and what came that way is not in the recording; {}", rank.start.rank,
-              printable(join(shared, ", and ")),
-              rank.start.engine == Engine::Rr ? "if that is the MPI library's memory, try --engine calls"
-                                              : "pass such data through MPI calls or plain reads");
+              printable(join(own.empty() ? shared : own, ", and ")),
+              journal_would_do ? "try --engine calls" : "pass such data through MPI calls or plain reads");
 }
 
-}  // namespace
-
-Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request) {
+Engine engine_for(const recording::RecordedRank& rank, const ReplayRequest& request) {
   const char* option = option_that_needs_calls(request);
   if (option != nullptr && request.engine == Engine::Rr) {
     throw Error("{} runs the program again, which rr does not; leave out --engine rr", option);
   }
-  const bool wants_calls = option != nullptr || request.engine == Engine::Calls;
-  // Under rr the sharing may have been the MPI library's, which the journal stands in for.
-  if (!request.startup && !(wants_calls && rank.start.engine == Engine::Rr)) refuse_shared_memory(rank);
-  if (wants_calls) return Engine::Calls;
+  if (option != nullptr || request.engine == Engine::Calls) return Engine::Calls;
   const std::optional<std::string> obstacle = rr_obstacle(rank);
   if (!obstacle) return Engine::Rr;
   if (request.engine) throw Error("rr cannot replay rank {}: {}; try --engine calls", rank.start.rank, *obstacle);
@@ -46,6 +42,14 @@ Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& r
     say("using the call journal, since rr cannot replay rank {}: {}", rank.start.rank, *obstacle);
   }
   return Engine::Calls;
+}
+
+}  // namespace
+
+Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request) {
+  const Engine engine = engine_for(rank, request);
+  if (!request.startup) refuse_shared_memory(rank, engine);
+  return engine;
 }
 
 int replay_rank(const recording::RecordedRank& rank, const ReplayRequest& request) {

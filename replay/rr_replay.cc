@@ -121,7 +121,9 @@ int replay_with_rr(const recording::RecordedRank& rank) {
     if (!facts_of(rank).unplaced && rank.end->ended_by == recording::EndedBy::Itself && rank.ending().signal != SIGKILL)
       check.finish();
   }
-  if (check.difference()) throw Error("{}", *check.difference());
+  if (check.difference()) {
+    throw Error("{}; rr does not show what a rank wrote by opening /dev/stdout", *check.difference());
+  }
 
   if (const auto early_end = describe_early_end(rank)) {
     if (!facts_of(rank).unplaced_is_final_kill) throw Error("{}", *early_end);

@@ -15,8 +15,8 @@ using Clock = std::chrono::steady_clock;
 using Reason = pmi::Server::Stop::Reason;
 
 // A library may wait for a peer to call first, or to write to shared memory, which no system call shows.
-constexpr std::chrono::seconds kStartupPatience{5};
-constexpr int kToolPatienceFactor = 12;
+constexpr std::chrono::seconds kStartupPatience{20};
+constexpr int kToolPatienceFactor = 5;
 
 // The launcher's number for it is of no matter to the library.
 constexpr int kStartupSocket = 200;

@@ -61,6 +61,16 @@ RankTasks read_rank_tasks(const fs::path& trace, pid_t rank) {
   return tasks;
 }
 
+struct FrameSignal {
+  int number = 0;
+  bool is_fault = false;  // The thread's own instruction raised it.
+};
+
+FrameSignal signal_of(Record frame) {
+  const Record details = pointer_field(frame, frame_at::kSignal).getAs<capnp::AnyStruct>();
+  return {field<int>(bytes_field(details, 0), 0), (field<uint8_t>(details, kSignalIsFaultAt) & 1U) != 0};
+}
+
 // Tells the moments that a replay meets only once after the event before them.
 class Landmarks {
  public:
@@ -105,17 +115,13 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question) 
     const auto kind = field<FrameKind>(frame, frame_at::kKind);
     if (facts.horizon) {
       const bool is_syscall = kind == FrameKind::Syscall || kind == FrameKind::BufferedSyscalls;
-      if (thread == horizon_thread && is_syscall) facts.horizon->is_thread_end = false;
+      if (thread == horizon_thread && (is_syscall || (kind == FrameKind::Signal && signal_of(frame).is_fault)))
+        facts.horizon->is_thread_end = false;
       return;
     }
 
-    int signal = 0;
-    bool is_asynchronous = kind == FrameKind::Preemption;
-    if (kind == FrameKind::Signal) {
-      const Record details = pointer_field(frame, frame_at::kSignal).getAs<capnp::AnyStruct>();
-      signal = field<int>(bytes_field(details, 0), 0);
-      is_asynchronous = (field<uint8_t>(details, kSignalIsFaultAt) & 1U) == 0;
-    }
+    const auto [signal, is_fault] = kind == FrameKind::Signal ? signal_of(frame) : FrameSignal{};
+    const bool is_asynchronous = kind == FrameKind::Preemption || (signal != 0 && !is_fault);
     const bool is_placed = question.counters || landmarks.visit(frame, kind) || !is_asynchronous;
     if (!is_placed || (signal != 0 && signal == question.freeze_signal)) {
       facts.horizon = {.event = facts.last_event + 1, .position = position, .signal = signal, .is_thread_end = true};

@@ -28,7 +28,7 @@ struct Horizon {
   uint64_t event = 0;
   uint64_t position = 0;       // For cut_events().
   int signal = 0;              // 0 if rr stopped the thread, or SIGKILL did.
-  bool is_thread_end = false;  // The thread makes no system call after it.
+  bool is_thread_end = false;  // The thread has no system call or fault after it.
 };
 
 // All of it is about the events before the horizon, which are numbered from 1.

@@ -72,6 +72,20 @@ std::string find_working_way(const Program& program, bool may_count) {
   throw Error("{} fails here ({}); {}", program.path.string(), failure, remedy_for(failure));
 }
 
+// A failure may pass, so it is remembered only for the ranks that start in the same minute.
+std::string share_failure(const std::string& circumstances, const std::function<std::string()>& search) {
+  const std::string key = fmt::format("{} {}", circumstances, time(nullptr) / 60);
+  std::string outcome = remember_on_node("rr-trial", key, [&] {
+    try {
+      return search();
+    } catch (const Error& error) {
+      return fmt::format("!{}", error.what());
+    }
+  });
+  if (outcome.starts_with('!')) throw Error("{}", outcome.substr(1));
+  return outcome;
+}
+
 }  // namespace
 
 Program find_rr() {
@@ -101,7 +115,8 @@ Probe probe(bool afresh) {
     for (const char* label : {"CapEff", "Seccomp", "Seccomp_filters"})
       circumstances += labelled_value("/proc/self/status", label);
     const auto search = [&] { return find_working_way(program, may_count); };
-    const std::string way = afresh ? search() : remember_on_node("rr-way", circumstances, search);
+    const auto shared_search = [&] { return share_failure(circumstances, search); };
+    const std::string way = afresh ? search() : remember_on_node("rr-way", circumstances, shared_search);
     return {Recorder{program, contains(way, "c"), contains(way, "b")}};
   } catch (const Error& error) {
     return {.problem = error.what()};

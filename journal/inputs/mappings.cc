@@ -14,6 +14,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/scratch_view.h"
+#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -32,7 +33,7 @@ void note_mapping(uint64_t device, uint64_t inode, off_t offset, size_t size, bo
       fmt::format("{} {} {} {} {} {}\n", device, inode, offset, size, writable ? 'w' : 'r', printable(name));
   if (!is_news(line)) return;
   ++noted;
-  const std::string path = runtime.recorder->rank_directory() + '/' + std::string(kMappingsFileName);
+  const std::string path = runtime.recorder->rank_directory() + '/' + std::string(recording::kMappingsName);
   write_all(Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)).get(), line);
 }
 

@@ -11,8 +11,10 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <span>
+#include <utility>
 
 #include "launcher/preload/interpose.h"
 
@@ -28,15 +30,19 @@ constexpr unsigned kPollsBetweenSleeps = 32;
 constexpr int kLongestSleepMs = 100;
 constexpr int kWaitToSleepRatio = 8;
 
+constinit std::atomic<unsigned> calls_of_all_threads;
+
 class Waiter {
  public:
   void enter_or_leave(bool entering) {
+    calls_of_all_threads.fetch_add(1, std::memory_order_relaxed);
     blocking_calls_ += entering ? 1 : -1;
     start_over();
   }
 
-  // Whether this thread is in the library's polling loop, and so will sleep if need be.
-  bool is_polling() const { return blocking_calls_ > 0 && empty_polls_ > 0; }
+  // Whether a yield only follows an empty poll, in a loop that will sleep if need be. After a sleep it counts, since
+  // the library may have held its lock all the while, and now offers it to another thread.
+  bool can_skip_yield() { return std::exchange(has_just_polled_, false) && blocking_calls_ > 0; }
 
   void saw(int ready, std::span<const pollfd> sources) {
     if (ready != 0) return start_over();
@@ -44,12 +50,14 @@ class Waiter {
     const unsigned patience = blocking_calls_ <= 0 ? kPollsBeforeNap
                               : slept_ms_ > 0      ? kPollsBetweenSleeps
                                                    : kPollsBeforeSleep;
-    if (++empty_polls_ > patience) sleep();
+    has_just_polled_ = ++empty_polls_ <= patience;
+    if (!has_just_polled_) sleep();
   }
 
  private:
   void start_over() {
     empty_polls_ = 0;
+    has_just_polled_ = false;
     slept_ms_ = 0;
     source_count_ = 0;
     has_all_sources_ = true;
@@ -68,6 +76,9 @@ class Waiter {
 
   void sleep() {
     const int saved_errno = errno;
+    // Other threads that use MPI wait for the library's lock while this one sleeps.
+    const unsigned calls = calls_of_all_threads.load(std::memory_order_relaxed);
+    if (std::exchange(calls_at_last_sleep_, calls) != calls) slept_ms_ = 0;
     const bool may_sleep_long = blocking_calls_ > 0 && has_all_sources_;
     const int limit_ms = may_sleep_long ? std::clamp(slept_ms_ / kWaitToSleepRatio, 1, kLongestSleepMs) : 1;
     const int slept_before = slept_ms_;
@@ -80,6 +91,8 @@ class Waiter {
 
   int blocking_calls_ = 0;
   unsigned empty_polls_ = 0;
+  bool has_just_polled_ = false;
+  unsigned calls_at_last_sleep_ = 0;
   int slept_ms_ = 0;
   std::array<pollfd, 64> sources_{};
   size_t source_count_ = 0;
@@ -111,5 +124,5 @@ ISOLATION_EXPORT int poll(pollfd* sources, nfds_t count, int timeout) {
 // MPICH 5 and Open MPI yield after each empty poll, and each yield stops in rr: 271 us of latency instead of 14.
 ISOLATION_EXPORT int sched_yield() {
   ISOLATION_NEXT(sched_yield);
-  return waiter.is_polling() ? 0 : next();
+  return waiter.can_skip_yield() ? 0 : next();
 }

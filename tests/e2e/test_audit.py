@@ -17,8 +17,13 @@ def test_a_file_that_two_ranks_map_for_a_moment_is_named(engine, tmp_path):
     causes = [f"shares {tmp_path}/board with rank {1 - rank}" for rank in (0, 1)]
     assert [rank["shared_memory"] for rank in job.json("info")["ranks"]] == [[cause] for cause in causes]
     job.replay(0).expect_refusal(causes[0])
+    job.replay(0, "--under", "env").expect_refusal(causes[0])
     verdicts = sorted(job.mpirr("verify").expect(125).stdout.splitlines())
     assert all("FAILS" in line and cause in line for line, cause in zip(verdicts, causes, strict=True))
+
+    for rank in (0, 1):  # As after a batch system's SIGKILL.
+        (job.recording / f"rank-{rank}/end.json").unlink()
+    assert causes[0] in job.replay(0).expect(125).stderr
 
 
 @ENGINES

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import INTEL, MPICH, OPEN_MPI, Job, record, start_recording, wait_until
+from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Job, record, start_recording, wait_until
 from harness.hosts import two_hosts
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
@@ -60,7 +60,7 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
     ("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
 def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
     job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
-    assert job.result.status != 0
+    assert job.result.status == 7 if way == "mpi-abort" and not mpi.start else job.result.status != 0, job.result
     assert expect_all_replay(job, engine)[1] == status
     why = job.json("why")
     assert (why["cause"], why["culprits"]) == (cause, [1])
@@ -119,7 +119,17 @@ def test_timeout_ends_the_job_with_124(mpi, engine, tmp_path):
             break
     assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
     job.expect_replay(0, "--engine", engine, status=137)
-    assert job.json("why")["culprits"] == [1]
+    assert {rank for stack in job.json("why")["stacks"] for rank in stack["ranks"]} == {0, 1}
+
+
+def test_a_rank_that_started_late_saves_its_stack_too(tmp_path):
+    # Its time would be up much later, so it is the launcher's SIGTERM that finds it.
+    first = [MPIRR, "record", "-o", "rec", "--engine", "calls", "--timeout"]
+    program = [OPEN_MPI.compile("endings.c"), "spin"]
+    OPEN_MPI.run(1, [*first, "4", *program, ":", "-n", "1", *first, "1h", *program], cwd=tmp_path).expect(124)
+    job = Job(OPEN_MPI, tmp_path)
+    assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
+    assert any(1 in stack["ranks"] for stack in job.json("why")["stacks"])
 
 
 def test_if_rr_is_killed_the_journal_replays(tmp_path):
@@ -184,3 +194,16 @@ def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
         replayed, printed = job.replay(rank).stdout, job.output(rank)
         assert replayed and (replayed.startswith(printed) or printed.startswith(replayed))
         assert replayed.count("\n") >= printed.count("\n") - 1
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIRR_TEST_SEEDS", 4))))
+def test_a_kill_at_a_random_moment_of_a_short_job(seed, tmp_path):
+    """Anywhere from before the program's exec, through MPI_Init, to the closing of its trace."""
+    with start_recording(MPICH, 2, [MPICH.compile("wildcards.c")], tmp_path) as running:
+        starts = [tmp_path / f"rec/rank-{rank}/start.json" for rank in (0, 1)]
+        wait_until(lambda: all(path.exists() for path in starts), "both starts")
+        time.sleep(random.Random(seed).uniform(0, 1) ** 2)
+        running.process.kill()
+        running.expect_no_survivors()
+    job = Job(MPICH, tmp_path)
+    assert [line.split(",")[0] for line in job.verify()] == ["rank 0 matches: rr", "rank 1 matches: rr"]

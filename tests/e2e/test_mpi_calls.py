@@ -42,6 +42,12 @@ def test_every_family_differs_between_runs_and_replays_exactly(mpi, tmp_path):
         assert set(another_run) & set(job.output(0).splitlines()) == set()
 
 
+@pytest.mark.parametrize("mpi", [*DEBIAN, INTEL])
+def test_every_family_replays_under_rr_too(mpi, tmp_path):
+    job = record(mpi, 2, [mpi.compile("calls/families.c", "-pthread")], tmp_path)
+    assert "threads" in job.expect_replay(1).stdout
+
+
 def test_intel_mpi_replays_every_family_after_its_real_startup(tmp_path):
     job = record(INTEL, 2, [INTEL.compile("calls/families.c", "-pthread"), "no-threads"], tmp_path)
     assert "finalize-callback" in job.expect_replay(1, "--startup").stdout

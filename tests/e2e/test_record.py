@@ -7,7 +7,8 @@ import stat
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, Running, compile_plain, mpirr, need_rr, record, run
+from harness import INTEL, MPICH, MPIRR, Running, compile_plain, mpirr, need_rr, record, run, wait_until
+from harness.hosts import two_hosts
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 
@@ -58,6 +59,27 @@ def test_signals_reach_the_rank_and_its_death_is_mirrored(engine, tmp_path):
 def test_a_process_left_running_is_killed_and_named(tmp_path):
     result = run([*recorder("calls"), "sh", "-c", "sleep 1000 &"], cwd=tmp_path).expect(0)
     assert "left running" in result.stderr
+
+
+def test_an_orphan_of_the_rank_is_reaped(tmp_path):
+    script = 'pid=$(sh -c "true & echo \\$!"); while kill -0 "$pid" 2>/dev/null; do :; done; echo gone'
+    assert run([*recorder("calls"), "sh", "-c", script], cwd=tmp_path).expect(0).stdout == "gone\n"
+
+
+def test_a_rank_that_is_left_out_and_never_uses_mpi_does_not_end_the_job(tmp_path):
+    late = 'if [ $PMI_RANK = 0 ]; then until [ -e done ]; do :; done; echo finished; else touch done; fi'
+    job = record(MPICH, 2, ["sh", "-c", late], tmp_path, engine="calls", options=["--ranks", "0"])
+    assert job.output(0) == "finished\n"
+
+
+def test_a_rank_on_another_host_is_known_to_be_running(tmp_path):
+    with two_hosts() as (host, _), Running([*recorder("calls"), "-o", "rec/", "cat"], cwd=tmp_path) as running:
+        running.send("started\n")
+        running.wait_for("started")
+        (tmp_path / "boot").write_text("another\n")
+        host.run("mount", "--bind", tmp_path / "boot", "/proc/sys/kernel/random/boot_id")
+        wait_until(lambda: " running " in host.run(MPIRR, "info", tmp_path / "rec").stdout, "the pulse")
+    assert stat.S_IMODE((tmp_path / "rec").stat().st_mode) == 0o700
 
 
 def test_each_job_gets_a_private_directory_and_the_newest_is_the_default(tmp_path):

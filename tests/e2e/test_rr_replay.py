@@ -74,6 +74,11 @@ def test_a_timer_signal_in_a_compute_loop_replays_rightly_or_is_refused(tmp_path
         assert replay.stdout == recorded.stdout.splitlines(keepends=True)[0]
 
 
+def test_a_crash_beyond_an_unplaced_signal_does_not_pass_for_a_final_kill(tmp_path):
+    record_alone(tmp_path, compile_plain("timer_signal.c", "-DCRASH"), status=139, env={"MPIRR_RR_COUNTERS": "0"})
+    mpirr("replay", cwd=tmp_path).expect_refusal("SIGVTALRM")
+
+
 def test_a_signal_in_a_system_call_replays(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("timer_signal.c"), "wait")
     assert mpirr("replay", cwd=tmp_path).expect(0).stdout == recorded.stdout != ""

@@ -7,7 +7,12 @@
 static volatile sig_atomic_t expired;
 static volatile long steps;
 
-static void expire(int number) { expired = number; }
+static void expire(int number) {
+  expired = number;
+#ifdef CRASH
+  *(volatile int*)NULL = 1;
+#endif
+}
 
 int main(int argc, char** argv) {
   (void)argv;

@@ -2,12 +2,13 @@
 
 #include "launcher/placement.h"
 #include "launcher/profile.h"
-#include "launcher/shared_mappings.h"
+#include "recording/shared_mappings.h"
 #include "tests/unit/expect_error.h"
 
 namespace mpirr::launcher {
 namespace {
 
+using recording::is_device;
 using testing::ElementsAre;
 using testing::FieldsAre;
 
@@ -16,8 +17,9 @@ Placement placement_in(std::vector<std::string> variables) {
 }
 
 TEST(Placement, AnMpirunInsideAnAllocationWinsOverSlurm) {
-  const std::vector<std::string> step{"SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=3", "SLURM_JOB_ID=77", "SLURM_STEP_ID=2"};
-  EXPECT_THAT(placement_in(step), FieldsAre("slurm", "77.2", 3, 4, 0, 1));
+  const std::vector<std::string> step{"SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=3", "SLURM_JOB_ID=77", "SLURM_STEP_ID=2",
+                                      "SLURM_STEP_TASKS_PER_NODE=2(x2)"};
+  EXPECT_THAT(placement_in(step), FieldsAre("slurm", "77.2", 3, 4, 0, 2));
   std::vector<std::string> hydra{"PMI_RANK=5", "PMI_SIZE=8", "MPI_LOCALNRANKS=2", "MPI_LOCALRANKID=1"};
   hydra.insert(hydra.end(), step.begin(), step.end());
   EXPECT_THAT(placement_in(hydra), FieldsAre("hydra", "kvs_1", 5, 8, 1, 2));
@@ -47,8 +49,14 @@ TEST(Profile, TakesTheProviderAndInterfaceThatLibfabricOffers) {
   EXPECT_FALSE(environment.has("FI_SOCKETS_IFACE"));
 }
 
+TEST(Profile, AddsToTheUsersExclusions) {
+  Environment environment({"OMPI_MCA_coll=^tuned"});
+  EXPECT_THAT(apply_socket_profile({}, environment).overridden, ElementsAre());
+  EXPECT_EQ(environment.get("OMPI_MCA_coll"), "^tuned,sm,han,hcoll,ucc");
+}
+
 TEST(SharedMappings, OnlySharedOnesAreListedAndDevicesAreKnown) {
-  const SharedMappings mappings = parse_proc_maps(
+  const auto mappings = recording::parse_proc_maps(
       "7f00000000-7f00001000 r-xp 00000000 fe:00 11    /usr/lib/libc.so.6\n"
       "7f00001000-7f00003000 rw-s 00002000 00:1f 17    /dev/shm/a b (deleted)\n"
       "7f00003000-7f00004000 -w-s 00000000 00:05 30    /dev/infiniband/uverbs0\n"

@@ -1,4 +1,4 @@
-#include "launcher/shared_mappings.h"
+#include "recording/shared_mappings.h"
 
 #include <sys/sysmacros.h>
 
@@ -6,22 +6,14 @@
 #include <array>
 
 #include "base/text.h"
-#include "rr/mappings.h"
+#include "recording/layout.h"
 
-namespace mpirr::launcher {
+namespace mpirr::recording {
 namespace {
 
 constexpr std::array<std::string_view, 9> kDevicePrefixes{"/dev/infiniband/", "/dev/hfi1",  "/dev/cxi",
                                                           "/dev/kgni",        "/dev/xpmem", "/dev/nvidia",
                                                           "/dev/gdrdrv",      "/dev/kfd",   "/dev/dri/"};
-
-std::string without_deletion_mark(std::string_view path) {
-  constexpr std::string_view kMark = " (deleted)";
-  return std::string(path.ends_with(kMark) ? path.substr(0, path.size() - kMark.size()) : path);
-}
-
-// The journal cannot learn the device of the kernel's own mount for System V segments.
-uint64_t device_of(std::string_view path, uint64_t device) { return path.starts_with("/SYSV") ? 0 : device; }
 
 // Both texts have five words and then a path, which may hold spaces.
 template <typename Parse>
@@ -30,8 +22,8 @@ SharedMappings parse_mapping_lines(std::string_view text, Parse parse) {
   for (const std::string_view line : split(text, '\n')) {
     const auto words = split(line, ' ');
     if (words.size() < 6) continue;
-    recording::SharedMapping mapping{.path = without_deletion_mark(line.substr(words[5].data() - line.data()))};
-    if (parse(words, mapping)) mappings.push_back(std::move(mapping));
+    SharedMapping mapping{.path = std::string(line.substr(words[5].data() - line.data()))};
+    if (parse(words, mapping)) mappings.push_back(normalised(std::move(mapping)));
   }
   return mappings;
 }
@@ -45,11 +37,19 @@ std::pair<uint64_t, uint64_t> hex_pair(std::string_view text, char separator) {
 
 }  // namespace
 
+SharedMapping normalised(SharedMapping mapping) {
+  constexpr std::string_view kMark = " (deleted)";
+  if (mapping.path.ends_with(kMark)) mapping.path.resize(mapping.path.size() - kMark.size());
+  // The journal cannot learn the device of the kernel's own mount for System V segments.
+  if (mapping.path.starts_with("/SYSV")) mapping.device = 0;
+  return mapping;
+}
+
 SharedMappings parse_proc_maps(std::string_view maps) {
-  return parse_mapping_lines(maps, [](const auto& words, recording::SharedMapping& mapping) {
+  return parse_mapping_lines(maps, [](const auto& words, SharedMapping& mapping) {
     const auto [start, end] = hex_pair(words[0], '-');
     const auto [device_major, device_minor] = hex_pair(words[3], ':');
-    mapping.device = device_of(mapping.path, makedev(device_major, device_minor));
+    mapping.device = makedev(device_major, device_minor);
     mapping.inode = number_in(words[4], 10);
     mapping.offset = number_in(words[2], 16);
     mapping.size = end - start;
@@ -58,8 +58,11 @@ SharedMappings parse_proc_maps(std::string_view maps) {
   });
 }
 
-SharedMappings parse_journal_mappings(std::string_view list) {
-  return parse_mapping_lines(list, [](const auto& words, recording::SharedMapping& mapping) {
+SharedMappings read_program_mappings(const fs::path& rank_directory) {
+  constexpr uint64_t kSizeLimit = 8U << 20U;
+  const fs::path path = rank_directory / kMappingsName;
+  const std::string list = fs::exists(path) ? read_file(path, kSizeLimit) : "";
+  return parse_mapping_lines(list, [](const auto& words, SharedMapping& mapping) {
     mapping.device = number_in(words[0], 10);
     mapping.inode = number_in(words[1], 10);
     mapping.offset = number_in(words[2], 10);
@@ -69,18 +72,8 @@ SharedMappings parse_journal_mappings(std::string_view list) {
   });
 }
 
-SharedMappings read_trace_mappings(const fs::path& trace) {
-  SharedMappings mappings;
-  for (const rr::MappedFile& file : rr::read_mapped_files(trace)) {
-    if (!file.shared) continue;
-    mappings.push_back({without_deletion_mark(file.path), device_of(file.path, file.device), file.inode, file.offset,
-                        file.length, file.writable});
-  }
-  return mappings;
-}
-
 bool is_device(std::string_view path) {
   return std::ranges::any_of(kDevicePrefixes, [&](std::string_view prefix) { return path.starts_with(prefix); });
 }
 
-}  // namespace mpirr::launcher
+}  // namespace mpirr::recording
