@@ -149,7 +149,7 @@ bool Code::follows_call(Address pc) {
   });
 }
 
-std::set<Address> Code::blocks_of(Address pc) { return function_at(pc).blocks; }
+const std::set<Address>& Code::blocks_of(Address pc) { return function_at(pc).blocks; }
 
 std::set<Address> Code::exits_of(Address pc) {
   const Function& function = function_at(pc);

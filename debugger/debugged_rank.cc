@@ -121,7 +121,7 @@ std::string DebuggedRank::describe_end() {
 
 fs::path DebuggedRank::local_copy(const fs::path& recorded) const {
   const auto process = journal_ && recorded.is_relative() ? journal_->reader().process() : std::nullopt;
-  const fs::path path = ((process ? process->directory : rank_.start.directory) / recorded).lexically_normal();
+  fs::path path = ((process ? process->directory : rank_.start.directory) / recorded).lexically_normal();
   // The calls engine loads files from this machine, whichever they are.
   if (engine_ == recording::Engine::Calls) return path;
   std::error_code ignored;

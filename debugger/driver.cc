@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "debugger/packets.h"
 #include "journal/control.h"
 #include "journal/replay_control.h"
 
@@ -13,6 +11,7 @@ namespace {
 
 // Below this, opening a counter costs more than stopping.
 constexpr uint64_t kWorthCounting = 12;
+constexpr int kCounterRest = 64;
 // A counter's signal may come late.
 constexpr uint64_t kCounterMargin = 3;
 // The CPU sets it at an instruction whose debug register has fired.
@@ -110,26 +109,19 @@ Trap Driver::call_on_way(uint64_t from, uint64_t call) const {
   return Trap::watch({odometer_ + (level * 256 + digits % 256) * sizeof(uint64_t), sizeof(uint64_t)});
 }
 
-const Driver::Mapping* Driver::mapping_at(Address address) {
-  const auto holds = [&](const Mapping& mapping) { return mapping.span.holds(address); };
+// Null unless it holds code.
+const Mapping* Driver::mapping_at(Address address) {
+  const auto holds = [&](const Mapping& mapping) { return mapping.is_executable && mapping.span.holds(address); };
   if (std::ranges::none_of(mappings_, holds) && !std::exchange(mappings_are_fresh_, true)) {
-    const auto maps = read_system_file(fmt::format("/proc/{}/maps", machine_->live_thread(state_.stop.thread)));
-    const std::string text = maps.value_or("");
-    mappings_.clear();
-    for (std::string_view line : split(text, '\n')) {
-      const Span span{take_number(line), take_number(line)};
-      // What has neither a name nor code may be anything at another time.
-      if (line[2] == 'x' || contains(line, "/")) mappings_.push_back({span, line[1] == 'w', line[2] == 'x'});
-    }
+    mappings_ = read_mappings(machine_->live_thread(state_.stop.thread));
   }
   const auto found = std::ranges::find_if(mappings_, holds);
   return found != mappings_.end() ? &*found : nullptr;
 }
 
-bool Driver::is_read_only(Address address, size_t size) {
+bool Driver::is_code(Address address, size_t size) {
   const Mapping* mapping = mapping_at(address);
-  return mapping != nullptr && mapping->is_executable && !mapping->is_writable &&
-         mapping->span.holds(address + size - 1);
+  return mapping != nullptr && mapping->span.holds(address + size - 1);
 }
 
 const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
@@ -143,6 +135,7 @@ const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
     if (any_fired(tallies) || manner.is_backward || stop().kind == Stop::Kind::End) break;
     if (host_.is_interrupted() || Clock::now() >= manner.pause_at) {
       state_.stop.kind = Stop::Kind::Paused;
+      state_.has_arrived = state_.has_arrived || host_.is_interrupted();  // Counting starts anew from here.
       break;
     }
   }
@@ -182,8 +175,7 @@ Resume Driver::plan(const Tallies& tallies, Resume resume) {
     if (tally.trap.kind == Trap::Kind::Step) resume.step = tally.trap.thread;
     if (tally.trap.kind != Trap::Kind::Code) continue;
     // Code that is not there yet is looked for again after each change to the libraries.
-    const Mapping* mapping = mapping_at(tally.trap.address);
-    resume.breakpoints.insert(mapping != nullptr && mapping->is_executable ? tally.trap.address : loader_hook_);
+    resume.breakpoints.insert(is_code(tally.trap.address, 1) ? tally.trap.address : loader_hook_);
   }
   if (!machine_->repeats_threads()) resume.breakpoints.insert(stop_hook_);
   resume.breakpoints.erase(0);
@@ -194,6 +186,10 @@ Resume Driver::plan(const Tallies& tallies, Resume resume) {
 
 std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Resume& resume) {
   std::vector<Counting> counters;
+  if (runs_without_counters_ > 0) {
+    --runs_without_counters_;
+    return counters;
+  }
   for (const Tally& tally : tallies) {
     const Trap& trap = tally.trap;
     if (resume.step || trap.kind != Trap::Kind::Code || !resume.breakpoints.contains(trap.address)) continue;
@@ -204,8 +200,8 @@ std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Res
     }
     if (quiet < kWorthCounting || trap.address == loader_hook_) continue;
     const pid_t thread = machine_->live_thread(trap.thread);
-    if (thread == 0) continue;
-    HitCounter counter(thread, trap.address, quiet - kCounterMargin, machine_->pause_signal());
+    if (thread == 0 || machine_->counter_signal() == 0) continue;
+    HitCounter counter(thread, trap.address, quiet - kCounterMargin, machine_->counter_signal());
     if (!counter) continue;
     resume.breakpoints.erase(trap.address);
     resume.is_counting = true;
@@ -217,7 +213,11 @@ std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Res
 void Driver::collect(const std::vector<Counting>& counters, Tallies& tallies) {
   for (const auto& [trap, limit, counter] : counters) {
     const uint64_t hits = counter.count();
-    if (hits > limit + kCounterMargin) throw Error("the kernel stopped the rank too late to count on it; try again");
+    // Other traps keep cutting it short.
+    if (hits < std::min(limit, kWorthCounting) && stop().kind == Stop::Kind::Trap)
+      runs_without_counters_ = kCounterRest;
+    if (hits > limit + kCounterMargin)
+      throw Error("the kernel stopped the rank {} hits too late; try again", hits - limit);
     for (Tally& tally : tallies) tally.hits += tally.trap == trap ? hits : 0;
     if (stop().kind != Stop::Kind::Paused) continue;
     const Registers there = machine_->registers(trap.thread);

@@ -6,6 +6,7 @@
 
 #include "debugger/code.h"
 #include "debugger/hit_counter.h"
+#include "debugger/mappings.h"
 #include "debugger/position.h"
 
 namespace mpirr::debugger {
@@ -46,7 +47,7 @@ class Driver {
   const std::string& end_message() const { return state_.end_message; }
   // Of the thread that stopped.
   const Registers& registers();
-  bool is_read_only(Address address, size_t size);
+  bool is_code(Address address, size_t size);
 
   // What journal/core/position.h describes. All 0 for a program without the journal's library.
   struct Progress {
@@ -74,11 +75,6 @@ class Driver {
     uint64_t limit;
     HitCounter counter;
   };
-  struct Mapping {
-    Span span;
-    bool is_writable;
-    bool is_executable;
-  };
 
   void run_to_entry();
   void arrive(State state);
@@ -104,6 +100,7 @@ class Driver {
   std::map<Watch, std::string> watched_values_;
   std::vector<Mapping> mappings_;
   bool mappings_are_fresh_ = false;
+  int runs_without_counters_ = 0;
 };
 
 }  // namespace mpirr::debugger

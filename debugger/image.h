@@ -5,14 +5,6 @@
 
 namespace mpirr::debugger {
 
-struct Span {
-  Address begin = 0;
-  Address end = 0;
-
-  bool holds(Address address) const { return address >= begin && address < end; }
-  auto operator<=>(const Span&) const = default;
-};
-
 struct LoadedModule {
   std::string name;  // Empty for the program.
   Address link_map = 0;

@@ -27,6 +27,15 @@ using Clock = std::chrono::steady_clock;
 using ThreadId = int;
 inline constexpr ThreadId kAnyThread = 0;
 
+inline constexpr std::string_view kSyscallInstruction = "\x0f\x05";
+
+struct Span {
+  Address begin = 0;
+  Address end = 0;
+
+  bool holds(Address address) const { return address >= begin && address < end; }
+};
+
 // One thread's registers, as gdb's `g` packet holds them.
 struct Registers {
   // Byte offsets.
@@ -45,7 +54,7 @@ struct Watch {
   uint32_t size = 0;
   bool reads = false;  // As well as writes.
 
-  auto operator<=>(const Watch&) const = default;
+  auto operator<=>(const Watch&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 sees a 0 in it.
 };
 
 // The aligned pieces of at most 8 bytes that cover a watch. Each takes one of the CPU's debug registers.
@@ -56,7 +65,7 @@ struct Resume {
   std::set<Address> breakpoints;
   std::set<Watch> watches;
   std::optional<ThreadId> step;  // This thread runs one instruction.
-  bool is_counting = false;      // A HitCounter may send pause_signal().
+  bool is_counting = false;      // A HitCounter may send counter_signal().
   bool drops_signal = false;     // For a function that gdb calls.
   bool is_backward = false;      // Only for a machine that can_reverse().
   Clock::time_point pause_at = Clock::time_point::max();
@@ -120,7 +129,8 @@ class Machine {
   virtual std::vector<ThreadId> threads() = 0;
   // The kernel's id for a thread, or 0 if there is no such thread now.
   virtual pid_t live_thread(ThreadId thread) = 0;
-  virtual int pause_signal() const = 0;
+  // What pauses a thread for a HitCounter, or 0.
+  virtual int counter_signal() const = 0;
 
   virtual Registers registers(ThreadId thread) = 0;
   // As many of the bytes as can be read.

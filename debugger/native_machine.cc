@@ -61,7 +61,7 @@ class NativeMachine : public Machine {
 
   bool repeats_threads() const override { return false; }
   bool can_reverse() const override { return false; }
-  int pause_signal() const override { return SIGSTOP; }
+  int counter_signal() const override { return SIGSTOP; }
 
   Stop run(const Resume& resume) override {
     rank_->resume(resume);

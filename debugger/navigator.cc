@@ -78,12 +78,16 @@ void Navigator::go(const Position& to) {
 }
 
 void Navigator::follow(const Position& to, Lookout& lookout) {
+  followed_ = to;
+  legs_left_.reset();
   if (!here_.value().leads_to(to)) reach_call(to, lookout);
   for (Position from = here_.value(); from != to; arrive(from)) {
     const size_t done = from.legs.size();
     const bool is_within_leg = done > 0 && from.legs.back() != to.legs[done - 1];
     Leg leg = to.legs[is_within_leg ? done - 1 : done];
     if (is_within_leg) leg.count -= from.legs.back().count;
+    legs_left_.emplace(to.legs.begin() + static_cast<ptrdiff_t>(is_within_leg ? done - 1 : done), to.legs.end());
+    legs_left_->front() = leg;
     // Whoever goes far into a loop will soon want the rounds just before.
     for (const uint64_t reserve : {4096, 8}) {
       if (leg.count <= 8 * reserve) continue;
@@ -95,6 +99,13 @@ void Navigator::follow(const Position& to, Lookout& lookout) {
       throw Error("the rank ended sooner when it ran again; mpirr goto N starts afresh");
     }
   }
+}
+
+Position Navigator::way_on_from(const Position& present) const {
+  if (!legs_left_) return followed_;
+  Position way = present;
+  for (const Leg& leg : *legs_left_) way = way.then(leg.trap, leg.count);
+  return way;
 }
 
 void Navigator::reach_call(const Position& to, Lookout& lookout) {
@@ -114,6 +125,7 @@ bool Navigator::reach(const Leg& leg, Lookout& lookout, const std::function<bool
   for (Tally goal{leg.trap, leg.count - 1}; !goal.fired;) {
     lookout.tallies.push_back(goal);
     const Stop::Kind kind = run(lookout.tallies).kind;
+    if (legs_left_) legs_left_->front().count -= lookout.tallies.back().hits - goal.hits;
     goal = lookout.tallies.back();
     lookout.tallies.pop_back();
     if (kind == Stop::Kind::Paused) throw Error("interrupted");

@@ -14,6 +14,10 @@ struct Lookout {
   std::function<void(bool has_arrived)> on_fired;
 };
 
+// A long count stops now and then for a checkpoint, so that the way to its last hits is short. This is the next
+// Tally::quiet for one that has come so far.
+inline uint64_t next_rest_in_count(uint64_t hits) { return hits + std::max<uint64_t>(8192, hits / 16); }
+
 // Functions that run the rank throw if the user interrupts, except run().
 class Navigator {
  public:
@@ -26,6 +30,9 @@ class Navigator {
   Position checkpoint_before(const Position& position) const;
   // From the present, which go() has reached and which is not after `to`.
   void follow(const Position& to, Lookout& lookout);
+
+  // For a Lookout: the position being followed, named by way of `present`.
+  Position way_on_from(const Position& present) const;
 
   // As Driver::run. The present is unknown until arrive().
   const Stop& run(Tallies& tallies);
@@ -59,7 +66,9 @@ class Navigator {
   Position start_;
   bool libraries_have_threads_;
   std::optional<Position> here_;
-  std::vector<Checkpoint> checkpoints_;  // By age.
+  Position followed_;
+  std::optional<std::vector<Leg>> legs_left_;  // Of that, once its call has begun.
+  std::vector<Checkpoint> checkpoints_;        // By age.
   Duration age_{};
   Duration unsaved_{};  // Of running, since the last checkpoint.
   Duration copy_time_{};

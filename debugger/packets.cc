@@ -24,6 +24,10 @@ constexpr std::array kGdbSignals{0,  1,  2,  3,  4,  5,  6,  10, 8,  9,  30, 11,
                                  20, 19, 17, 18, 21, 22, 16, 24, 25, 26, 27, 28, 23, 32, 12, 77};
 constexpr int kLastSignal = 64;
 
+std::string framed(std::string_view packet) {
+  return fmt::format("${}#{:02x}", packet, static_cast<uint8_t>(std::accumulate(packet.begin(), packet.end(), 0)));
+}
+
 void send_bytes(int socket, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t sent = TEMP_FAILURE_RETRY(send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
@@ -34,9 +38,8 @@ void send_bytes(int socket, std::string_view bytes) {
 
 }  // namespace
 
-void PacketStream::send(std::string_view packet) {
-  const auto checksum = static_cast<uint8_t>(std::accumulate(packet.begin(), packet.end(), 0));
-  send_bytes(fd(), fmt::format("${}#{:02x}", packet, checksum));
+void PacketStream::send(std::string_view packet, std::optional<std::string_view> second) {
+  send_bytes(fd(), framed(packet) + (second ? framed(*second) : ""));
 }
 
 // Checksums are not verified, since every transport here is reliable.

@@ -18,7 +18,8 @@ class PacketStream {
   bool is_closed() const { return closed_; }
   void stop_acknowledging() { acknowledges_ = false; }
 
-  void send(std::string_view packet);
+  // Two packets arrive together.
+  void send(std::string_view packet, std::optional<std::string_view> second = std::nullopt);
 
   // A whole packet that has arrived, without waiting.
   std::optional<std::string> take();

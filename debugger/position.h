@@ -24,7 +24,7 @@ struct Trap {
 
   bool is_watch() const { return kind == Kind::Write || kind == Kind::Access; }
   Watch as_watch() const { return {address, size, kind == Kind::Access}; }
-  auto operator<=>(const Trap&) const = default;
+  auto operator<=>(const Trap&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 sees a 0 in it.
 
   Kind kind = Kind::End;
   Address address = 0;

@@ -9,6 +9,7 @@ constexpr uint64_t kLongestRun = 48;  // Of steps that are taken again at once.
 constexpr uint64_t kMostBlindSteps = 4096;
 // After so many visits to one block, the kernel counts the rest.
 constexpr int kManyVisits = 8;
+constexpr size_t kSearchedStack = 2048, kOuterFrames = 4;
 
 class Retracer {
  public:
@@ -20,7 +21,7 @@ class Retracer {
         code_(driver.code()),
         navigator_(navigator) {}
 
-  std::vector<Footstep> run() {
+  std::vector<Footstep> run(uint64_t blind_steps) {
     Position whole = target_.position.value();
     if (whole.legs.empty()) whole = Position{whole.call - 1}.then(driver_.next_call());
     const Leg last = whole.legs.back();
@@ -31,28 +32,31 @@ class Retracer {
     } else {
       goal_ = last.trap;
       here_ = whole.back();
-      approach();
+      approach(blind_steps);
     }
     target_.verify(driver_);
     return std::move(trail_);
   }
 
  private:
-  void approach() {
+  void approach(uint64_t blind_steps) {
     const Address pc = target_.registers.pc();
     Address return_address = 0;
     target_.read(target_.registers.sp(), sizeof pc)
         .value_or("")
         .copy(reinterpret_cast<char*>(&return_address), sizeof pc);
     blocks_ = code_.blocks_before(pc, return_address);
-    const std::set<Address> whole_function = code_.blocks_of(pc);
+    const std::set<Address>& whole_function = code_.blocks_of(pc);
     const bool follows_call = code_.follows_call(pc);
     crosses_functions_ = follows_call || code_.is_entry(pc);
-    for (uint64_t blind_steps = 0;; blind_steps = std::min(kMostBlindSteps, 4 * blind_steps + 16)) {
+    for (int misses = 0;; ++misses, blind_steps = std::min(kMostBlindSteps, 4 * blind_steps + 16)) {
       navigator_.go(here_);
-      if (follows_call || blind_steps > 0) note_function();
+      const bool is_in_mpi = driver_.progress().inside != 0 && target_.progress.inside == 0;
+      if ((follows_call && !is_in_mpi) || misses > 0) note_function();
+      const bool is_in_that_call = driver_.machine().read_value(target_.registers.sp() - sizeof pc) == pc;
+      if (follows_call && is_in_that_call && (is_in_mpi || misses > 0)) add_exits_of_outer_frames();
       if (attempt(blind_steps)) return;
-      if (blind_steps > 0) blocks_.insert(whole_function.begin(), whole_function.end());
+      if (misses > 0) blocks_.insert(whole_function.begin(), whole_function.end());
     }
   }
 
@@ -79,7 +83,11 @@ class Retracer {
       if (step()) return true;
       if (instruction.flow == Instruction::Flow::Straight || !is_in_block) continue;
       const Address next = driver_.registers().pc();
-      is_in_block = crosses_functions_ && instruction.flow != Instruction::Flow::Return && code_.is_stub(next);
+      // Code outside all functions is most likely one of rr's short stubs.
+      const bool is_stub = code_.blocks_of(next).empty()
+                               ? trail_.size() < kLongestRun
+                               : instruction.flow != Instruction::Flow::Return && code_.is_stub(next);
+      is_in_block = crosses_functions_ && is_stub;
       if (!is_in_block && crosses_functions_) note_function();
     }
   }
@@ -92,9 +100,28 @@ class Retracer {
     exits_ = is_called && !is_own_frame ? code_.exits_of(now.pc()) : std::set<Address>();
   }
 
+  // The way out of a deep call is easily lost in rr's stubs and on its other stack. The words just below the target's
+  // frame that look like return addresses name the outermost functions of that call.
+  void add_exits_of_outer_frames() {
+    const Address frame = target_.registers.sp();
+    const std::string stack = driver_.machine().read(frame - kSearchedStack, kSearchedStack - sizeof(Address));
+    for (size_t at = stack.size(), found = 0; at >= sizeof(Address) && found < kOuterFrames; at -= sizeof(Address)) {
+      Address word = 0;
+      stack.copy(reinterpret_cast<char*>(&word), sizeof word, at - sizeof word);
+      if (!driver_.is_code(word, 1) || !code_.follows_call(word)) continue;
+      blocks_.merge(code_.exits_of(word));
+      ++found;
+    }
+  }
+
   void skip_to_last_visit(Address pc) {
-    Tallies tallies{{.trap = Trap::code(pc, thread_), .quiet = UINT64_MAX}, {goal_.value()}};
-    navigator_.run_to_hit(tallies);
+    Tallies tallies{{Trap::code(pc, thread_)}, {goal_.value()}};
+    for (;;) {
+      tallies[0].quiet = next_rest_in_count(tallies[0].hits);
+      navigator_.run_to_hit(tallies);
+      if (tallies[1].fired) break;
+      navigator_.arrive(here_.then(tallies[0].trap, tallies[0].hits));
+    }
     navigator_.go(here_ = here_.then(tallies[0].trap, tallies[0].hits));
     trail_.clear();
     visits_[pc] = 0;
@@ -143,14 +170,14 @@ class Retracer {
 
 }  // namespace
 
-std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, Driver& driver,
-                              Navigator& navigator) {
+std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, uint64_t blind_steps,
+                              Driver& driver, Navigator& navigator) {
   if (target.position == navigator.start()) return {};
-  std::vector<Footstep> trail = Retracer(target, watches, driver, navigator).run();
+  std::vector<Footstep> trail = Retracer(target, watches, driver, navigator).run(blind_steps);
   // A signal, or the end, comes without an instruction having run.
   const Moment& last = trail.back().before;
   if (target.stop.kind == Stop::Kind::Trap || last.registers.pc() != target.registers.pc()) return trail;
-  if (trail.size() == 1) return retrace(last, watches, driver, navigator);
+  if (trail.size() == 1) return retrace(last, watches, blind_steps, driver, navigator);
   trail.pop_back();
   return trail;
 }

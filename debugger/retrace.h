@@ -16,8 +16,9 @@ struct Footstep {
   std::optional<Watch> watch;  // One that the instruction fired.
 };
 
-// The last step ends at `target`. Empty only at the start.
-std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, Driver& driver,
-                              Navigator& navigator);
+// The last step ends at `target`. Empty only at the start. It begins with `blind_steps` from the
+// last position on the way to `target`, in the hope of a long trail.
+std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, uint64_t blind_steps,
+                              Driver& driver, Navigator& navigator);
 
 }  // namespace mpirr::debugger

@@ -42,7 +42,7 @@ Launch RrLink::prepare(const recording::RecordedRank& rank) {
                                        "--goto", std::to_string(facts.exec_event)});
   if (!facts.counters) {
     launch.environment.set(rr::kShimVariable,
-                           launch.environment.get(rr::kShimVariable).value_or("") + rr::kCureStringWatch);
+                           launch.environment.get(rr::kShimVariable).value_or("") + rr::kCureDebugging);
     launch.environment.set(rr::kCounterVariable, (directory_.path() / "counter").string());
   }
   const std::vector<uint64_t> ones(64, 1);
@@ -76,15 +76,21 @@ void RrLink::fail() {
   output_.drain();
   std::string_view cause;
   for (const std::string_view line : split(output_.recent_errors(), '\n')) {
-    if (cause.empty() || contains(line, "FATAL") || contains(line, "Assertion")) cause = line;
+    if (contains(line, "FATAL") || contains(line, "Assertion")) cause = line;
   }
-  throw Error("rr has ended ({}); start again, or try --engine calls", printable(trim(cause)));
+  const Ending ending = rr_.wait();
+  throw Error("rr has ended with {}{}{}; start again, or try --engine calls", ending.describe(),
+              cause.empty() ? "" : ": ", printable(trim(cause)));
 }
 
 std::optional<std::string> RrLink::await() {
   if (auto packet = stream_.take()) return packet;
   if (stream_.is_closed()) fail();
-  if (output_.wait(stream_.fd())) stream_.fill();
+  if (!output_.wait(stream_.fd())) return std::nullopt;
+  stream_.fill();
+  // rr holds a second reply back until the first is acknowledged, which Linux would delay by 40 ms.
+  const int yes = 1;
+  setsockopt(stream_.fd(), IPPROTO_TCP, TCP_QUICKACK, &yes, sizeof yes);
   return stream_.take();
 }
 

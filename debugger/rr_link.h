@@ -12,7 +12,7 @@ class RrLink {
  public:
   RrLink(const recording::RecordedRank& rank, Host& host);
 
-  void send(std::string_view packet) { stream_.send(packet); }
+  void send(std::string_view packet, std::optional<std::string_view> second = {}) { stream_.send(packet, second); }
   // Nothing if no packet has come within a few milliseconds.
   std::optional<std::string> await();
   std::string receive();

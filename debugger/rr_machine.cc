@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "debugger/mappings.h"
 #include "debugger/rr_link.h"
 #include "recording/layout.h"
 #include "rr/events.h"
@@ -18,6 +19,8 @@ namespace {
 
 // rr pauses, and leaves its request to resume, at any packet. Ctrl-C would abort it if the trace had just ended.
 constexpr std::string_view kPokePacket = "qC";
+
+constexpr uint64_t kEventsInAStep = 64;  // Other threads run while one steps over a system call.
 
 class RrSnapshot : public Snapshot {
  public:
@@ -45,26 +48,22 @@ class RrMachine : public Machine {
 
   bool repeats_threads() const override { return true; }
   bool can_reverse() const override { return facts_.counters; }
-  int pause_signal() const override { return SIGSTKFLT; }  // rr ignores it, as a stray of its own.
+  int counter_signal() const override { return facts_.counters ? 0 : SIGTRAP; }  // The shim explains it to rr.
 
   Stop run(const Resume& resume) override {
     if (resume.is_backward && !can_reverse()) throw Error("rr cannot run backwards without hardware counters");
     arm(resume);
     const pid_t running = resume.step ? 0 : live_thread(stopped_);
-    if (resume.is_backward) {
-      link_.ask("Hc" + thread_name(resume.step.value_or(stopped_)));
-      link_.send(resume.step ? "bs" : "bc");
-    } else {
-      link_.send(resume.step ? "vCont;s:" + thread_name(*resume.step) : "vCont;c");
-    }
+    const bool is_near_cut = resume.step && is_cut(resume) && link_.event() + kEventsInAStep >= facts_.last_event;
+    if (resume.is_backward) link_.ask("Hc" + thread_name(resume.step.value_or(stopped_)));
     // rr looks for packets only when the rank stops, so a poke must be there before the counter's signal.
-    bool is_poked = resume.is_counting && !resume.step;
-    if (is_poked) link_.send(kPokePacket);
+    bool is_poked = resume.is_counting || is_near_cut;
+    link_.send(resume_packet(resume, is_near_cut), is_poked ? std::optional(kPokePacket) : std::nullopt);
     std::optional<std::string> reply;
     while (!(reply = link_.await())) {
       if (!host_.is_interrupted() && Clock::now() < resume.pause_at) continue;
       if (!std::exchange(is_poked, true)) link_.send(kPokePacket);
-      if (running != 0) syscall(SYS_tkill, running, pause_signal());
+      if (running != 0) syscall(SYS_tkill, running, SIGSTKFLT);  // rr takes it for a stray of its own.
     }
     selected_ = kAnyThread;
     if (reply->starts_with("QC")) return {.kind = Stop::Kind::Paused, .thread = stopped_};
@@ -110,7 +109,7 @@ class RrMachine : public Machine {
       std::ranges::copy_if(known_threads_, std::back_inserter(found), [&](ThreadId id) { return select(id); });
     }
     known_threads_.insert(found.begin(), found.end());
-    std::ranges::stable_partition(found, [&](ThreadId id) { return id == facts_.pid; });
+    std::stable_partition(found.begin(), found.end(), [&](ThreadId id) { return id == facts_.pid; });
     return found;
   }
 
@@ -148,6 +147,27 @@ class RrMachine : public Machine {
   }
 
  private:
+  bool is_cut(const Resume& resume) const { return facts_.unplaced && !resume.drops_signal && !resume.is_backward; }
+
+  // At the end of a cut trace, rr 5.6 crashes as it looks for the thread in a request's actions. So a request to
+  // continue names no action, and steps are taken one event at a time and never from where the last may have ended.
+  std::string resume_packet(const Resume& resume, bool is_near_cut) {
+    if (resume.is_backward) return resume.step ? "bs" : "bc";
+    if (resume.step && !(is_near_cut && link_.event() >= facts_.last_event && is_at_system_call())) {
+      return "vCont;s:" + thread_name(*resume.step);
+    }
+    return is_cut(resume) ? "vCont" : "vCont;c";
+  }
+
+  // Or in rr's buffer for them.
+  bool is_at_system_call() {
+    const Address pc = registers(stopped_).pc();
+    const std::vector<Mapping> mappings = read_mappings(live_thread(stopped_));
+    return read(pc - 2, 2) == kSyscallInstruction || std::ranges::any_of(mappings, [&](const Mapping& mapping) {
+             return mapping.span.holds(pc) && contains(mapping.name, "librrp");
+           });
+  }
+
   std::string thread_name(ThreadId thread) const { return fmt::format("p{:x}.{:x}", facts_.pid, thread); }
 
   static ThreadId thread_of(std::string_view name) {

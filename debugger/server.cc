@@ -81,8 +81,9 @@ std::optional<std::string> Server::answer(std::string_view packet) {
     return is_alive ? "OK" : kRefused;
   }
   if (packet == "g") {
-    const std::string hex = timeline().registers(or_stopped(queried_)).hex;
-    return hex.empty() ? kRefused : hex;
+    std::string hex = timeline().registers(or_stopped(queried_)).hex;
+    if (hex.empty()) return kRefused;
+    return shows_no_pc_ ? hex.replace(2 * Registers::kRip, 16, 16, '0') : hex;
   }
   if (take_prefix(packet, "m")) {
     const Address address = take_number(packet);
@@ -117,6 +118,11 @@ std::string Server::answer_query(std::string_view packet) {
   if (packet == "qsThreadInfo" || (packet == "qfThreadInfo" && has_exited_)) return "l";
   if (packet == "qfThreadInfo") {
     const User::Waiting waiting(user_, nullptr, User::Waiting::For::Search);
+    try {
+      timeline().driver();
+    } catch (const Error& error) {
+      user_.tell(error.what());  // gdb would take a refusal for the end of all threads.
+    }
     std::vector<std::string> names;
     for (const ThreadId thread : timeline().driver().machine().threads()) names.push_back(thread_name(thread));
     return "m" + join(names, ",");

@@ -24,6 +24,7 @@ class Server {
 
   std::string resume_as_told(std::string_view actions);
   std::string resume(bool is_backward, std::optional<ThreadId> step);
+  Halt reverse_to_unnamed_entry();
   std::string make_planned_move();
   std::string report(const Halt& halt);
   std::string stop_reply(const Halt& halt);
@@ -44,6 +45,7 @@ class Server {
   ThreadId resumed_ = kAnyThread;
   bool follows_exec_ = false;
   bool has_exited_ = false;
+  bool shows_no_pc_ = false;
   bool has_heard_of_end_ = false;
   std::optional<Halt> after_exec_;  // To report when gdb resumes.
   std::string libraries_;

@@ -18,6 +18,7 @@ std::string Server::resume_as_told(std::string_view actions) {
 }
 
 std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
+  shows_no_pc_ = false;
   if (const auto halt = std::exchange(after_exec_, std::nullopt)) {
     const User::Waiting waiting(user_, &gdb_, User::Waiting::For::Search);
     return report(*halt);
@@ -26,6 +27,7 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
   const User::Waiting waiting(user_, &gdb_, is_program ? User::Waiting::For::Program : User::Waiting::For::Search);
   try {
     if (session_.has_planned_move()) return make_planned_move();
+    if (is_backward && !step && breakpoints_.code.contains(0)) return report(reverse_to_unnamed_entry());
     if (is_backward) return report(timeline().backward(breakpoints_, step));
     if (const std::optional<Ending> ending = has_heard_of_end_ ? session_.rank().own_ending() : std::nullopt) {
       has_exited_ = true;
@@ -37,6 +39,21 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
     user_.tell(fmt::format("{}: {}", is_program ? "cannot go on" : "not moved", error.what()));
     return stop_reply({});
   }
+}
+
+// To reverse-step over a function that has no symbol, gdb 13 waits for its entry at address 0, and so would run back to
+// the start. The unwinding tables know the entry, and gdb is told that it is at 0. It steps on from there at once.
+Halt Server::reverse_to_unnamed_entry() {
+  const Address pc = timeline().present().registers.pc();
+  const Address entry = timeline().driver().image().function_at(pc).begin;
+  Breakpoints with_entry = breakpoints_;
+  with_entry.code.erase(0);
+  with_entry.code[entry].clear();
+  const bool steps = entry == 0 || entry == pc;
+  const Halt halt = timeline().backward(with_entry, steps ? std::optional(or_stopped(kAnyThread)) : std::nullopt);
+  shows_no_pc_ =
+      halt.kind == Halt::Kind::Trap && !halt.watch && (steps || timeline().present().registers.pc() == entry);
+  return halt;
 }
 
 // After an exec gdb reads the program, the libraries and its breakpoints anew, and resumes.

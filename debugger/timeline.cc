@@ -8,6 +8,8 @@
 namespace mpirr::debugger {
 namespace {
 
+constexpr uint64_t kMostEagerSteps = 256;
+
 Tallies tallies_for_run(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   Tallies tallies = breakpoints.tallies();
   tallies.push_back({{.kind = Trap::Kind::Signal}});
@@ -48,14 +50,19 @@ Timeline::Timeline(std::unique_ptr<Machine> machine, int fatal_signal, Host& hos
 
 void Timeline::catch_up() {
   if (!is_behind_) return;
-  navigator_.go(present_.position.value());
-  is_behind_ = false;
   try {
+    navigator_.go(present_.position.value());
     present_.verify(driver_);
+    is_behind_ = false;
   } catch (const Error&) {
-    arrive(std::nullopt, std::nullopt);
+    if (!driver_.host().is_interrupted()) arrive(std::nullopt, std::nullopt);
     throw;
   }
+}
+
+void Timeline::forget_trail() {
+  trail_.clear();
+  trails_in_a_row_ = 0;
 }
 
 Driver& Timeline::driver() {
@@ -71,14 +78,15 @@ Registers Timeline::registers(ThreadId thread) {
 std::string Timeline::read(Address address, size_t size) {
   if (is_behind_) {
     if (auto bytes = present_.read(address, size)) return *bytes;
-    if (!driver_.is_read_only(address, size)) catch_up();
+    if (!driver_.is_code(address, size)) catch_up();
   }
   return driver_.machine().read(address, size);
 }
 
 std::string Timeline::answer(ThreadId thread, std::string_view packet) {
   std::string reply = driver().machine().answer(thread, packet);
-  if (packet.starts_with("qXfer:siginfo:read::0,")) ++meddling_.saved_siginfos;
+  if (packet.starts_with("qXfer:siginfo:read::0,") && meddling_.saved_siginfos++ == 0)
+    meddling_.wrote_registers = false;
   if (packet.starts_with("qXfer:siginfo:write::0:")) {  // rr answers it with an error, and acts on it all the same.
     --meddling_.saved_siginfos;
     meddling_.has_called = true;
@@ -114,7 +122,7 @@ Halt Timeline::arrive(const std::optional<Position>& position, const std::option
   present_ = Moment(driver_, is_altered_ ? std::nullopt : position);
   navigator_.arrive(present_.position);
   is_behind_ = false;
-  trail_.clear();
+  forget_trail();
   return {halt_kind(present_.stop), watch};
 }
 
@@ -168,7 +176,7 @@ Halt Timeline::try_move(const std::function<Halt()>& move) {
   } catch (const Error&) {
     present_ = before;
     is_altered_ = was_altered;
-    trail_.clear();
+    forget_trail();
     is_behind_ = !is_kept;
     if (is_kept) {
       driver_.take_back();
@@ -248,7 +256,7 @@ Halt Timeline::continue_backward(const Breakpoints& breakpoints) {
     }
     present_ = hit->moment;
     is_behind_ = true;
-    trail_.clear();
+    forget_trail();
     // gdb expects to be before the instruction that wrote, and to see the older value.
     if (hit->watch) take_footstep(breakpoints.watches);
     if (may_race(driver_, present_.progress)) catch_up();
@@ -262,7 +270,11 @@ Halt Timeline::step_backward(const std::set<Watch>& watches) {
 }
 
 std::optional<Watch> Timeline::take_footstep(const std::set<Watch>& watches) {
-  if (trail_.empty() || trail_watches_ != watches) trail_ = retrace(present_, watches, driver_, navigator_);
+  if (trail_.empty() || trail_watches_ != watches) {
+    // gdb goes through a function that has no symbol one instruction at a time.
+    const uint64_t blind_steps = ++trails_in_a_row_ > 3 ? std::min(8 * trails_in_a_row_, kMostEagerSteps) : 0;
+    trail_ = retrace(present_, watches, blind_steps, driver_, navigator_);
+  }
   trail_watches_ = watches;
   is_behind_ = true;
   if (trail_.empty()) return std::nullopt;

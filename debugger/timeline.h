@@ -51,6 +51,7 @@ class Timeline {
   };
 
   void catch_up();
+  void forget_trail();
   void settle_meddling();
   bool is_in_call() const { return meddling_.saved_siginfos > 0 && meddling_.wrote_registers; }
   Halt run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
@@ -72,6 +73,7 @@ class Timeline {
   Meddling meddling_;
   std::vector<Footstep> trail_;  // It ends at the present.
   std::set<Watch> trail_watches_;
+  uint64_t trails_in_a_row_ = 0;
   std::optional<Position> end_;
 };
 

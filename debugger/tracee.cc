@@ -18,7 +18,6 @@ namespace mpirr::debugger {
 namespace {
 
 constexpr char kBreakpointByte = '\xcc';
-constexpr std::string_view kSyscallInstruction = "\x0f\x05";
 
 // -1 if the thread is gone.
 int await_status(pid_t thread) {

@@ -13,7 +13,7 @@ inline constexpr const char* kStubName = "mpirr-rr-stub";
 inline constexpr const char* kShimVariable = "MPIRR_RR_SHIM";
 inline constexpr char kCureNoCounters = 'c';
 inline constexpr char kCureSplitVvar = 'v';
-inline constexpr char kCureStringWatch = 's';
+inline constexpr char kCureDebugging = 'd';
 inline constexpr char kCureSlowCompression = 'z';
 
 // The file that stands in for a traced thread's counter, if it is not /dev/zero.

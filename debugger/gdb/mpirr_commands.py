@@ -58,7 +58,12 @@ Usage: mpirr attach 127.0.0.1:PORT"""
     # The server names files on this machine, and may replay for a long time before it answers.
     for setting in ("sysroot", "remotetimeout 1000000", "unwindonsignal on"):
         gdb.execute(f"set {setting}")
-    run_quietly(f"target extended-remote {address}")
+    connect = f"target extended-remote {address}"
+    run_quietly(connect)
+    # Editors begin with these settings, which gdb refuses while attached. The server on a private socket waits.
+    for setting in ("mi-async", "non-stop") if address.startswith("/") else ():
+        gdb.execute(f"define set hook-{setting}\ndisconnect\nend")
+        gdb.execute(f"define set hookpost-{setting}\n{connect}\nend")
     show_position()
 
 
@@ -126,7 +131,7 @@ def leave_wrapper() -> None:
     mpirr_frames.select_program_frame()
     caller = gdb.selected_frame()
     line = caller.find_sal()
-    if not line.pc:
+    if line.symtab is None:
         return
     call = caller.architecture().disassemble(line.pc, caller.pc() - 1)[-1]
     stop = gdb.Breakpoint(f"*{call['addr']:#x}", internal=True)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from typing import Any, Iterator, Optional
+from typing import Any, Iterator
 
 import gdb
 
@@ -10,16 +10,18 @@ OWN_LIBRARIES = ("libmpirr_", "librrpreload", "librrpage", "librraudit")
 RR_PAGE = range(0x6FFD0000, 0x70002000)
 
 
+def library_of(frame: gdb.Frame) -> str:
+    return os.path.basename(gdb.solib_name(frame.pc()) or "")
+
+
 def is_own(frame: gdb.Frame) -> bool:
-    library: Optional[str] = gdb.solib_name(frame.pc())
-    return frame.pc() in RR_PAGE or (library is not None and os.path.basename(library).startswith(OWN_LIBRARIES))
+    return frame.pc() in RR_PAGE or library_of(frame).startswith(OWN_LIBRARIES)
 
 
 def is_interface(frame: gdb.Frame) -> bool:
     """Whether an own frame stands in for a function of MPI or the C library."""
-    library = os.path.basename(gdb.solib_name(frame.pc()) or "")
     name = frame.name() or "_"
-    return library.startswith("libmpirr_") and name.isidentifier() and not name.startswith(("_", "mpirr_"))
+    return library_of(frame).startswith("libmpirr_") and name.isidentifier() and not name.startswith(("_", "mpirr_"))
 
 
 def frames_outwards() -> Iterator[gdb.Frame]:
@@ -30,8 +32,9 @@ def frames_outwards() -> Iterator[gdb.Frame]:
 
 
 def select_program_frame() -> None:
-    """Selects the innermost frame that is not mpirr's, as if the user had typed `up`."""
-    next(itertools.dropwhile(is_own, frames_outwards()), gdb.newest_frame()).select()
+    """Selects the innermost frame that is neither mpirr's nor one of MPI's bindings, as if the user had typed `up`."""
+    next((frame for frame in frames_outwards() if not is_own(frame) and not library_of(frame).startswith("libmpi")),
+         gdb.newest_frame()).select()
 
 
 class OwnFrameFilter:

@@ -5,13 +5,16 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/user.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdarg>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -122,13 +125,32 @@ SHIM_EXPORT int access(const char* path, int mode) {
 SHIM_EXPORT ssize_t pread64(int fd, void* buffer, size_t size, off64_t offset) {
   SHIM_NEXT(pread64);
   const ssize_t result = next(fd, buffer, size, offset);
-  if (size != 1 || result != 1 || !applies(mpirr::rr::kCureStringWatch)) return result;
+  if (size != 1 || result != 1 || !applies(mpirr::rr::kCureDebugging)) return result;
   auto& opcode = *static_cast<uint8_t*>(buffer);
   std::array<uint8_t, 2> before{};
   if (opcode < 0xa4 || opcode > 0xaf || opcode / 2 == 0xa8 / 2 || next(fd, before.data(), 2, offset - 2) != 2) return 1;
   const bool has_size_prefix = before[1] == 0x48 || before[1] == 0x66;
   if (before[has_size_prefix ? 0 : 1] / 2 == 0xf2 / 2) opcode = 0x90;
   return 1;
+}
+
+// The debugger's count of an instruction ends with a SIGTRAP, since on its way to a fault rr would swallow its own
+// signal. Told that a debug register has fired, rr finds no watchpoint for it, and just looks for the next request.
+SHIM_EXPORT long ptrace(__ptrace_request request, ...) {
+  SHIM_NEXT(ptrace);
+  constexpr size_t kDebugStatus = offsetof(user, u_debugreg[6]);
+  constexpr long kLastRegisterFired = 8;
+  va_list list;
+  va_start(list, request);  // NOLINT(clang-diagnostic-varargs): glibc declares it with this enum.
+  const pid_t thread = va_arg(list, pid_t);
+  const size_t address = va_arg(list, size_t);
+  void* data = va_arg(list, void*);
+  va_end(list);
+  const long result = next(request, thread, address, data);
+  if (request != PTRACE_PEEKUSER || address != kDebugStatus || !applies(mpirr::rr::kCureDebugging)) return result;
+  siginfo_t info{};
+  next(PTRACE_GETSIGINFO, thread, nullptr, &info);
+  return info.si_signo == SIGTRAP && info.si_code == SI_SIGIO ? result | kLastRegisterFired : result;
 }
 
 // On a terminal, rr adds a line to the rank's output, and if it fails it waits for a debugger instead of ending.
