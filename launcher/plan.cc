@@ -1,5 +1,7 @@
 #include "launcher/plan.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -9,6 +11,7 @@
 #include "base/text.h"
 #include "journal/control.h"
 #include "launcher/libraries.h"
+#include "launcher/preload/control.h"
 #include "launcher/profile.h"
 #include "recording/job_directory.h"
 
@@ -16,8 +19,6 @@ namespace mpirr::launcher {
 namespace {
 
 using recording::Engine;
-
-constexpr std::string_view kIsolationLibraryName = "libmpirr_isolation.so";
 
 void check_ranks(const RecordRequest& request, const Placement& placement) {
   if (request.ranks && request.ranks->back() >= placement.size) {
@@ -57,6 +58,7 @@ std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries
   AppliedProfile applied = apply_socket_profile(facts, environment);
   plan.settings = std::move(applied.settings);
   environment.prepend("LD_PRELOAD", preloadable_part(kIsolationLibraryName).string());
+  if (plan.placement.local_size > sysconf(_SC_NPROCESSORS_ONLN)) environment.set(kCrowdedVariable, "1");
   return applied.overridden;
 }
 

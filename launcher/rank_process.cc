@@ -7,8 +7,10 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/installation.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "launcher/preload/control.h"
 #include "recording/layout.h"
 #include "rr/command.h"
 #include "rr/events.h"
@@ -35,7 +37,8 @@ RankProcess::RankProcess(const Plan& plan, Launch command) {
   if (plan.recorder) {
     Channel pid = make_pipe();
     trace_ = plan.rank_directory / recording::kTraceName;
-    const rr::RecordOptions options{trace_, pid.write_end.get(), cpu_in_a_crowd(plan.placement), plan.recorder_flags};
+    const rr::RecordOptions options{trace_, pid.write_end.get(), cpu_in_a_crowd(plan.placement), plan.recorder_flags,
+                                    preloadable_part(kIsolationLibraryName)};
     child_.emplace(rr::record_command(*plan.recorder, std::move(command), options));
     pid.write_end.close();
     std::array<char, 16> digits{};

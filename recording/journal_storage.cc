@@ -50,10 +50,11 @@ JournalStorage::~JournalStorage() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-void JournalStorage::create_file(const std::string& path, uint64_t size_limit) {
+void JournalStorage::create_file(const std::string& path, uint64_t size_limit, bool avoids_syscalls) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (descriptor < 0) throw system_error("cannot create {}", path);
   path_ = path;
+  avoids_syscalls_ = avoids_syscalls;
   adopt(descriptor);
 
   limit_ = size_limit;
@@ -90,6 +91,12 @@ void JournalStorage::add_slot() {
 }
 
 void JournalStorage::write(uint64_t offset, Bytes bytes) {
+  while (avoids_syscalls_ && !bytes.empty()) {
+    const Bytes step = bytes.first(std::min(bytes.size(), kMaxMappedWrite));
+    std::memcpy(room(offset, step.size()), step.data(), step.size());
+    offset += step.size();
+    bytes = bytes.subspan(step.size());
+  }
   if (bytes.empty()) return;
   std::byte* address = mapped(offset, bytes.size());
   if (address != nullptr && (descriptor_ < 0 || bytes.size() <= kMaxMappedWrite)) {
@@ -113,7 +120,8 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
   // A journal of large messages has a few small records between them, and would leave a large window unused.
   const uint64_t last_size = window_end_ - window_begin_;
   const bool skipped = offset > window_end_;
-  const uint64_t ahead = skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, kLargestWindow);
+  const uint64_t ahead =
+      skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, avoids_syscalls_ ? 4 * kLargestWindow : kLargestWindow);
   uint64_t end = std::min(std::max(needed, begin + ahead), limit_);
   check_descriptor();
   try {
@@ -125,12 +133,18 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
   window_begin_ = window_end_ = 0;
   // What a larger window leaves mapped beyond this one is never touched again.
   map_file(window(), begin, end - begin);
+  // One call for all the page faults. Before Linux 5.14 it fails, and they come one by one.
+  if (!avoids_syscalls_) madvise(window(), end - begin, MADV_POPULATE_WRITE);
   window_begin_ = begin;
   window_end_ = end;
 }
 
-// Writes zeros rather than call fallocate: every file system can, and the page faults that follow are cheaper.
+// Every file system can write zeros, and the page faults that follow are cheaper than after fallocate.
 void JournalStorage::reserve(uint64_t end) {
+  if (avoids_syscalls_ && reserved_end_ < end &&
+      fallocate(descriptor_, 0, static_cast<off_t>(reserved_end_), static_cast<off_t>(end - reserved_end_)) == 0) {
+    reserved_end_ = end;
+  }
   static std::array<std::byte, 256 << 10> zeros;  // Not const, which would put it in the library's file.
   while (reserved_end_ < end) {
     const size_t size = std::min(end - reserved_end_, zeros.size() - reserved_end_ % zeros.size());

@@ -22,7 +22,7 @@ class JournalStorage {
   JournalStorage& operator=(const JournalStorage&) = delete;
   ~JournalStorage();
 
-  void create_file(const std::string& path, uint64_t size_limit);
+  void create_file(const std::string& path, uint64_t size_limit, bool avoids_syscalls);
 
   // These two keep their addresses when the journal moves into its file.
   [[nodiscard]] JournalHeader& header() const { return *reinterpret_cast<JournalHeader*>(memory_); }
@@ -63,6 +63,7 @@ class JournalStorage {
   uint64_t window_begin_ = kFirstRecordOffset;
   uint64_t window_end_;
   uint64_t reserved_end_ = kFirstRecordOffset;
+  bool avoids_syscalls_ = false;
   uint64_t limit_;
   std::string limit_reason_;
   std::string path_;

@@ -168,8 +168,8 @@ JournalWriter::JournalWriter(uint64_t start_unix_ns) : storage_(std::make_unique
 
 JournalWriter::~JournalWriter() = default;
 
-void JournalWriter::create_file(const std::string& path, uint64_t size_limit) {
-  storage_->create_file(path, size_limit);
+void JournalWriter::create_file(const std::string& path, uint64_t size_limit, bool avoids_syscalls) {
+  storage_->create_file(path, size_limit, avoids_syscalls);
 }
 
 // Returns the record's offset, or 0 if it was not written. A repeat's counters are the thread's.

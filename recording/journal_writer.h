@@ -74,7 +74,8 @@ class JournalWriter {
 
   // Creates the file, moves what has been written so far into it, and writes there from now on.
   // Throws mpirr::Error if it exists or cannot be made.
-  void create_file(const std::string& path, uint64_t size_limit = kNoLimit);
+  // `avoids_syscalls` is for rr, which stops the rank at each one on a mapped file: all goes through the mapping.
+  void create_file(const std::string& path, uint64_t size_limit = kNoLimit, bool avoids_syscalls = false);
 
   // Notes that `thread` is inside a call, until the next append_call() or append_poll() for that thread.
   void note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head);

@@ -54,7 +54,8 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
   if (!recorder.buffered) words.emplace_back("--no-syscall-buffer");
   if (options.cpu) words.push_back(fmt::format("--bind-to-cpu={}", *options.cpu));
   words.insert(words.end(), options.flags.begin(), options.flags.end());
-  words.insert(words.end(), {installed_part(kStubName), std::to_string(kPidFdNumber), preload, command.program});
+  words.insert(words.end(), {installed_part(kStubName), std::to_string(kPidFdNumber), options.leading_library, preload,
+                             command.program});
   command.arguments.insert(command.arguments.begin(), words.begin(), words.end());
   command.program = recorder.program.path;
   command.redirects.push_back({options.pid_fd, kPidFdNumber});

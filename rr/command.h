@@ -15,6 +15,7 @@ struct RecordOptions {
   int pid_fd;              // The command's first process writes its pid there and closes it, just before it starts.
   std::optional<int> cpu;  // Else rr takes one that no other rr of this user has, from those allowed.
   std::vector<std::string> flags;  // More for `rr record`.
+  std::string leading_library;     // To preload ahead of rr's own, which defines sched_yield and others.
 };
 
 // Wraps `command`, which gets a process group of its own. rr ends as its first process did, once all have ended.

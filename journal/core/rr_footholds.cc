@@ -16,12 +16,12 @@ constexpr uint64_t kMostSavedFootholds = 256;
 constinit std::atomic<uint64_t> footholds_earned = kMostSavedFootholds;
 constinit std::atomic<uint64_t> footholds_used;
 
+}  // namespace
+
 bool runs_under_rr() {
   static const bool answer = getenv("RUNNING_UNDER_RR") != nullptr;
   return answer;
 }
-
-}  // namespace
 
 void leave_foothold_for_rr() {
   const uint64_t earned = footholds_earned.load(std::memory_order_relaxed);

@@ -6,9 +6,11 @@
 
 namespace mpirr::journal {
 
+bool runs_under_rr();
+
 void leave_foothold_for_rr();
 
-// Footholds cost about 20 us each, so they are rationed by the time that has passed.
+// Footholds cost up to 100 us each, so they are rationed by the time that has passed.
 void note_time_for_footholds(uint64_t now_ns);
 
 }  // namespace mpirr::journal

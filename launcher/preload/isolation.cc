@@ -1,7 +1,9 @@
 // Cures for libraries that misbehave over sockets, or when only one thread runs at a time.
 #include <aio.h>
 #include <pthread.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -22,6 +24,18 @@ ISOLATION_EXPORT int aio_error(const aiocb* request) {
 }
 
 ISOLATION_EXPORT int aio_error64(const aiocb64* request) { return aio_error(reinterpret_cast<const aiocb*>(request)); }
+
+// Open MPI receives with readv, which rr 5.6 does not buffer, so that each message would stop the rank.
+ISOLATION_EXPORT ssize_t readv(int fd, const iovec* pieces, int count) {
+  ISOLATION_NEXT(readv);
+  if (count <= 0) return next(fd, pieces, count);
+  const int saved_errno = errno;
+  msghdr message{.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = static_cast<size_t>(count)};
+  const ssize_t size = recvmsg(fd, &message, 0);
+  if (size >= 0 || errno != ENOTSOCK) return size;
+  errno = saved_errno;
+  return next(fd, pieces, count);
+}
 
 // rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.
 ISOLATION_EXPORT int pthread_spin_lock(pthread_spinlock_t* lock) {

@@ -13,15 +13,20 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <span>
 #include <utility>
 
+#include "launcher/preload/control.h"
 #include "launcher/preload/interpose.h"
 
 namespace {
 
-// Falling asleep under rr costs as much as about this many polls.
-constexpr unsigned kPollsBeforeSleep = 400;
+// Falling asleep and waking under rr costs as much as several hundred polls, and delays the peers too. But a rank that
+// shares its core keeps the very peer from running that it waits for.
+const unsigned kPollsBeforeSleep = getenv(mpirr::launcher::kCrowdedVariable) != nullptr ? 50 : 3000;
+// Open MPI yields many times between two polls.
+constexpr unsigned kMostSkippedYields = 2000;
 // A thread in no blocking call may have work to do between its polls, so it only ever naps, and rarely.
 constexpr unsigned kPollsBeforeNap = 4000;
 // After a sleep in vain: enough for the library to look at its other sources of progress.
@@ -40,9 +45,13 @@ class Waiter {
     start_over();
   }
 
-  // Whether a yield only follows an empty poll, in a loop that will sleep if need be. After a sleep it counts, since
-  // the library may have held its lock all the while, and now offers it to another thread.
-  bool can_skip_yield() { return std::exchange(has_just_polled_, false) && blocking_calls_ > 0; }
+  // Whether a yield is only part of a polling loop, which will sleep if need be. After a sleep it counts, since the
+  // library may have held its lock all the while, and now offers it to another thread.
+  bool can_skip_yield() {
+    if (blocking_calls_ > 0 && ++skipped_yields_ <= kMostSkippedYields) return true;
+    skipped_yields_ = 0;
+    return false;
+  }
 
   void saw(int ready, std::span<const pollfd> sources) {
     if (ready != 0) return start_over();
@@ -50,14 +59,14 @@ class Waiter {
     const unsigned patience = blocking_calls_ <= 0 ? kPollsBeforeNap
                               : slept_ms_ > 0      ? kPollsBetweenSleeps
                                                    : kPollsBeforeSleep;
-    has_just_polled_ = ++empty_polls_ <= patience;
-    if (!has_just_polled_) sleep();
+    skipped_yields_ = 0;
+    if (++empty_polls_ > patience) sleep();
   }
 
  private:
   void start_over() {
     empty_polls_ = 0;
-    has_just_polled_ = false;
+    skipped_yields_ = 0;
     slept_ms_ = 0;
     source_count_ = 0;
     has_all_sources_ = true;
@@ -85,13 +94,13 @@ class Waiter {
     const bool woken = poll(sources_.data(), source_count_, limit_ms) != 0;
     start_over();
     if (!woken) slept_ms_ = std::min(slept_before + limit_ms, kLongestSleepMs * kWaitToSleepRatio);
-    empty_polls_ = 1;
+    skipped_yields_ = kMostSkippedYields;
     errno = saved_errno;
   }
 
   int blocking_calls_ = 0;
   unsigned empty_polls_ = 0;
-  bool has_just_polled_ = false;
+  unsigned skipped_yields_ = 0;
   unsigned calls_at_last_sleep_ = 0;
   int slept_ms_ = 0;
   std::array<pollfd, 64> sources_{};

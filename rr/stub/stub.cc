@@ -1,7 +1,7 @@
 // The first program of every rr trace. It prepares, inside the recording, what a replay must find too, and then
 // becomes the rank's command:
 //
-//   mpirr-rr-stub PID_FD PRELOAD PROGRAM ARGV0 [ARGUMENTS...]
+//   mpirr-rr-stub PID_FD PRELOAD_AHEAD PRELOAD_BEHIND PROGRAM ARGV0 [ARGUMENTS...]
 #include <seccomp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -58,13 +58,13 @@ bool refuse_what_rr_does_not_know() {
   return ok && seccomp_load(filter) == 0;
 }
 
-// rr has put its own library, which holds the system call buffer, ahead of the shim. The rank's take the shim's place.
-bool replace_shim_in_preload(const char* libraries) {
+// rr has put its own library, which holds the system call buffer, ahead of the shim. The rank's go around it.
+bool replace_shim_in_preload(const char* ahead, const char* behind) {
   const char* present = getenv("LD_PRELOAD");
   const char* separator = present != nullptr ? strrchr(present, ':') : nullptr;
   char* preload = nullptr;
   const int kept = separator != nullptr ? static_cast<int>(separator - present) : 0;
-  return asprintf(&preload, "LD_PRELOAD=%.*s:%s", kept, present, libraries) > 0 && putenv(preload) == 0;
+  return asprintf(&preload, "LD_PRELOAD=%s:%.*s:%s", ahead, kept, present, behind) > 0 && putenv(preload) == 0;
 }
 
 void unblock_shielded_signals() {
@@ -77,18 +77,19 @@ void unblock_shielded_signals() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 5) return kFailure;
+  if (argc < 6) return kFailure;
   const int pid_fd = atoi(argv[1]);
-  const char* program = argv[3];
+  const char* program = argv[4];
 
   // Signals for the rank go to its process group, which must not hold rr.
   setpgid(0, 0);
   unblock_shielded_signals();
   unsetenv(mpirr::rr::kShimVariable);
   unsetenv(mpirr::rr::kCpuLockVariable);
-  if (refuse_what_rr_does_not_know() && replace_shim_in_preload(argv[2]) && dprintf(pid_fd, "%d", getpid()) > 0) {
+  if (refuse_what_rr_does_not_know() && replace_shim_in_preload(argv[2], argv[3]) &&
+      dprintf(pid_fd, "%d", getpid()) > 0) {
     close(pid_fd);
-    execvp(program, argv + 4);
+    execvp(program, argv + 5);
   }
   fprintf(stderr, "mpirr: cannot run %s under rr: %s\n", program, strerror(errno));
   return kFailure;
