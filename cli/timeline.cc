@@ -37,8 +37,8 @@ class Timeline : public Command {
       if (std::fflush(file.get()) != 0 || (!in_place && std::rename(draft.c_str(), output_->c_str()) != 0)) {
         throw system_error("cannot write {}", shell_quote(*output_));
       }
-      say("wrote {} calls and {} messages to {}; open it in Perfetto", totals.calls, totals.messages,
-          shell_quote(*output_));
+      say("wrote {} (calls: {}, messages: {}); open it in Perfetto", shell_quote(*output_), totals.calls,
+          totals.messages);
     } catch (...) {
       if (!in_place) std::remove(draft.c_str());
       throw;

@@ -5,6 +5,17 @@
 #include "recording/layout.h"
 
 namespace mpirr::replay {
+namespace {
+
+// By the seal where there is one, so that damage to the transcript cannot change the answer.
+bool has_spoken_pmi(const recording::RecordedRank& rank) {
+  const std::string name(recording::kTranscriptName);
+  if (rank.end) return rank.end->seals.contains(name) && rank.end->seals.at(name).size > 0;
+  std::error_code error;
+  return fs::file_size(rank.directory / name, error) > 0 && !error;
+}
+
+}  // namespace
 
 Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory) {
   Prospects prospects{.bytes = directory_size(rank.directory), .shared_memory = shared_memory.find(rank)};
@@ -23,9 +34,7 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
                                             incomplete->from_call, incomplete->reason));
     }
   }
-  if (std::error_code error; fs::file_size(rank.directory / recording::kTranscriptName, error) > 0 && !error) {
-    prospects.engines.emplace_back("startup");
-  }
+  if (has_spoken_pmi(rank)) prospects.engines.emplace_back("startup");
   return prospects;
 }
 
