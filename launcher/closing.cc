@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "journal/control.h"
 #include "journal/stacks/control.h"
+#include "launcher/rank_process.h"
 #include "launcher/trace_files.h"
 #include "recording/call_reader.h"
 #include "recording/journal_writer.h"
@@ -37,7 +38,8 @@ std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& 
 
 void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
   if (!facts.counters) rr::forget_forced_ticks(trace);
-  const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, journal::kSaveStackSignal});
+  const std::set<int> own_signals{journal::kSaveStackSignal, kGentleKillSignal};
+  const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, own_signals});
   facts.exec_event = events.exec_event;
   facts.last_event = events.last_event;
   facts.fatal_signal_event = events.fatal_signal_event;
@@ -46,8 +48,8 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
 
   const rr::Horizon& horizon = *events.horizon;
   rr::cut_events(trace, horizon);
-  const bool is_freeze = horizon.signal == journal::kSaveStackSignal;
-  const bool is_kill = is_freeze || (horizon.signal == 0 && horizon.is_thread_end);
+  const bool is_ours = own_signals.contains(horizon.signal);
+  const bool is_kill = is_ours || (horizon.signal == 0 && horizon.is_thread_end);
   facts.unplaced = {horizon.event, is_kill               ? "SIGKILL"
                                    : horizon.signal == 0 ? "a preemption"
                                                          : signal_name(horizon.signal)};
@@ -56,7 +58,7 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
   const bool was_answered_by_end =
       (request == SIGTERM || request == SIGINT || request == SIGHUP) && launcher_signals.contains(request);
   facts.unplaced_is_final_kill =
-      (end.ending != Ending{} || end.abort_code) && (is_freeze || horizon.is_thread_end || was_answered_by_end);
+      (end.ending != Ending{} || end.abort_code) && (is_ours || horizon.is_thread_end || was_answered_by_end);
   if (!facts.unplaced_is_final_kill) {
     end.notes.push_back(fmt::format(
         "without hardware counters rr cannot place {}, which came while the rank computed; its trace ends there, at "

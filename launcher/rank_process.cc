@@ -78,8 +78,8 @@ void RankProcess::signal(int number) const {
   if (kill(-pid_, number) != 0) kill(pid_, number);
 }
 
-void RankProcess::kill_all() const {
-  for (const pid_t pid : processes()) kill(pid, SIGKILL);
+void RankProcess::kill_all(int number) const {
+  for (const pid_t pid : processes()) kill(pid, number);
 }
 
 RankProcess::Outcome RankProcess::finish() {
@@ -95,6 +95,7 @@ RankProcess::Outcome RankProcess::finish() {
   if (!trace_.empty() && ending == Ending{.exit_code = 1} && rr::is_closed(trace_)) {
     if (const auto own = rr::ending_of(trace_, pid_); own && own->signal != 0) ending = *own;
   }
+  if (ending.signal == kGentleKillSignal) ending.signal = SIGKILL;
   return {ending, child_->cpu_time(), left_processes};
 }
 

@@ -1,6 +1,7 @@
 // The rank's command while it runs, natively or under rr, with all the processes that it starts.
 #pragma once
 
+#include <csignal>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,10 @@
 #include "launcher/plan.h"
 
 namespace mpirr::launcher {
+
+// rr 5.6 aborts if SIGKILL takes a process while it is working on it, as it often is during start-up. It delivers any
+// other signal at a safe moment, and this one is fatal and has no other use.
+inline constexpr int kGentleKillSignal = 62;
 
 class RankProcess {
  public:
@@ -32,7 +37,7 @@ class RankProcess {
   void signal(int number) const;
 
   // rr is spared, and closes its trace.
-  void kill_all() const;
+  void kill_all(int number = SIGKILL) const;
 
   struct Outcome {
     Ending ending;

@@ -22,6 +22,7 @@ using recording::EndedBy;
 
 constexpr auto kWatchTick = 100ms;
 constexpr auto kLongestStackSaving = 5s;
+constexpr auto kGentleKillGrace = 3s;  // The rank may block that signal.
 // Ranks start at different moments, and the first to exit has the launcher kill those whose time is not yet up.
 constexpr auto kTimeoutGrace = 1s;
 
@@ -68,8 +69,10 @@ void Watch::hear_front() {
   if (numbers.empty()) {
     from_front_ = -1;
     const bool wants_stacks = plan_.request.timeout && !intervention_;
-    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
+    const bool is_gentle = plan_.recorder && !wants_stacks;
+    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher, is_gentle ? kGentleKillGrace : 0s);
     if (wants_stacks) save_stacks();
+    if (is_gentle) rank_.kill_all(kGentleKillSignal);
   }
   for (const unsigned char number : numbers) {
     if (number == SIGTERM && !intervention_ && is_time_up_elsewhere()) {

@@ -123,7 +123,7 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question) 
     const auto [signal, is_fault] = kind == FrameKind::Signal ? signal_of(frame) : FrameSignal{};
     const bool is_asynchronous = kind == FrameKind::Preemption || (signal != 0 && !is_fault);
     const bool is_placed = question.counters || landmarks.visit(frame, kind) || !is_asynchronous;
-    if (!is_placed || (signal != 0 && signal == question.freeze_signal)) {
+    if (!is_placed || question.last_signals.contains(signal)) {
       facts.horizon = {.event = facts.last_event + 1, .position = position, .signal = signal, .is_thread_end = true};
       horizon_thread = thread;
       return;

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ namespace mpirr::rr {
 struct EventQuestion {
   pid_t rank = 0;
   bool counters = false;
-  int freeze_signal = 0;  // mpirr's own, whose handler the rank never leaves.
+  std::set<int> last_signals;  // mpirr's own, after which the rank does nothing of its own.
 };
 
 // The first event that a replay must not reach.

@@ -202,7 +202,7 @@ def test_a_kill_at_a_random_moment_of_a_short_job(seed, tmp_path):
     with start_recording(MPICH, 2, [MPICH.compile("wildcards.c")], tmp_path) as running:
         starts = [tmp_path / f"rec/rank-{rank}/start.json" for rank in (0, 1)]
         wait_until(lambda: all(path.exists() for path in starts), "both starts")
-        time.sleep(random.Random(seed).uniform(0, 1) ** 2)
+        time.sleep(random.Random(seed).uniform(0, 1) ** 3)
         running.process.kill()
         running.expect_no_survivors()
     job = Job(MPICH, tmp_path)
