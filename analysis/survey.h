@@ -90,7 +90,7 @@ struct JobSurvey {
   [[nodiscard]] const RankSurvey* find(int rank) const;
   // Whether all of the rank's calls are known.
   [[nodiscard]] bool knows(int rank) const;
-  // "MPI_COMM_WORLD", or "the communicator made at solver.c:12"
+  // "MPI_COMM_WORLD", or "the communicator from solver.c:12"
   [[nodiscard]] std::string name_context(uint64_t context) const;
 
   int size = 0;                   // Of the job.

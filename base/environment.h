@@ -1,4 +1,4 @@
-// An environment for a child process, as a value. Variables keep their order.
+// An environment for a child process, as a value. Variables keep their order, but one that is set goes last.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// What /proc says of other processes. Any of them may end at any moment, so absence is never an error.
+// What the kernel says of processes and of this host. A process may end at any moment, so absence is never an error.
 #pragma once
 
 #include <sys/types.h>

@@ -38,7 +38,7 @@ class Command {
 struct Description {
   int order;  // Its place in --help.
   const char* name;
-  const char* summary;  // Empty for a subcommand that only mpirr itself runs.
+  const char* summary;  // Empty to leave it out of --help.
   const char* examples;
 };
 

@@ -30,7 +30,7 @@ recording::Recording RecordingOption::open() {
 }
 
 void RankOption::declare(Options& options) {
-  options.value("-r,--rank", "RANK", rank_, "The rank (default: the one that failed first, else 0)");
+  options.value("-r,--rank", "RANK", rank_, "The rank (default: the one that failed first, else the lowest)");
 }
 
 recording::RecordedRank RankOption::open(const recording::Recording& recording) const {

@@ -115,7 +115,7 @@ class Machine {
 
   // Goes to just after the rank's exec.
   virtual void restart() = 0;
-  // Null if it cannot be taken here. The rank must stand before an instruction that is Instruction::is_harmless.
+  // Null if it cannot be taken here. Navigator::take_checkpoint knows where it is safe.
   virtual std::unique_ptr<Snapshot> snapshot() = 0;
   virtual void restore(const Snapshot& snapshot) = 0;
 

@@ -28,7 +28,7 @@ class RrLink {
   pid_t live_id(ThreadId thread);
 
   int checkpoint();
-  // The last of these must be followed by settle().
+  // After one or more return_to(), call settle() once.
   void return_to(int checkpoint);
   void settle();
 

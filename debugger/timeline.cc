@@ -127,7 +127,7 @@ Halt Timeline::arrive(const std::optional<Position>& position, const std::option
 }
 
 Halt Timeline::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
-  if (is_in_call()) {
+  if (is_in_gdb_call()) {
     Tallies tallies = tallies_for_run(breakpoints, step);
     const Stop& stop = driver_.run(tallies, {.drops_signal = true});
     return {halt_kind(stop), breakpoints.fired_watch(tallies)};
@@ -222,7 +222,7 @@ Halt Timeline::go_to_end() {
 }
 
 Halt Timeline::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
-  if (is_in_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
+  if (is_in_gdb_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
   settle_meddling();
   if (driver_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
   if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");

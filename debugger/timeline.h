@@ -30,7 +30,7 @@ class Timeline {
 
   const Moment& present() const { return present_; }
   // The present's, or that in a function which gdb has called.
-  const Stop& stop() const { return is_in_call() ? driver_.stop() : present_.stop; }
+  const Stop& stop() const { return is_in_gdb_call() ? driver_.stop() : present_.stop; }
   ThreadId main_thread() const { return driver_.main_thread(); }
 
   Registers registers(ThreadId thread);
@@ -53,7 +53,7 @@ class Timeline {
   void catch_up();
   void forget_trail();
   void settle_meddling();
-  bool is_in_call() const { return meddling_.saved_siginfos > 0 && meddling_.wrote_registers; }
+  bool is_in_gdb_call() const { return meddling_.saved_siginfos > 0 && meddling_.wrote_registers; }
   Halt run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   Halt reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   Halt arrive(const std::optional<Position>& position, const std::optional<Watch>& watch);

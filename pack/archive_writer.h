@@ -25,7 +25,7 @@ struct ArchiveTotals {
   uint64_t unpacked_bytes = 0;
 };
 
-// `output` appears whole or not at all, private to its owner.
+// `output` appears whole or not at all, private to its owner. A pipe or device is written in place.
 ArchiveTotals write_archive(const fs::path& output, const std::vector<Member>& members);
 
 }  // namespace mpirr::pack

@@ -4,7 +4,7 @@ configure_file(mpirr.1.in mpirr.1 @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mpirr.1 DESTINATION share/man/man1)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME mpirr)
 install(FILES ../LICENSE DESTINATION share/doc/mpirr RENAME copyright)
-install(FILES ../README.md DESTINATION share/doc/mpirr OPTIONAL)
+install(FILES ../README.md DESTINATION share/doc/mpirr)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/mpirr)
 
 include(CMakePackageConfigHelpers)

@@ -1,7 +1,7 @@
 // Appends records to a journal, from inside the rank.
 //
-// Records go through a shared mapping, so they outlive SIGKILL and cost no system call; space is reserved before it
-// is mapped, so a full disk is an error here and never a SIGBUS. Memory use is one window, whatever is written.
+// Small records go through a shared mapping, so they outlive SIGKILL and cost no system call; space is reserved before
+// it is mapped, so a full disk is an error here and never a SIGBUS. Memory use is one window, whatever is written.
 // Appending never throws or fails: on trouble the journal is marked incomplete, and takes nothing more.
 //
 // Not thread-safe: callers serialise all calls, except that a thread may use its own slot at any time.

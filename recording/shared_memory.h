@@ -22,7 +22,7 @@ class SharedMemoryIndex {
     int rank;
     SharedMapping mapping;
   };
-  using Writers = std::multimap<std::string, Writer>;  // By path.
+  using Writers = std::multimap<std::string, Writer>;  // By boot id and path.
 
   static Writers read_writers(const RecordedRank& rank);
 
@@ -32,7 +32,7 @@ class SharedMemoryIndex {
 // Those findings that the journal cannot get round, as it does the MPI library's memory.
 std::vector<std::string> only_the_programs(const RecordedRank& rank, std::vector<std::string> shared);
 
-// The start of such a text.
+// "shares PATH with ", the start of a finding.
 std::string sharing_of(const SharedMapping& mapping);
 
 }  // namespace mpirr::recording

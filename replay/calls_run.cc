@@ -1,4 +1,4 @@
-// The second step of a CallsReplay: running the rank, and passing on and checking its output.
+// The second step of a CallsReplay: running the rank, passing on and checking its output, and keeping its files.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -176,10 +176,10 @@ void CallsReplay::keep_files() const {
     if (entry.is_symlink() || !entry.is_regular_file()) continue;
     struct stat status {};
     if (stat(entry.path().c_str(), &status) == 0 && status.st_mtime == journal::kUnwrittenTime) continue;
-    const fs::path absolute = entry.path().lexically_relative(view);
-    if (absolute.string().starts_with("dev/shm/")) continue;
-    const fs::path relative = ("/" / absolute).lexically_relative(process_.directory);
-    const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? absolute : relative);
+    const fs::path in_view = entry.path().lexically_relative(view);
+    if (in_view.string().starts_with("dev/shm/")) continue;
+    const fs::path relative = ("/" / in_view).lexically_relative(process_.directory);
+    const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? in_view : relative);
     fs::create_directories(kept.parent_path());
     fs::copy_file(entry.path(), unused_name(kept));
   }

@@ -1,7 +1,7 @@
 // What the library is doing in this process, and whose code a thread is running.
 //
 // Every process that inherits a recording's environment keeps a journal in memory, from its exec. The one that
-// initialises MPI claims the rank, and only then does anything reach the disk.
+// initialises MPI claims the rank, and only then does the journal reach the disk.
 // None of these functions throws or changes errno.
 #pragma once
 

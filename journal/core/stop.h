@@ -16,7 +16,8 @@ struct Place {
   const void* site = nullptr;
 };
 
-// Exits as the recorded rank did at a recorded end, and else with 125. Of several threads, the first one wins.
+// Exits as the recorded rank did at a recorded end, with 0 for kNeedsPeer, and else with 125. Of several threads, the
+// first one wins.
 [[noreturn]] void stop_replay(StopReason reason, std::string_view text, const Place& place = {});
 
 void warn_replay(std::string_view text, const Place& place = {});
