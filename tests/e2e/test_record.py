@@ -44,11 +44,10 @@ def test_the_users_preload_and_binding_pass_through(engine, tmp_path):
 
 @ENGINES
 def test_signals_reach_the_rank_and_its_death_is_mirrored(engine, tmp_path):
-    script = "trap 'echo caught' USR1; echo ready; while :; do read -r line; done"
+    script = "trap 'echo caught' USR1; echo ready; while :; do read -r -t 0.05 line; done"
     with Running([*recorder(engine), "bash", "-c", script], cwd=tmp_path) as running:
         running.wait_for("ready")
         running.process.send_signal(signal.SIGUSR1)
-        running.send("\n")
         running.wait_for("caught")
         running.process.terminate()
         running.finish()
