@@ -49,9 +49,10 @@ class StackRequest {
     return std::ranges::all_of(threads_, [&](const fs::path& task) {
       const std::string thread = task.filename();
       if (contains(saved, '\n' + std::string(recording::kStackEndWord) + ' ' + thread + '\n')) return true;
-      // A thread in the handler blocks the signal too, but no longer has it pending.
-      const std::optional<bool> pending = has_signal(task, "\nSigPnd:\t");
-      return !pending || (*pending && has_signal(task, "\nSigBlk:\t") != false);
+      // A thread in the handler blocks the signal too, but no longer has it pending. It may enter the handler between
+      // the two looks, so their order matters.
+      const std::optional<bool> blocked = has_signal(task, "\nSigBlk:\t");
+      return !blocked || (*blocked && has_signal(task, "\nSigPnd:\t") != false);
     });
   }
 
