@@ -127,7 +127,7 @@ class Diagnostician {
       result_->summary = std::move(summary);
     };
     const std::vector<int> unclosed = ranks_where([](const RankSurvey& rank) { return !rank.recorded.end; });
-    if (std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return rank.recorded.is_running(); })) {
+    if (std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return rank.recorded.running; })) {
       conclude(Cause::kRunning, "The job is still running.");
     } else if (!ranks_ended_by(EndedBy::Timeout).empty()) {
       conclude(Cause::kTimeout, "The job ran into its --timeout.");
@@ -233,7 +233,7 @@ class Diagnostician {
     for (const auto& [gap, ranks] : job_.gaps)
       unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));
     const std::vector<int> unclosed =
-        ranks_where([](const RankSurvey& rank) { return !rank.recorded.end && !rank.recorded.is_running(); });
+        ranks_where([](const RankSurvey& rank) { return !rank.recorded.end && !rank.recorded.running; });
     if (!unclosed.empty())
       unknown.push_back(fmt::format("How {} ended: the recording was never closed.", name_ranks_briefly(unclosed)));
 

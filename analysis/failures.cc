@@ -42,7 +42,7 @@ const Wait* find_wait(const RankSurvey& rank, Predicate predicate) {
 
 // A program may catch a signal and go on.
 const ThreadStack* fatal_crash(const RankSurvey& rank) {
-  if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.is_running()) return nullptr;
+  if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.running) return nullptr;
   const std::optional<recording::RankEnd>& end = rank.recorded.end;
   if (rank.abort && rank.abort->unix_ns < rank.crash->time_ns) return nullptr;
   const bool died =

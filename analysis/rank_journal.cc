@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/quantities.h"
 
 namespace mpirr::analysis {
 
@@ -35,8 +34,8 @@ std::vector<std::string> RankJournal::source_problems() const {
 }
 
 std::optional<uint64_t> RankJournal::end_ns() const {
-  if (!rank_->end && !rank_->is_running()) return std::nullopt;
-  const auto end = static_cast<uint64_t>(rank_->end ? rank_->end->time_ns : wall_clock_ns());
+  if (!rank_->end && !rank_->running) return std::nullopt;
+  const auto end = static_cast<uint64_t>(rank_->end ? rank_->end->time_ns : opened_ns_);
   return std::max(end - std::min(end, reader_.header().start_unix_ns), reader_.header().last_ns);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/quantities.h"
 #include "recording/journal_reader.h"
 #include "recording/recording.h"
 #include "recording/source_lines.h"
@@ -32,12 +33,13 @@ class RankJournal {
   // Why some of the sites located so far have no line.
   [[nodiscard]] std::vector<std::string> source_problems() const;
 
-  // When the rank ended, or the present if it runs, on the clock of its calls. Nothing if that is not known.
+  // When the rank ended, or its journal was opened if it runs, on the clock of its calls. Nothing if that is not known.
   [[nodiscard]] std::optional<uint64_t> end_ns() const;
 
  private:
   const recording::RecordedRank* rank_;
   recording::SourceResolver* resolver_;
+  int64_t opened_ns_ = wall_clock_ns();
   recording::JournalReader reader_;
   std::vector<recording::Module> modules_;
   std::map<std::pair<uint32_t, uint64_t>, const recording::SourceLocation*> sites_;

@@ -13,7 +13,7 @@ namespace {
 using recording::RecordedRank;
 
 std::string describe_ending(const RecordedRank& rank) {
-  if (!rank.end) return rank.is_running() ? "running" : "killed with its recorder";
+  if (!rank.end) return rank.running ? "running" : "killed with its recorder";
   if (rank.end->abort_code) return fmt::format("MPI_Abort {}", *rank.end->abort_code);
   if (rank.end->ended_by == recording::EndedBy::Itself) return rank.ending().describe();
   return fmt::format("{} ({})", rank.ending().describe(), recording::ended_by_name(rank.end->ended_by));
@@ -25,7 +25,7 @@ Json rank_json(const RecordedRank& rank, const replay::Prospects& prospects) {
             {"command", rank.start.command},
             {"engine", recording::engine_name(rank.start.engine)},
             {"ending", describe_ending(rank)},
-            {"status", rank.is_running() ? Json() : Json(rank.ending().status())},
+            {"status", rank.running ? Json() : Json(rank.ending().status())},
             {"ended_by", rank.end ? Json(recording::ended_by_name(rank.end->ended_by)) : Json()},
             {"bytes", prospects.bytes},
             {"replays", prospects.engines},

@@ -4,8 +4,6 @@
 
 #include <string_view>
 
-#include "recording/layout.h"
-
 namespace mpirr::journal {
 
 // In lib/mpirr/. It goes first in LD_PRELOAD, except that rr's own library may precede it.
@@ -22,9 +20,8 @@ inline constexpr const char* kIsolatedVariable = "MPIRR_JOURNAL_ISOLATED";
 // "1", in place of a directory, for a rank that is not recorded but must do its part in collective duties.
 inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
 
-// In the rank's directory. The journal appears when MPI is initialised; the supervisor seals it after the rank's end
-// (recording::seal_journal). For the files that the rank read, see recording/file_store.h.
-inline constexpr std::string_view kJournalFileName = recording::kJournalName;
+// The journal appears in the rank's directory when MPI is initialised, and the supervisor seals it after the rank's end
+// (recording/journal_seal.h). For the files that the rank read, see recording/file_store.h.
 
 // Replay: see journal/replay_control.h.
 

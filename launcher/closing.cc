@@ -3,12 +3,11 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "journal/control.h"
 #include "journal/stacks/control.h"
 #include "launcher/rank_process.h"
 #include "launcher/trace_files.h"
 #include "recording/call_reader.h"
-#include "recording/journal_writer.h"
+#include "recording/journal_seal.h"
 #include "recording/layout.h"
 #include "rr/events.h"
 #include "rr/header.h"
@@ -22,7 +21,7 @@ using recording::TraceFacts;
 
 // Returns the process that initialised MPI, if one did.
 std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& end) {
-  const fs::path path = plan.rank_directory / journal::kJournalFileName;
+  const fs::path path = plan.rank_directory / recording::kJournalName;
   if (!recording::seal_journal(path)) return std::nullopt;
   end.has_journal = true;
   const recording::JournalReader journal(path);

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/quantities.h"
-#include "journal/control.h"
 #include "recording/layout.h"
 
 namespace mpirr::launcher {
@@ -33,7 +32,7 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
   const fs::path trace = plan_.rank_directory / recording::kTraceName;
   uint64_t size = size_or_zero(trace / "data") + size_or_zero(trace / "events");
   if (const auto limit = plan_.request.max_size) {
-    size += size_or_zero(plan_.rank_directory / journal::kJournalFileName) +
+    size += size_or_zero(plan_.rank_directory / recording::kJournalName) +
             size_or_zero(plan_.rank_directory / recording::kStdoutName);
     if (size > *limit) return fmt::format("its recording has reached --max-size {}", format_size(*limit));
   }

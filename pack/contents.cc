@@ -61,7 +61,7 @@ class RankGatherer {
         contents_(contents) {}
 
   void gather(const PackRequest& request, recording::SharedMemoryIndex& shared_memory) {
-    if (rank_.is_running()) throw Error("rank {} is still being recorded; pack it once it has ended", rank_.start.rank);
+    if (rank_.running) throw Error("rank {} is still being recorded; pack it once it has ended", rank_.start.rank);
     fs::create_directory(drafts_);
     const bool has_trace = rank_.end && rank_.end->trace && rank_.end->trace->problem.empty();
     check_seals(has_trace && request.with_traces);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <tuple>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "base/fd.h"
 #include "recording/journal_checksum.h"
 #include "recording/journal_encoding.h"
+#include "recording/journal_snapshot.h"
 
 namespace mpirr::recording {
 namespace {
@@ -36,6 +38,7 @@ CallStamp decode_stamp(FieldDecoder& in) {
 Repeat decode_repeat(FieldDecoder& in, uint64_t offset) {
   const auto next_word = [&] {
     const auto word = in.fixed<uint64_t>();
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // The rank may be counting: it must not be loaded again.
     if (word != checked_word(word, offset)) throw Error("a repeat count does not match its checksum");
     offset += sizeof word;
     return word & kCheckedWordMask;
@@ -64,29 +67,31 @@ JournalReader::JournalReader(std::string path) : path_(std::move(path)) {
 JournalReader::~JournalReader() { munmap(const_cast<std::byte*>(file_.data()), file_.size()); }
 
 void JournalReader::read_header(int descriptor) {
-  // The header first: the file of a running rank only grows.
+  const auto file_size = [&] {
+    struct stat status {};
+    if (fstat(descriptor, &status) != 0) throw system_error("cannot read {}", path_);
+    return static_cast<uint64_t>(status.st_size);
+  };
   const ssize_t got = pread(descriptor, &header_, sizeof header_, 0);
-  struct stat status {};
-  if (got < 0 || fstat(descriptor, &status) != 0) throw system_error("cannot read {}", path_);
-  const auto size = static_cast<uint64_t>(status.st_size);
-  if (static_cast<size_t>(got) < sizeof header_) fail(size, "the file ends inside its header");
+  if (got < 0) throw system_error("cannot read {}", path_);
+  if (static_cast<size_t>(got) < sizeof header_) fail(got, "the file ends inside its header");
   if (header_.magic != kJournalMagic) fail(0, "it does not start like a journal");
   if (header_.version != kJournalVersion) {
     throw Error("{}, offset {}: the journal has format {}, and this mpirr reads format {}; use a newer mpirr", path_,
                 offsetof(JournalHeader, version), header_.version, kJournalVersion);
   }
+  if (const uint64_t size = file_size(); size < kFirstRecordOffset) fail(size, "the file ends inside its header");
+  JournalSnapshot snapshot = take_snapshot(descriptor, path_);
+  header_ = snapshot.header;
+  slots_ = std::move(snapshot.slots);
   if (header_.slots_used > kSlotCount || header_.end < kFirstRecordOffset ||
       (!sealed() && (header_.state != JournalState::kOpen || header_.seal_checksum != 0))) {
     fail(0, "the header is malformed");
   }
-  slots_.resize(header_.slots_used);
-  const auto slots_size = static_cast<ssize_t>(slots_.size() * sizeof(CallSlot));
-  if (pread(descriptor, slots_.data(), static_cast<size_t>(slots_size), sizeof header_) != slots_size) {
-    fail(size, "the file ends inside its header");
-  }
   if (sealed() && header_.seal_checksum != seal_checksum(header_, slots_)) {
     fail(0, "the header does not match its checksum");
   }
+  const uint64_t size = file_size();  // After the header, since the file of a running rank grows.
   if (size < header_.end) fail(size, fmt::format("the file ends here, but was {} bytes long", header_.end));
   if (sealed() && size > header_.end) fail(header_.end, "bytes were added after the journal's end");
   for (const CallSlot& slot : slots_) header_.last_call = std::max(header_.last_call, slot.number);

@@ -1,4 +1,4 @@
-// Reads a journal, which may be damaged or hostile.
+// Reads a journal, which may be damaged or hostile, or still being written.
 //
 // Opening costs the same whatever the journal's length, and memory stays flat while it is read. Every record is
 // bounds-checked and its head verified before it is handed out; payloads are verified when asked for. Faults are

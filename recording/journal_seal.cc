@@ -1,3 +1,5 @@
+#include "recording/journal_seal.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,25 +10,27 @@
 #include "base/quantities.h"
 #include "recording/journal_checksum.h"
 #include "recording/journal_reader.h"
-#include "recording/journal_writer.h"
 
 namespace mpirr::recording {
 
+bool journal_has_begun(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return errno != ENOENT;  // Whoever reads it reports any other fault.
+  // The magic is the last thing that a rank writes when it creates the file.
+  std::array<char, kJournalMagic.size()> magic{};
+  return pread(file.get(), magic.data(), magic.size(), 0) < 0 || magic != decltype(magic){};
+}
+
 bool seal_journal(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file && errno == ENOENT) return false;
   const auto check = [&](bool succeeded) {
     if (!succeeded) throw system_error("cannot seal {}", path);
   };
-  check(file.get() >= 0);
-
-  // The header is the last thing that a rank writes when it creates the file.
-  std::array<char, kJournalMagic.size()> magic{};
-  check(pread(file.get(), magic.data(), magic.size(), 0) >= 0);
-  if (magic == decltype(magic){}) {
-    check(unlink(path.c_str()) == 0);
+  if (!journal_has_begun(path)) {
+    check(unlink(path.c_str()) == 0 || errno == ENOENT);
     return false;
   }
+  const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  check(file.get() >= 0);
 
   const JournalReader journal(path);
   if (journal.sealed()) return true;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 
@@ -67,6 +68,7 @@ void JournalStorage::create_file(const std::string& path, uint64_t size_limit, b
   }
 
   const uint64_t end = header().end;
+  const auto magic = std::exchange(header().magic, {});
   try {
     if (file_size.rlim_cur < end) fail_on_limit();
     write_to_file(kFirstRecordOffset, {window(), end - kFirstRecordOffset});
@@ -77,6 +79,7 @@ void JournalStorage::create_file(const std::string& path, uint64_t size_limit, b
     unlink(path.c_str());
     throw Error("cannot start {}: {}", path, error.what());
   }
+  header().magic = magic;  // Last, since it tells readers that the journal has begun.
   madvise(window(), kMemoryCapacity - kFirstRecordOffset, MADV_DONTNEED);
   window_begin_ = window_end_ = 0;
   reserved_end_ = end;

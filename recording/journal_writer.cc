@@ -133,6 +133,15 @@ uint64_t write_large_record(JournalStorage& storage, uint64_t offset, const Reco
   return offset;
 }
 
+// The head of a repeat at `offset`, which aligns its counters: a reader sees half of a store that crosses a cache line.
+Bytes repeat_padding(uint64_t offset, uint32_t thread) {
+  static constexpr std::array<std::byte, sizeof(uint64_t)> kZeros{};
+  std::array<std::byte, kMaxPrefixSize> prefix{};
+  const std::byte* const end = RecordPrefix{RecordKind::kRepeat, thread}.store(prefix.data());
+  const uint64_t unpadded = offset + sizeof(RecordChecksum) + static_cast<uint64_t>(end - prefix.data());
+  return std::span(kZeros).first(-unpadded % kZeros.size());
+}
+
 // Each word is stored by one instruction. The count goes last, as it is what a replay goes by.
 void store_repeat(std::byte* counters, uint64_t offset, const Repeat& repeat) {
   const std::array<uint64_t, 3> values = {repeat.last_call, repeat.last_ns / 1000,
@@ -334,7 +343,7 @@ bool JournalWriter::fold(JournalThread& thread, uint64_t hash, uint64_t call, Cl
     store_repeat(counters, thread.repeat_offset_, repeat);
   } else {
     SpanPieces none;
-    append_record(RecordKind::kRepeat, &thread, nullptr, {}, none);
+    append_record(RecordKind::kRepeat, &thread, nullptr, repeat_padding(storage_->header().end, thread.ordinal_), none);
   }
   return true;
 }

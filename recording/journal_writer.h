@@ -126,9 +126,4 @@ class JournalWriter {
   uint32_t modules_ = 0;
 };
 
-// Trims the journal of a rank that has ended and stores its length and checksum, after which a cut or altered file
-// is told from that of a killed rank. Takes constant time. Returns false if there is no journal at `path`, which
-// means that no process initialised MPI. Throws mpirr::Error.
-bool seal_journal(const std::string& path);
-
 }  // namespace mpirr::recording

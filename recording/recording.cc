@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "recording/journal_seal.h"
 #include "recording/layout.h"
 #include "recording/pulse.h"
 
@@ -37,6 +38,10 @@ std::map<int, fs::path> rank_directories_in(const fs::path& directory) {
   return found;
 }
 
+bool has_keeper(const RecordedRank& rank) {
+  return rank.start.keeper.is_on_this_host() ? rank.start.keeper.is_alive() : read_pulse(rank.directory) != Phase::Over;
+}
+
 // A launcher that kills a job returns at once, while each keeper needs a moment more.
 bool is_closing(const RecordedRank& rank) {
   if (rank.start.keeper.is_on_this_host()) return rank.start.keeper.is_alive() && !rank.start.front.is_alive();
@@ -57,10 +62,6 @@ void wait_until_closed(const RecordedRank& rank) {
 
 }  // namespace
 
-bool RecordedRank::is_running() const {
-  return !end && (start.keeper.is_on_this_host() ? start.keeper.is_alive() : read_pulse(directory) != Phase::Over);
-}
-
 Ending RecordedRank::ending() const { return end ? end->ending : Ending{.signal = SIGKILL}; }
 
 bool RecordedRank::failed_by_itself() const {
@@ -76,8 +77,9 @@ fs::path RecordedRank::checked_file(std::string_view name) const {
 }
 
 std::optional<fs::path> RecordedRank::journal_path() const {
-  if (holds(directory, kJournalName)) return directory / kJournalName;
-  if (end && end->has_journal) throw Error("{} is missing; copy it again", (directory / kJournalName).string());
+  const fs::path path = directory / kJournalName;
+  if (end ? holds(directory, kJournalName) : journal_has_begun(path)) return path;
+  if (end && end->has_journal) throw Error("{} is missing; copy it again", path.string());
   return std::nullopt;
 }
 
@@ -126,7 +128,10 @@ RecordedRank Recording::rank(int number) const {
                 recorded.directory.string(), recorded.start.rank, recorded.start.job_id, number, job_.job_id);
   }
   wait_until_closed(recorded);
+  // In this order, or a rank that ends just now would seem to have been killed with its keeper.
+  const bool was_kept = !holds(recorded.directory, kEndName) && has_keeper(recorded);
   recorded.end = read_end(recorded.directory);
+  recorded.running = was_kept && !recorded.end;
   return recorded;
 }
 

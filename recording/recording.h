@@ -16,8 +16,7 @@ struct RecordedRank {
   fs::path directory;  // Absolute.
   RankStart start;
   std::optional<RankEnd> end;  // Nothing if the rank still runs, or its supervisor was killed.
-
-  bool is_running() const;
+  bool running = false;        // When it was read, like `end`.
 
   // A rank without an end was killed together with its supervisor.
   Ending ending() const;

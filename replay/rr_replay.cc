@@ -54,7 +54,7 @@ class StallDetector {
 
 std::optional<std::string> rr_obstacle(const recording::RecordedRank& rank) {
   if (rank.start.engine != recording::Engine::Rr) return "it was recorded with the call journal alone";
-  if (rank.is_running()) return "it is still being recorded";
+  if (rank.running) return "it is still being recorded";
   if (!rank.end || !rank.end->trace) return "rr was killed with the job before it could close the trace";
   if (!facts_of(rank).problem.empty()) return printable(facts_of(rank).problem);
   if (facts_of(rank).counters && !rr::has_hardware_counter()) return "its trace needs hardware counters";

@@ -5,9 +5,9 @@
 #include <new>
 
 #include "base/error.h"
-#include "journal/control.h"
 #include "journal/core/interpose.h"
 #include "journal/core/rr_footholds.h"
+#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -38,7 +38,7 @@ uint64_t Recorder::now_ns() { return read_clock_ns(CLOCK_MONOTONIC) - journal_st
 void Recorder::claim() {
   try {
     const std::lock_guard lock(mutex_);
-    writer_.create_file(rank_directory_ + '/' + std::string(kJournalFileName), size_limit_, runs_under_rr());
+    writer_.create_file(rank_directory_ + '/' + std::string(recording::kJournalName), size_limit_, runs_under_rr());
     has_file_ = true;
     if (writer_.incomplete()) turn_passive();
   } catch (const Error& error) {

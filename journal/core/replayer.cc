@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "journal/control.h"
+#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -106,7 +106,7 @@ std::optional<JournalRecord> ThreadReplay::skip_inputs() {
 
 Replayer::Replayer(const ReplayContext& context)
     : settings_(context.settings),
-      journal_(settings_.rank_directory + '/' + std::string(kJournalFileName)),
+      journal_(settings_.rank_directory + '/' + std::string(recording::kJournalName)),
       unfinished_(journal_.unfinished_calls()),
       progress_(map_progress(context.path(kProgressName))) {
   for (recording::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);

@@ -18,6 +18,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/inputs.h"
+#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -59,7 +60,7 @@ void start_recording(const std::string& directory, char** arguments) {
   pthread_atfork(nullptr, nullptr, [] { runtime.recorder->leave_to_parent(); });
   adopt_thread(0);
   // A child of the rank has nothing to record.
-  if (access((directory + '/' + std::string(kJournalFileName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
+  if (access((directory + '/' + std::string(recording::kJournalName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
 }
 
 std::unique_ptr<ReplayContext> read_context(std::string_view scratch) {

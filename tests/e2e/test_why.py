@@ -133,6 +133,18 @@ def test_sound_job_that_times_out_is_no_deadlock(tmp_path):
     assert (why["cause"], why["mismatches"]) == ("timeout", [])
 
 
+def test_sound_job_can_be_read_while_it_runs(tmp_path):
+    job = Job(MPICH, tmp_path)
+    with start_recording(MPICH, 2, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",
+                         options=["--max-size", "64M"]) as running:
+        wait_until(lambda: all((job.recording / f"rank-{rank}/start.json").exists() for rank in (0, 1)), "the ranks")
+        for _ in range(20):
+            why = job.json("why")
+            assert (why["cause"], why["mismatches"]) == ("running", []), why
+            assert len(job.json("info")["ranks"]) == 2
+        running.wait_for("ready", 2)
+
+
 @pytest.mark.parametrize("mpi", DEBIAN)
 def test_sound_job_accuses_nobody(mpi, tmp_path):
     job = record(mpi, 4, [mpi.compile("why/messages.c")], tmp_path, engine="calls")

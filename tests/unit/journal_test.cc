@@ -7,12 +7,14 @@
 
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "base/files.h"
 #include "journal/replay_control.h"
 #include "recording/file_store.h"
 #include "recording/journal_encoding.h"
 #include "recording/journal_reader.h"
+#include "recording/journal_seal.h"
 #include "recording/journal_writer.h"
 #include "tests/unit/expect_error.h"
 
@@ -43,6 +45,9 @@ struct JournalFile {
 };
 
 std::string payload_of_call(uint64_t number) { return std::string(number * 7919 % 40000, static_cast<char>(number)); }
+
+// Some are too long for a slot.
+std::string head_of_call(uint64_t number) { return std::string(1 + number * 37 % 600, static_cast<char>(number)); }
 
 TEST(Journal, KeepsWhatWasWrittenBeforeItHadAFile) {
   const TemporaryDirectory directory;
@@ -124,6 +129,41 @@ TEST(Journal, SurvivesAKillAtAnyInstant) {
     }
     EXPECT_GE(calls, round * 5);
     for (const UnfinishedCall& call : journal.unfinished_calls()) EXPECT_EQ(call.stamp.number, calls + 1);
+  }
+}
+
+// Every change that a rank makes in place: the header, its slot, and the counters of a repeat.
+void live_through_a_journal(const std::string& path, size_t shift) {
+  JournalWriter writer(0);
+  JournalThread thread;
+  writer.append_note(std::string(shift, ' '));
+  writer.create_file(path);
+  CallStamp stamp;
+  while (++stamp.number < 20000) writer.append_poll(thread, stamp, text_bytes("poll"), []() -> uint64_t { return 1; });
+  for (; stamp.number < 22000; ++stamp.number) {
+    const std::string head = head_of_call(stamp.number);
+    writer.note_unfinished(thread, stamp, text_bytes(head));
+    if (stamp.number % 7 == 0) writer.append_note("note");
+    writer.append_call(thread, stamp, text_bytes(head));
+  }
+  seal_journal(path);
+}
+
+TEST(Journal, IsWholeAtEveryInstantOfBeingWritten) {
+  for (size_t shift = 0; shift < 64; ++shift) {  // Moves the counters through a cache line.
+    const TemporaryDirectory directory;
+    const std::string path = directory.path() / "journal";
+    const std::jthread rank(live_through_a_journal, path, shift);
+    for (bool sealed = false; !sealed;) {
+      if (!journal_has_begun(path)) continue;
+      const JournalReader journal(path);
+      for (const UnfinishedCall& call : journal.unfinished_calls()) {
+        ASSERT_EQ(as_text(call.head), head_of_call(call.stamp.number));
+        ASSERT_EQ(call.stamp.number, journal.header().finished_calls + 1);
+      }
+      journal.verify();
+      sealed = journal.sealed();
+    }
   }
 }
 

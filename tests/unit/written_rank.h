@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "base/error.h"
-#include "journal/control.h"
 #include "recording/call_codec.h"
+#include "recording/journal_seal.h"
 #include "recording/journal_writer.h"
 #include "recording/layout.h"
 #include "recording/manifest.h"
@@ -45,7 +45,7 @@ class WrittenRank {
   JournalWriter& journal() {
     if (!journal_) {
       journal_ = std::make_unique<JournalWriter>(start_ns_);
-      journal_->create_file(directory_ / journal::kJournalFileName);
+      journal_->create_file(directory_ / kJournalName);
     }
     return *journal_;
   }
@@ -72,7 +72,7 @@ class WrittenRank {
 
   void end(Ending ending, EndedBy ended_by, int64_t after_ns, std::optional<int> abort_code = std::nullopt) {
     journal_.reset();
-    seal_journal(directory_ / journal::kJournalFileName);
+    seal_journal(directory_ / kJournalName);
     write_manifest(directory_,
                    RankEnd{ending, ended_by, abort_code, start_ns_ + static_cast<int64_t>(now_ns_) + after_ns});
   }

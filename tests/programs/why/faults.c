@@ -1,4 +1,4 @@
-// A job of four ranks with the fault that its arguments name: `hang NAME` or `fail NAME`.
+// A job with the fault that its arguments name: `hang NAME` or `fail NAME`. Faults need four ranks.
 // Tests find each line by the word in its comment.
 #include <mpi.h>
 #include <pthread.h>
@@ -14,7 +14,7 @@
 enum { kLarge = 1 << 20 };
 
 static const char* fault;
-static int rank;
+static int rank, size;
 static int data[kLarge];
 static MPI_Comm copy;
 static int* volatile nowhere;
@@ -100,14 +100,15 @@ int main(int argc, char** argv) {
   if (is("late-start") && launcher_rank && atoi(launcher_rank) == 1) spin();
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
+  MPI_Comm_size(WORLD, &size);
   MPI_Comm_dup(WORLD, &copy);  // @copy
   announce();
   if (strcmp(argv[1], "fail") == 0) failures();
   point_to_point_faults();
   collective_faults();
   while (is("none")) {
-    MPI_Sendrecv_replace(data, 1, MPI_INT, (rank + 1) % 4, 0, MPI_ANY_SOURCE, 0, copy, IGNORE);
-    MPI_Bcast(data, 1, MPI_INT, steps++ % 4, WORLD);
+    MPI_Sendrecv_replace(data, 1, MPI_INT, (rank + 1) % size, 0, MPI_ANY_SOURCE, 0, copy, IGNORE);
+    MPI_Bcast(data, 1, MPI_INT, steps++ % size, WORLD);
   }
   MPI_Finalize();
 }
