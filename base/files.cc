@@ -59,17 +59,4 @@ uint64_t directory_size(const fs::path& directory) {
   return total;
 }
 
-TemporaryDirectory::TemporaryDirectory() {
-  const char* parent = getenv("TMPDIR");
-  if (parent == nullptr || access(parent, W_OK) != 0) parent = "/tmp";
-  std::string name = fs::absolute(parent) / "mpirr-tmp.XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw system_error("cannot make a directory in {} (set TMPDIR)", parent);
-  path_ = name;
-}
-
-TemporaryDirectory::~TemporaryDirectory() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 }  // namespace mpirr

@@ -30,18 +30,4 @@ void replace_file(const fs::path& path, std::string_view content);
 // The bytes in the regular files below `directory` that have no second name.
 uint64_t directory_size(const fs::path& directory);
 
-// Removed, with its content, on destruction.
-class TemporaryDirectory {
- public:
-  TemporaryDirectory();
-  TemporaryDirectory(const TemporaryDirectory&) = delete;
-  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
-  ~TemporaryDirectory();
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
 }  // namespace mpirr

@@ -1,8 +1,6 @@
 #include "base/procfs.h"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <sys/utsname.h>
 
 #include <fstream>
 
@@ -96,30 +94,6 @@ std::string labelled_value(const std::string& path, std::string_view label) {
 uint64_t sleeps_of(pid_t pid) {
   return parse_integer<uint64_t>(labelled_value(fmt::format("/proc/{}/status", pid), "voluntary_ctxt_switches"))
       .value_or(0);
-}
-
-std::string host_name() {
-  utsname system{};
-  uname(&system);
-  return system.nodename;
-}
-
-std::string kernel_release() {
-  utsname system{};
-  uname(&system);
-  return system.release;
-}
-
-std::string cpu_model() { return labelled_value("/proc/cpuinfo", "model name"); }
-
-std::vector<int> allowed_cpus() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-  }
-  return cpus;
 }
 
 }  // namespace mpirr

@@ -1,4 +1,4 @@
-// What the kernel says of processes and of this host. A process may end at any moment, so absence is never an error.
+// What the kernel says of processes. One may end at any moment, so absence is never an error.
 #pragma once
 
 #include <sys/types.h>
@@ -45,12 +45,5 @@ uint64_t sleeps_of(pid_t pid);
 
 // The rest of the line that starts with `label` in a file such as /proc/cpuinfo or /proc/PID/status.
 std::string labelled_value(const std::string& path, std::string_view label);
-
-std::string host_name();
-std::string kernel_release();
-std::string cpu_model();
-
-// The CPUs that this process may run on.
-std::vector<int> allowed_cpus();
 
 }  // namespace mpirr

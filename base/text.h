@@ -18,6 +18,13 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+// Takes `prefix` off the front of `text`, if it is there.
+inline bool take_prefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
 // Nothing unless all of `text` is one number that fits.
 template <typename Integer>
 std::optional<Integer> parse_integer(std::string_view text, int base = 10) {

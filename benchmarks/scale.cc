@@ -8,6 +8,7 @@
 
 #include <chrono>
 
+#include "base/janitor.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "tests/unit/written_rank.h"

@@ -12,7 +12,7 @@ class Debug : public Command {
   void declare(Options& options) override {
     recording_.declare(options);
     rank_.declare(options);
-    options.value("--engine", "rr|calls", engine_, "Default: rr if the rank has a usable trace");
+    engine_.declare(options);
     options.value("--at", "end|call:N", at_, "Start at the rank's crash or end, or at its N-th MPI call");
     options.value("--listen", "PORT", port_,
                   "Wait for a gdb on this port of 127.0.0.1 (0 for any) instead of starting one");
@@ -20,7 +20,7 @@ class Debug : public Command {
   }
 
   int run() override {
-    if (engine_) request_.engine = recording::parse_engine(*engine_);
+    request_.engine = engine_.choice();
     if (at_) request_.at = debugger::Destination::parse(*at_);
     if (port_) {
       request_.port = parse_integer<uint16_t>(*port_);
@@ -35,8 +35,9 @@ class Debug : public Command {
  private:
   RecordingOption recording_;
   RankOption rank_;
+  EngineOption engine_;
   debugger::DebugRequest request_;
-  std::optional<std::string> engine_, at_, port_;
+  std::optional<std::string> at_, port_;
 };
 
 const Registration<Debug> kDebug({3, "debug", "Debug one recorded rank in gdb, forwards and backwards",

@@ -37,6 +37,14 @@ recording::RecordedRank RankOption::open(const recording::Recording& recording) 
   return recording.rank(rank_ ? parse_rank(*rank_) : default_rank(recording));
 }
 
+void EngineOption::declare(Options& options) {
+  options.value("--engine", "rr|calls", engine_, "Default: rr for a rank that has a usable trace");
+}
+
+std::optional<recording::Engine> EngineOption::choice() const {
+  return engine_ ? std::optional(recording::parse_engine(*engine_)) : std::nullopt;
+}
+
 void RankListOption::declare(Options& options) {
   options.value("-r,--ranks", "LIST", ranks_, "The ranks, such as 0,2-5 (default: all)");
 }

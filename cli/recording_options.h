@@ -1,4 +1,4 @@
-// The arguments that name a recording and one of its ranks, which mean the same in every subcommand.
+// The arguments that name a recording, its ranks and an engine, which mean the same in every subcommand.
 #pragma once
 
 #include <optional>
@@ -28,6 +28,16 @@ class RankOption {
 
  private:
   std::optional<std::string> rank_;
+};
+
+// The engine to replay with, if the user names one.
+class EngineOption {
+ public:
+  void declare(Options& options);
+  std::optional<recording::Engine> choice() const;
+
+ private:
+  std::optional<std::string> engine_;
 };
 
 // -r LIST, by default every rank of the recording.

@@ -10,7 +10,7 @@ class Replay : public Command {
   void declare(Options& options) override {
     recording_.declare(options);
     rank_.declare(options);
-    options.value("--engine", "rr|calls", engine_, "Default: rr if the rank has a usable trace");
+    engine_.declare(options);
     options.flag("--startup", request_.startup, "Run the real MPI_Init against the recorded PMI exchange");
     options.value("--under", "'TOOL ARGS'", request_.under, "Run the rank under valgrind, heaptrack, perf or the like");
     options.value("--exe", "PATH", executable_, "Run this rebuilt program in place of the recorded one");
@@ -18,7 +18,7 @@ class Replay : public Command {
   }
 
   int run() override {
-    if (engine_) request_.engine = recording::parse_engine(*engine_);
+    request_.engine = engine_.choice();
     if (executable_) request_.executable = *executable_;
     if (keep_files_) request_.keep_files = *keep_files_;
     return replay::replay_rank(rank_.open(recording_.open()), request_);
@@ -27,8 +27,9 @@ class Replay : public Command {
  private:
   RecordingOption recording_;
   RankOption rank_;
+  EngineOption engine_;
   replay::ReplayRequest request_;
-  std::optional<std::string> engine_, executable_, keep_files_;
+  std::optional<std::string> executable_, keep_files_;
 };
 
 const Registration<Replay> kReplay({2, "replay", "Run one recorded rank again, alone",

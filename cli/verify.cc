@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/procfs.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "cli/recording_options.h"
 #include "launcher/placement.h"
@@ -28,12 +28,12 @@ class Verify : public Command {
   void declare(Options& options) override {
     recording_.declare(options);
     ranks_.declare(options);
-    options.value("--engine", "rr|calls", engine_, "Default: rr for each rank that has a usable trace");
+    engine_.declare(options);
   }
 
   int run() override {
     replay::ReplayRequest request;
-    if (engine_) request.engine = recording::parse_engine(*engine_);
+    request.engine = engine_.choice();
     const launcher::Placement placement = own_placement();
     const recording::Recording recording = recording_.open();
     const std::vector<int> chosen = ranks_.choose(recording);
@@ -57,7 +57,7 @@ class Verify : public Command {
  private:
   RecordingOption recording_;
   RankListOption ranks_;
-  std::optional<std::string> engine_;
+  EngineOption engine_;
 };
 
 const Registration<Verify> kVerify({6, "verify",

@@ -266,6 +266,7 @@ void Driver::notice_hooks() {
 void Driver::count(Tallies& tallies, const Resume& resume) {
   std::set<Watch> changed;
   for (auto& [watch, value] : watched_values_) {
+    if (stop().kind == Stop::Kind::Paused) break;  // A pause may overtake a write's trap, which is then still to come.
     std::string present = machine_->read(watch.address, watch.size);
     if (std::exchange(value, present) != present) changed.insert(watch);
   }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/files.h"
+#include "base/janitor.h"
 
 namespace mpirr::debugger {
 

@@ -66,23 +66,4 @@ void require_repeatable(Driver& driver, const Stop& stop) {
   throw Error("that takes a stop in a second thread, and {}", kRaceRemedy);
 }
 
-std::optional<Position> Labeller::label(const Tallies& tallies) {
-  if (const uint64_t call = driver_.progress().call; std::exchange(call_, call) != call) {
-    origin_ = {.call = call};
-    counts_.clear();
-  }
-  std::optional<Position> position;
-  for (const Tally& tally : tallies) {
-    if (!tally.fired || !origin_) continue;
-    Trap trap = tally.trap;
-    if (trap == driver_.next_call()) return origin_;
-    if (trap.kind == Trap::Kind::Code) trap.thread = driver_.stop().thread;
-    if (trap.kind == Trap::Kind::Signal) trap.signal = driver_.stop().signal;
-    const uint64_t count = ++counts_[trap];
-    // Code is the quicker to count.
-    if (!position || trap.kind == Trap::Kind::Code) position = origin_->then(trap, count);
-  }
-  return position;
-}
-
 }  // namespace mpirr::debugger

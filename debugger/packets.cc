@@ -103,12 +103,6 @@ uint64_t take_number(std::string_view& text) {
   return number;
 }
 
-bool take_prefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
 std::string transfer_reply(std::string_view object, std::string_view range) {
   object.remove_prefix(std::min<uint64_t>(take_number(range), object.size()));
   const uint64_t length = take_number(range);

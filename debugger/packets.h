@@ -43,8 +43,6 @@ std::string from_hex(std::string_view hex);
 
 // Takes a hex number, and one separator after it, off the front of `text`. Throws if there is none.
 uint64_t take_number(std::string_view& text);
-// Takes `prefix` off the front of `text`, if it is there.
-bool take_prefix(std::string_view& text, std::string_view prefix);
 
 // The reply to a qXfer read of `object`. `range` is "OFFSET,LENGTH".
 std::string transfer_reply(std::string_view object, std::string_view range);

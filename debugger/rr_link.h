@@ -1,6 +1,7 @@
 // `rr replay`, stopped just after the rank's exec, and the connection to its gdb server.
 #pragma once
 
+#include "base/janitor.h"
 #include "debugger/packets.h"
 #include "debugger/rank_output.h"
 #include "recording/recording.h"

@@ -53,7 +53,7 @@ class RrMachine : public Machine {
   Stop run(const Resume& resume) override {
     if (resume.is_backward && !can_reverse()) throw Error("rr cannot run backwards without hardware counters");
     arm(resume);
-    const pid_t running = resume.step ? 0 : live_thread(stopped_);
+    const pid_t running = resume.step || resume.is_backward ? 0 : live_thread(stopped_);
     const bool is_near_cut = resume.step && is_cut(resume) && link_.event() + kEventsInAStep >= facts_.last_event;
     if (resume.is_backward) link_.ask("Hc" + thread_name(resume.step.value_or(stopped_)));
     // rr looks for packets only when the rank stops, so a poke must be there before the counter's signal.
@@ -66,6 +66,7 @@ class RrMachine : public Machine {
       if (running != 0) syscall(SYS_tkill, running, SIGSTKFLT);  // rr takes it for a stray of its own.
     }
     selected_ = kAnyThread;
+    if (resume.is_backward) live_.clear();  // rr has gone on in a copy of the rank.
     if (reply->starts_with("QC")) return {.kind = Stop::Kind::Paused, .thread = stopped_};
     if (is_poked) link_.receive();
     link_.drain_output();

@@ -1,5 +1,7 @@
 #include "debugger/search.h"
 
+#include "debugger/labeller.h"
+
 namespace mpirr::debugger {
 namespace {
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "debugger/labeller.h"
 #include "debugger/search.h"
 
 namespace mpirr::debugger {

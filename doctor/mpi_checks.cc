@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/installation.h"
+#include "base/janitor.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "doctor/checks.h"

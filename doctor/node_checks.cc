@@ -8,7 +8,7 @@
 
 #include "base/ending.h"
 #include "base/error.h"
-#include "base/procfs.h"
+#include "base/host.h"
 #include "base/quantities.h"
 #include "base/text.h"
 #include "doctor/checks.h"

@@ -37,7 +37,7 @@ std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& 
 
 void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
   if (!facts.counters) rr::forget_forced_ticks(trace);
-  const std::set<int> own_signals{journal::kSaveStackSignal, kGentleKillSignal};
+  const std::set<int> own_signals{journal::kSaveStackSignal, journal::kGentleKillSignal};
   const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, own_signals});
   facts.exec_event = events.exec_event;
   facts.last_event = events.last_event;

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/installation.h"
 #include "base/quantities.h"
 #include "base/text.h"
@@ -57,7 +58,7 @@ void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
     say("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(), directory, rank);
   }
-  if (end.ended_by == EndedBy::Timeout && rank == (plan.request.ranks ? plan.request.ranks->front() : 0)) {
+  if (end.ended_by == EndedBy::Timeout && rank == plan.request.speaker()) {
     say("the job was ended after {}; next: mpirr why {}", format_duration(*plan.request.timeout), directory);
   }
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/procfs.h"
+#include "base/host.h"
 #include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"

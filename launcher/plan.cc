@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/installation.h"
-#include "base/procfs.h"
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "journal/control.h"
@@ -84,7 +84,7 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
                         .program = require_program(request.command.front()),
                         .environment = std::move(environment)}};
   const bool is_chosen = !request.ranks || std::ranges::binary_search(*request.ranks, placement.rank);
-  const bool speaks = placement.rank == (request.ranks ? request.ranks->front() : 0);
+  const bool speaks = placement.rank == request.speaker();
   if (!is_chosen && request.engine == Engine::Calls) return plan;
 
   const rr::Probe probe = request.engine == Engine::Calls ? rr::Probe{} : rr::probe();

@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/installation.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "journal/stacks/control.h"
 #include "launcher/preload/control.h"
 #include "recording/layout.h"
 #include "rr/command.h"
@@ -95,7 +97,7 @@ RankProcess::Outcome RankProcess::finish() {
   if (!trace_.empty() && ending == Ending{.exit_code = 1} && rr::is_closed(trace_)) {
     if (const auto own = rr::ending_of(trace_, pid_); own && own->signal != 0) ending = *own;
   }
-  if (ending.signal == kGentleKillSignal) ending.signal = SIGKILL;
+  if (ending.signal == journal::kGentleKillSignal) ending.signal = SIGKILL;
   return {ending, child_->cpu_time(), left_processes};
 }
 

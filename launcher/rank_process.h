@@ -10,10 +10,6 @@
 
 namespace mpirr::launcher {
 
-// rr 5.6 aborts if SIGKILL takes a process while it is working on it, as it often is during start-up. It delivers any
-// other signal at a safe moment, and this one is fatal and has no other use.
-inline constexpr int kGentleKillSignal = 62;
-
 class RankProcess {
  public:
   // The caller must have no other children: it adopts the rank's orphans.

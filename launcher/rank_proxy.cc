@@ -21,11 +21,7 @@ void RankProxy::start() {
 }
 
 const pmi::Relay& RankProxy::stop() {
-  if (!std::exchange(stopped_, true)) {
-    session_->stop();
-    // A rank that has asked for an abort waits to be killed, and would report a closed socket as a fault.
-    if (!relay_.held_abort()) session_->hang_up();
-  }
+  if (!std::exchange(stopped_, true)) session_->stop();
   return relay_;
 }
 

@@ -27,6 +27,9 @@ class RankProxy {
   // After it, the relay can be read.
   const pmi::Relay& stop();
 
+  // Closes the rank's socket, after stop().
+  void hang_up() { session_->hang_up(); }
+
   // Why the transcript lacks some of the exchange, if it does.
   std::optional<std::string> transcript_loss();
 

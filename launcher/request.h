@@ -13,6 +13,9 @@
 namespace mpirr::launcher {
 
 struct RecordRequest {
+  // The rank that says what concerns the whole job.
+  int speaker() const { return ranks ? ranks->front() : 0; }
+
   std::vector<std::string> command;
   std::optional<fs::path> output;
   std::optional<recording::Engine> engine;  // If named, it is used or refused.

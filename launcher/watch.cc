@@ -23,6 +23,8 @@ using recording::EndedBy;
 constexpr auto kWatchTick = 100ms;
 constexpr auto kLongestStackSaving = 5s;
 constexpr auto kGentleKillGrace = 3s;  // The rank may block that signal.
+// A dying launcher closes the socket and kills the front in either order, and the rank must not take the blame.
+constexpr auto kHangUpDelay = 1s;
 // Ranks start at different moments, and the first to exit has the launcher kill those whose time is not yet up.
 constexpr auto kTimeoutGrace = 1s;
 
@@ -56,11 +58,19 @@ void Watch::run() {
     if (!intervention_) check_limits();
     if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
     if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_.placement.rank);
-    if (Clock::now() >= kill_time_) rank_.kill_all();
+    if (Clock::now() >= hang_up_time_) proxy_->hang_up();
+    if (Clock::now() >= kill_time_) kill_rank();
   }
   if (!intervention_) time_ns_ = wall_clock_ns();
   if (proxy_ != nullptr) hear_proxy();
   if (intervention_) rank_.kill_all();
+  if (proxy_ != nullptr) proxy_->hang_up();
+}
+
+void Watch::kill_rank() {
+  const bool is_gentle = plan_.recorder && !std::exchange(has_tried_gently_, true);
+  if (is_gentle) kill_time_ = Clock::now() + kGentleKillGrace;
+  rank_.kill_all(is_gentle ? journal::kGentleKillSignal : SIGKILL);
 }
 
 void Watch::hear_front() {
@@ -69,10 +79,8 @@ void Watch::hear_front() {
   if (numbers.empty()) {
     from_front_ = -1;
     const bool wants_stacks = plan_.request.timeout && !intervention_;
-    const bool is_gentle = plan_.recorder && !wants_stacks;
-    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher, is_gentle ? kGentleKillGrace : 0s);
+    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
     if (wants_stacks) save_stacks();
-    if (is_gentle) rank_.kill_all(kGentleKillSignal);
   }
   for (const unsigned char number : numbers) {
     if (number == SIGTERM && !intervention_ && is_time_up_elsewhere()) {
@@ -86,8 +94,10 @@ void Watch::hear_front() {
 }
 
 void Watch::hear_proxy() {
-  // MPICH 4 waits for the kill, and MPICH 5.0.2 runs on until it comes.
-  if (proxy_->stop().held_abort()) intervene(EndedBy::Itself);
+  const pmi::Relay& relay = proxy_->stop();
+  // MPICH 4 waits for the kill, and would report a closed socket as a fault. MPICH 5.0.2 runs on until it comes.
+  if (relay.held_abort()) return intervene(EndedBy::Itself);
+  hang_up_time_ = Clock::now() + (relay.rank_has_finalized() ? 0s : kHangUpDelay);
 }
 
 void Watch::check_limits() {
@@ -114,7 +124,7 @@ bool Watch::is_time_up_elsewhere() const {
 }
 
 void Watch::intervene(EndedBy who, Clock::duration delay) {
-  kill_time_ = std::min(kill_time_, Clock::now() + delay);
+  if (!has_tried_gently_) kill_time_ = std::min(kill_time_, Clock::now() + delay);
   if (intervention_) return;
   intervention_ = who;
   time_ns_ = wall_clock_ns();

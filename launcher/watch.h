@@ -37,6 +37,7 @@ class Watch {
   bool is_time_up_elsewhere() const;
   void intervene(recording::EndedBy who, Clock::duration delay = {});
   void save_stacks();
+  void kill_rank();
 
   const Plan& plan_;
   RankProcess& rank_;
@@ -47,6 +48,8 @@ class Watch {
   int from_front_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Clock::time_point kill_time_ = Clock::time_point::max();
+  Clock::time_point hang_up_time_ = Clock::time_point::max();
+  bool has_tried_gently_ = false;
   std::optional<recording::EndedBy> intervention_;  // Only the first counts.
   int64_t time_ns_ = 0;
   std::set<int> launcher_signals_;

@@ -11,9 +11,9 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/janitor.h"
 #include "base/text.h"
 #include "pack/compression.h"
-#include "pack/janitor.h"
 
 namespace mpirr::pack {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "analysis/diagnosis.h"
 #include "base/error.h"
+#include "base/janitor.h"
 #include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"
@@ -72,7 +73,6 @@ void report(const PackRequest& request, const Contents& contents, const ArchiveT
 
 void write_pack(const recording::Recording& recording, const PackRequest& request) {
   const TemporaryDirectory scratch;
-  const Janitor janitor(scratch.path());
   Contents contents = gather_contents(recording, request, scratch.path());
   for (const auto& [name, text] : {std::pair(kWhyName, why_text(recording, request.output.filename())),
                                    std::pair(kAboutName, about_text(recording.job(), request, contents))}) {

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "base/files.h"
-#include "pack/janitor.h"
+#include "base/janitor.h"
 
 namespace mpirr::pack {
 
@@ -25,7 +25,6 @@ class Unpacked {
 
  private:
   TemporaryDirectory scratch_;
-  Janitor janitor_{scratch_.path()};
   fs::path directory_;
 };
 

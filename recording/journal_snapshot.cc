@@ -15,7 +15,8 @@ namespace {
 // Word by word and in order, neither of which read() and memcpy() promise.
 template <typename T>
 T load(const T& shared) {
-  std::array<uint64_t, sizeof(T) / sizeof(uint64_t)> words{};
+  constexpr size_t kWordSize = 8;
+  std::array<uint64_t, sizeof(T) / kWordSize> words{};
   for (size_t i = 0; i < words.size(); ++i) {
     words[i] = __atomic_load_n(reinterpret_cast<const uint64_t*>(&shared) + i, __ATOMIC_ACQUIRE);
   }

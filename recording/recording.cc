@@ -68,6 +68,11 @@ bool RecordedRank::failed_by_itself() const {
   return end && (end->abort_code || (end->ended_by == EndedBy::Itself && end->ending != Ending{}));
 }
 
+void RecordedRank::check_seals() const {
+  if (!end) return;
+  for (const auto& [name, seal] : end->seals) check_seal(directory / name, seal);
+}
+
 fs::path RecordedRank::checked_file(std::string_view name) const {
   fs::path path = directory / name;
   if (end) {

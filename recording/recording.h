@@ -26,6 +26,8 @@ struct RecordedRank {
 
   // The path of one of the rank's files, after checking it against its seal, if it has one.
   fs::path checked_file(std::string_view name) const;
+  // The same check for all of them.
+  void check_seals() const;
 
   // Nothing if no process initialised MPI. Throws if there was a journal, and it is gone.
   std::optional<fs::path> journal_path() const;

@@ -1,4 +1,5 @@
 // The last step of a CallsReplay: whether the run was true to the recording, and what to tell the user.
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -77,7 +78,11 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
   if (!journal_) return {.status = status, .matches = outcome.ending == rank_.ending()};
 
   const journal::ReplayProgress progress = read_progress(scratch_.path());
-  if (progress.served_calls < journal_->header().finished_calls) {
+  // Had it reached the call in which it was killed, the library would have stopped it there.
+  const std::vector<recording::UnfinishedCall> unfinished = journal_->unfinished_calls();
+  const bool missed_last_call = settings_.death == journal::Death::kKill &&
+                                std::ranges::count(unfinished, 0U, &recording::UnfinishedCall::thread) > 0;
+  if (progress.served_calls < journal_->header().finished_calls || missed_last_call) {
     const std::string message =
         fmt::format("divergence after call {}: expected {}, found the program's end ({})", progress.last_call,
                     first_unserved_call(progress.last_call), outcome.ending.describe());

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/janitor.h"
 #include "base/process.h"
 #include "journal/replay_control.h"
 #include "recording/journal_reader.h"

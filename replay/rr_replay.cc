@@ -71,7 +71,7 @@ std::optional<std::string> rr_obstacle(const recording::RecordedRank& rank) {
 }
 
 Launch prepare_rr_replay(const recording::RecordedRank& rank, const std::vector<std::string>& flags) {
-  for (const auto& [name, seal] : rank.end->seals) rank.checked_file(name);
+  rank.check_seals();
   for (const auto& [path, seal] : facts_of(rank).outside_files) {
     if (!fs::is_regular_file(path) || recording::seal_of(path) != seal) {
       throw Error("{} is gone or has changed since the recording, and rr needs it; restore it, or try --engine calls",

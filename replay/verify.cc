@@ -20,17 +20,15 @@ namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{10'000};
 
-// A replay reads only what its own engine needs.
-void check_all_files(const recording::RecordedRank& rank) {
-  if (rank.end) {
-    for (const auto& [name, seal] : rank.end->seals) rank.checked_file(name);
-  }
+// A replay reads only what its own engine needs, which under rr is all that has a seal.
+void check_other_files(const recording::RecordedRank& rank, recording::Engine engine) {
+  if (engine != recording::Engine::Rr) rank.check_seals();
   if (const auto journal = rank.journal_path()) recording::JournalReader(*journal).verify();
 }
 
 std::string replay_unseen(const recording::RecordedRank& rank, const ReplayRequest& request) {
-  check_all_files(rank);
   const recording::Engine engine = choose_engine(rank, request);
+  check_other_files(rank, engine);
   if (engine == recording::Engine::Rr) {
     replay_with_rr(rank);
   } else {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/installation.h"
 #include "base/node_cache.h"
-#include "base/procfs.h"
 #include "base/text.h"
 #include "rr/header.h"
 #include "rr/protocol.h"

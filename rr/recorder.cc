@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/janitor.h"
 #include "base/node_cache.h"
 #include "base/process.h"
 #include "base/procfs.h"
@@ -39,7 +40,9 @@ std::string try_out(const Recorder& recorder) {
   const TemporaryDirectory scratch;
   const fs::path trace = scratch.path() / "trace";
   const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
-  Launch command{.arguments = {"sh", "-c", "echo $$"}, .program = "/bin/sh"};
+  // A virtual machine may count well enough for one process, yet not find the moments at which rr preempted two.
+  const char* compete = "count() { i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; }; count & count; wait; echo $$";
+  Launch command{.arguments = {"sh", "-c", recorder.counters ? compete : "echo $$"}, .program = "/bin/sh"};
   command.environment.unset("LD_PRELOAD");
   const Captured recorded = run_captured(record_command(recorder, command, {trace, nowhere.get()}), kTrialLimit);
   // A warning counts as a failure: rr gives one where a CPU's counters are known to be inexact.

@@ -7,6 +7,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/core/rr_footholds.h"
+#include "recording/journal_encoding.h"
 
 MpirrPosition mpirr_position;
 volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
@@ -153,6 +154,16 @@ void Call::stop_unfinished() const { runtime.replayer->end_in_call({number(), na
 
 void Call::warn(std::string_view topic, std::string_view text) const {
   if (mode_ == Mode::kReplay && is_news(topic)) warn_replay(text, {number(), name_, site_});
+}
+
+bool is_added_call(std::string_view function) {
+  if (input_mode() != Mode::kReplay || runtime.replay->settings.exact) return false;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  const auto next = current_thread.replay->next_call();
+  // A call's head begins with its function's name, after one byte of length.
+  const std::string_view head = next ? recording::as_text(next->head) : "";
+  return head.empty() || static_cast<size_t>(head[0]) != function.size() || !head.substr(1).starts_with(function);
 }
 
 Callback::Callback() {

@@ -90,6 +90,9 @@ class MPIRR_API Call {
   ServedCall served_;
 };
 
+// Whether the program may have been rebuilt with more calls, and the thread's next record is of no call to `function`.
+MPIRR_API bool is_added_call(std::string_view function);
+
 // Goes around a callback into the program (attribute copy and delete functions, error handlers), whose own MPI calls
 // and inputs are then journalled. In a replay, serve() the outer call first, then run the callbacks that it ran.
 // Does nothing on a thread that is not inside a Call.

@@ -22,6 +22,25 @@ std::optional<std::string> contents_of(int descriptor, uint64_t size) {
   return contents;
 }
 
+// O_DIRECT refuses reads that are not aligned. Opening the file again instead would cost the program its locks on it.
+class BufferedReads {
+ public:
+  explicit BufferedReads(int descriptor) : descriptor_(descriptor), flags_(fcntl(descriptor, F_GETFL)) {
+    set_flags(flags_ & ~O_DIRECT);
+  }
+  BufferedReads(const BufferedReads&) = delete;
+  BufferedReads& operator=(const BufferedReads&) = delete;
+  ~BufferedReads() { set_flags(flags_); }
+
+ private:
+  void set_flags(int flags) const {
+    if ((flags_ & O_DIRECT) != 0) fcntl(descriptor_, F_SETFL, flags);
+  }
+
+  int descriptor_;
+  int flags_;
+};
+
 }  // namespace
 
 uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct stat& status) {
@@ -30,6 +49,7 @@ uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct 
   if (const auto known = ids_.find(version); known != ids_.end()) return known->second;
   if (ids_.size() == kMostRememberedVersions) ids_.clear();
 
+  const BufferedReads buffered(descriptor);
   const StoredFile file{.id = ++last_id_, .path = path, .size = static_cast<uint64_t>(status.st_size)};
   if (recording::is_settled(status)) ids_[version] = file.id;
   if (storing_) {
@@ -64,7 +84,9 @@ void FileKeeper::store(StoredFile file, int descriptor, bool with_contents) {
     }
     if (fits) file.kept = StoredFile::Kept::kContents;
   } catch (const Error& error) {
-    notify(fmt::format("a replay will need {} as it is now, since it was not stored: {}", file.path, error.what()));
+    notify(file.hash.empty() ? fmt::format("a replay will stop at the opening of {}: {}", file.path, error.what())
+                             : fmt::format("a replay will need {} as it is now, since it was not stored: {}", file.path,
+                                           error.what()));
   }
   recorder_.write([&](recording::JournalWriter& writer) { writer.append(file); });
 }

@@ -9,6 +9,7 @@
 #include "journal/core/environment.h"
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
+#include "journal/inputs/scratch_view.h"
 
 namespace mpirr::journal {
 namespace {
@@ -35,8 +36,9 @@ bool is_named_for_mpi(std::string_view path) {
   // UCX reads its settings in a constructor. Other libraries must see what the program has set, as OpenBLAS must.
   const bool is_mpi = is_early && is_named_for_mpi(name);
   if (is_mpi) use_library_environment();
+  const std::string place = place_of_code(substitute_for(name));
   current_thread.loading += is_early ? 1 : 0;
-  void* handle = load(substitute_for(name), flags);
+  void* handle = load(place.c_str(), flags);
   current_thread.loading -= is_early ? 1 : 0;
   if (is_mpi) use_program_environment();
   if (handle != nullptr && runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();

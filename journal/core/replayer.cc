@@ -95,6 +95,15 @@ const JournalRecord* ThreadReplay::expected_input() {
   return peek() != nullptr && next_->kind == RecordKind::kInput ? next_ : nullptr;
 }
 
+std::optional<JournalRecord> ThreadReplay::next_call() {
+  if (peek() == nullptr || next_->kind != RecordKind::kInput) return next_ ? std::optional(*next_) : std::nullopt;
+  recording::ThreadCursor ahead = cursor_;
+  while (const JournalRecord* record = read_or_stop([&] { return ahead.next(); })) {
+    if (record->kind != RecordKind::kInput) return *record;
+  }
+  return std::nullopt;
+}
+
 std::optional<JournalRecord> ThreadReplay::skip_inputs() {
   const JournalRecord* expected = expected_input();
   if (expected == nullptr) return std::nullopt;

@@ -28,6 +28,8 @@ class ThreadReplay {
   std::optional<recording::JournalRecord> take_input(recording::Bytes request);
   // Moves on to the next MPI call. Returns the first input that was left unserved, if any.
   std::optional<recording::JournalRecord> skip_inputs();
+  // The record of its next MPI call, wherever that is. Moves nothing.
+  std::optional<recording::JournalRecord> next_call();
   // The input that a program which did as recorded would ask for next, or null.
   const recording::JournalRecord* expected_input();
 

@@ -82,16 +82,11 @@ void become_recorded_process(const recording::ProcessImage& process, char** argu
   enter_directory(process.directory);
 }
 
-void start_replay(std::string_view scratch, char** arguments) {
-  std::unique_ptr<ReplayContext> context = read_context(scratch);
-  if (executable_path() != context->settings.executable) return;  // A tool, on its way to the rank.
-  runtime.replay = context.release();
+void start_replay(char** arguments) {
   const ReplaySettings& settings = runtime.replay->settings;
   runtime.isolated = settings.isolated;
   // valgrind 3.19 does not know Landlock's system calls; it is confined before it starts.
   if (!contains(variable("LD_PRELOAD"), "vgpreload")) confine(runtime.replay->scratch, settings);
-  clear_scratch_view();
-  const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (settings.has_journal) {
     runtime.replayer = new Replayer(*runtime.replay);
     const auto process = runtime.replayer->journal().process();
@@ -108,22 +103,16 @@ void start_replay(std::string_view scratch, char** arguments) {
   runtime.mode = settings.has_journal ? Mode::kReplay : Mode::kPassive;
 }
 
-void start_replay_child(std::string_view scratch) {
-  runtime.replay = read_context(scratch).release();
-  runtime.replay->rank_pid = -1;
-  adopt_thread(0);
-}
-
 void choose_mode(char** arguments) {
   const OutsideProgram outside;
-  try {
-    if (const auto scratch = variable(kReplayChildVariable); !scratch.empty()) return start_replay_child(scratch);
-    if (const auto scratch = variable(kReplayVariable); !scratch.empty()) return start_replay(scratch, arguments);
-  } catch (const std::exception& error) {
-    if (runtime.replay != nullptr) stop_replay(StopReason::kDamaged, error.what());
-    say_line(error.what());
-    _exit(kFailureStatus);
+  if (join_replay()) {
+    try {
+      return runtime.replay->rank_pid == 0 ? start_replay(arguments) : adopt_thread(0);
+    } catch (const std::exception& error) {
+      stop_replay(StopReason::kDamaged, error.what());
+    }
   }
+  if (!variable(kReplayVariable).empty()) return;  // A tool, on its way to the rank.
   runtime.isolated = variable(kIsolatedVariable) == "1";
   if (const auto directory = variable(kRankDirectoryVariable); !directory.empty()) {
     start_recording(std::string(directory), arguments);
@@ -136,8 +125,31 @@ void choose_mode(char** arguments) {
 [[gnu::constructor]] void start_library(int /*count*/, char** arguments) {
   const ErrnoKeeper keeper;
   choose_mode(arguments);
+  runtime.started = true;
   if (runtime.mode >= Mode::kRecord) take_standard_input();
 }
 
 }  // namespace
+
+bool join_replay() {
+  if (runtime.started || runtime.replay != nullptr) return runtime.replay != nullptr;
+  try {
+    if (const auto scratch = variable(kReplayChildVariable); !scratch.empty()) {
+      runtime.replay = read_context(scratch).release();
+      runtime.replay->rank_pid = -1;
+      return true;
+    }
+    if (variable(kReplayVariable).empty()) return false;
+    std::unique_ptr<ReplayContext> context = read_context(variable(kReplayVariable));
+    if (executable_path() != context->settings.executable) return false;
+    runtime.replay = context.release();
+    const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    clear_scratch_view();
+    return true;
+  } catch (const std::exception& error) {
+    say_line(error.what());
+    _exit(kFailureStatus);
+  }
+}
+
 }  // namespace mpirr::journal

@@ -57,6 +57,7 @@ struct ReplayContext {
 struct Runtime {
   std::atomic<Mode> mode = Mode::kInert;
   std::atomic<bool> claimed = false;
+  bool started = false;  // Our constructor has run.
   bool isolated = false;
   Recorder* recorder = nullptr;
   Replayer* replayer = nullptr;
@@ -65,6 +66,9 @@ struct Runtime {
 
 inline constinit Runtime runtime;
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState current_thread;
+
+// Sets `runtime.replay`, if this process is a replayed rank or its child, and returns whether it is.
+bool join_replay();
 
 // Gives this thread its ordinal. In a replay, its records start at or after `offset`.
 void adopt_thread(uint32_t ordinal, uint64_t offset = recording::kFirstRecordOffset);

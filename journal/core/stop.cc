@@ -24,6 +24,13 @@ namespace {
 
 constexpr unsigned kSecondsToFlush = 5;
 
+constinit std::mutex topics_mutex;
+
+std::set<std::string, std::less<>>& topics() {
+  static auto* const told = new std::set<std::string, std::less<>>;
+  return *told;
+}
+
 // Returns the report in words.
 std::string send_report(StopReason reason, std::string_view text, const Place& place) {
   Report report{.reason = reason, .text = std::string(text), .call = mpirr_position.call};
@@ -76,11 +83,14 @@ void warn_replay(std::string_view text, const Place& place) {
   send_report(StopReason::kWarning, text, place);
 }
 
+bool is_known(std::string_view topic) {
+  const std::lock_guard lock(topics_mutex);
+  return topics().contains(topic);
+}
+
 bool is_news(std::string_view topic) {
-  static constinit std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  static auto* const told = new std::set<std::string, std::less<>>;
-  return !told->contains(topic) && told->emplace(topic).second;
+  const std::lock_guard lock(topics_mutex);
+  return !topics().contains(topic) && topics().emplace(topic).second;
 }
 
 }  // namespace mpirr::journal

@@ -24,5 +24,7 @@ void warn_replay(std::string_view text, const Place& place = {});
 
 // True once for each topic.
 bool is_news(std::string_view topic);
+// Whether is_news() has been given the topic.
+bool is_known(std::string_view topic);
 
 }  // namespace mpirr::journal

@@ -17,7 +17,7 @@ namespace {
 template <typename Ask, typename Apply>
 int change_path(std::string_view function, int directory, const char* path, Ask ask, Apply apply) {
   const InputRequest request{InputKind::kChange, function, path_as_subject(path != nullptr ? path : "")};
-  if (!in_scratch_view()) return take_input(request, ask);
+  if (!in_scratch_view() && !changes_in_constructor(path != nullptr ? path : "")) return take_input(request, ask);
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
   if (answer && answer->deliver() == -1) return -1;
   const OutsideProgram outside;
@@ -104,6 +104,7 @@ MPIRR_ALIAS(truncate64, truncate);
 MPIRR_CHANGE(chdir, (Path path), (path), AT_FDCWD, enter)
 
 MPIRR_IGNORED_CHANGE(fchmod, (int file, mode_t mode), (file, mode), "")
+MPIRR_IGNORED_CHANGE(lchmod, (Path path, mode_t mode), (path, mode), path)
 MPIRR_IGNORED_CHANGE(chown, (Path path, uid_t user, gid_t group), (path, user, group), path)
 MPIRR_IGNORED_CHANGE(lchown, (Path path, uid_t user, gid_t group), (path, user, group), path)
 MPIRR_IGNORED_CHANGE(fchown, (int file, uid_t user, gid_t group), (file, user, group), "")
@@ -111,11 +112,21 @@ MPIRR_IGNORED_CHANGE(fchownat, (int at, Path path, uid_t user, gid_t group, int 
                      path)
 MPIRR_IGNORED_CHANGE(utime, (Path path, const utimbuf* times), (path, times), path)
 MPIRR_IGNORED_CHANGE(utimes, (Path path, const timeval* times), (path, times), path)
+MPIRR_IGNORED_CHANGE(lutimes, (Path path, const timeval* times), (path, times), path)
+MPIRR_IGNORED_CHANGE(futimes, (int file, const timeval* times), (file, times), "")
+MPIRR_IGNORED_CHANGE(futimesat, (int at, Path path, const timeval* times), (at, path, times), path)
 MPIRR_IGNORED_CHANGE(futimens, (int file, const timespec* times), (file, times), "")
 MPIRR_IGNORED_CHANGE(utimensat, (int at, Path path, const timespec* times, int flags), (at, path, times, flags), path)
 MPIRR_IGNORED_CHANGE(mkfifo, (Path path, mode_t mode), (path, mode), path)
+MPIRR_IGNORED_CHANGE(mkfifoat, (int at, Path path, mode_t mode), (at, path, mode), path)
 MPIRR_IGNORED_CHANGE(setxattr, (Path path, const char* name, const void* value, size_t size, int flags),
                      (path, name, value, size, flags), path)
+MPIRR_IGNORED_CHANGE(lsetxattr, (Path path, const char* name, const void* value, size_t size, int flags),
+                     (path, name, value, size, flags), path)
+MPIRR_IGNORED_CHANGE(fsetxattr, (int file, const char* name, const void* value, size_t size, int flags),
+                     (file, name, value, size, flags), "")
 MPIRR_IGNORED_CHANGE(removexattr, (Path path, const char* name), (path, name), path)
+MPIRR_IGNORED_CHANGE(lremovexattr, (Path path, const char* name), (path, name), path)
+MPIRR_IGNORED_CHANGE(fremovexattr, (int file, const char* name), (file, name), "")
 
 }  // namespace mpirr::journal

@@ -19,6 +19,10 @@ namespace {
 
 using Strings = char* const*;
 
+const char* program_for_child(const char* name) {
+  return in_scratch_view() ? lasting_strings({place_of_code(name)})[0] : name;
+}
+
 char** environment_for_child(Strings environment) {
   if (!in_scratch_view()) return const_cast<char**>(environment);
   std::vector<std::string> entries = strings_of(environment);
@@ -46,11 +50,11 @@ auto with_child_environment(Run run) {
 void prepare_forked_child() { environ = environment_for_child(environ); }
 
 MPIRR_INTERPOSE(int, execve, (const char* path, Strings arguments, Strings environment)) {
-  return MPIRR_NEXT(execve)(path, arguments, environment_for_child(environment));
+  return MPIRR_NEXT(execve)(program_for_child(path), arguments, environment_for_child(environment));
 }
 
 MPIRR_INTERPOSE(int, execvpe, (const char* name, Strings arguments, Strings environment)) {
-  return MPIRR_NEXT(execvpe)(name, arguments, environment_for_child(environment));
+  return MPIRR_NEXT(execvpe)(program_for_child(name), arguments, environment_for_child(environment));
 }
 
 MPIRR_INTERPOSE(int, execv, (const char* path, Strings arguments)) {
@@ -64,13 +68,15 @@ MPIRR_INTERPOSE(int, execvp, (const char* name, Strings arguments)) {
 MPIRR_INTERPOSE(int, posix_spawn,
                 (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
-  return MPIRR_NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment_for_child(environment));
+  return MPIRR_NEXT(posix_spawn)(pid, program_for_child(path), actions, attributes, arguments,
+                                 environment_for_child(environment));
 }
 
 MPIRR_INTERPOSE(int, posix_spawnp,
                 (pid_t * pid, const char* name, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
-  return MPIRR_NEXT(posix_spawnp)(pid, name, actions, attributes, arguments, environment_for_child(environment));
+  return MPIRR_NEXT(posix_spawnp)(pid, program_for_child(name), actions, attributes, arguments,
+                                  environment_for_child(environment));
 }
 
 // The command runs for its output and its files, but its status is the recorded one.

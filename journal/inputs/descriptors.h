@@ -12,11 +12,22 @@ namespace mpirr::journal {
 enum class Reads : uint8_t {
   kLive,
   kStored,      // From the file store, until the file changes while it is open.
+  kLost,        // The same, but the contents are gone. That is no loss to a program that only overwrites them.
   kJournalled,  // For what cannot be stored when it is opened, such as a pipe.
 };
 
 void track_descriptor(int descriptor, std::string_view path, Reads reads);
+// The same for a regular file, whose descriptors see each other's writes. `whole_path` is absolute.
+void track_file(int descriptor, std::string_view path, std::string_view whole_path, Reads reads, bool writes);
 void forget_descriptor(int descriptor);
+
+bool is_open_for_writing(std::string_view whole_path);
+bool is_writable(int descriptor);
+
+// Whether the descriptor is, or has just become, kJournalled.
+bool follows_changes(int descriptor);
+// The same, for one that is about to be read. Stops a replay at one that is kLost.
+bool reads_through_journal(int descriptor);
 
 // 0 for a descriptor that the program was not seen to open.
 uint32_t descriptor_tag(int descriptor);

@@ -1,5 +1,5 @@
-// Shared memory. A recording notes what the program itself maps, since another rank could write there unseen by either
-// engine.
+// Mapped files and shared memory. A recording notes what the program itself shares, since another rank could write
+// there unseen by either engine.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -13,6 +13,7 @@
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
+#include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
 #include "recording/layout.h"
 
@@ -47,14 +48,15 @@ std::string private_segment(const char* name) {
 
 MPIRR_INTERPOSE_UNLISTED(void*, mmap,
                          (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
-  void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, descriptor, offset);
+  const Fd stand_in = (flags & MAP_ANONYMOUS) == 0 ? stand_in_for_mapping(descriptor, is_writable(descriptor)) : Fd();
+  void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, stand_in ? stand_in.get() : descriptor, offset);
   const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
   if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   if (struct stat status{}; fstat(descriptor, &status) == 0) {
     note_mapping(status.st_dev, status.st_ino, offset, size, (protection & PROT_WRITE) != 0,
-                 read_link(fmt::format("/proc/self/fd/{}", descriptor)));
+                 path_of_descriptor(descriptor));
   }
   return address;
 }

@@ -24,7 +24,7 @@ int flags_of_stream(std::string_view mode) {
 
 template <typename Open>
 FILE* open_stream(const char* path, const char* mode, Open open) {
-  if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return open(path, mode);
+  if (runtime.started && runtime.replay == nullptr && input_mode() != Mode::kRecord) return open(path, mode);
   const int flags = flags_of_stream(mode);
   Opening opening(AT_FDCWD, path, flags);
   if (opening.fails()) return nullptr;
@@ -120,6 +120,19 @@ MPIRR_INTERPOSE(char*, mkdtemp, (char* name)) {
     view::make_directory(absolute_path(AT_FDCWD, name));
   }
   return name;
+}
+
+MPIRR_INTERPOSE(char*, mktemp, (char* name)) {
+  if (choose_name(name, 0, [&] { return *MPIRR_NEXT(mktemp)(name) != '\0' ? 0 : -1; }) != 0) *name = '\0';
+  return name;
+}
+
+MPIRR_INTERPOSE(char*, tmpnam, (char* out)) {
+  static std::array<char, L_tmpnam> own;
+  char* name = out != nullptr ? out : own.data();
+  const auto ask = [&] { return MPIRR_NEXT(tmpnam)(name) != nullptr ? 0 : -1; };
+  const auto used = [&](int) { return std::strlen(name) + 1; };
+  return take_input({InputKind::kRandom, "tmpnam"}, name, L_tmpnam, ask, used) == 0 ? name : nullptr;
 }
 
 MPIRR_INTERPOSE(FILE*, tmpfile, ()) {

@@ -58,7 +58,7 @@ Contents classify_contents(const std::string& path, int flags, const struct stat
   if (!S_ISREG(status.st_mode) || is_kernels || (flags & O_PATH) != 0) return Contents::kStream;
   const bool is_output = (flags & O_ACCMODE) != O_RDONLY &&
                          (was_opened_for_writing(path) || (flags & O_ACCMODE) == O_WRONLY || (flags & O_APPEND) != 0);
-  return is_output || status.st_size == 0 ? Contents::kFollowed : Contents::kStored;
+  return is_output || status.st_size == 0 || is_open_for_writing(path) ? Contents::kFollowed : Contents::kStored;
 }
 
 Contents record_opened(const InputRequest& request, int descriptor, const std::string& path, int flags,
@@ -86,33 +86,41 @@ bool has_contents(const std::string& path, const recording::StoredFile& file) {
   }
 }
 
-// A file with the recorded contents, checked once.
-std::string find_contents(const recording::StoredFile& file) {
+// A file with the recorded contents, checked once. Nothing if only their checksum was kept, and they are gone.
+std::optional<std::string> find_contents(const recording::StoredFile& file) {
   const std::string copy = recording::stored_file_path(runtime.replay->settings.rank_directory, file.hash);
   // A pack also has the files that were too large to store.
   const bool is_stored = file.kept == recording::StoredFile::Kept::kContents || access(copy.c_str(), F_OK) == 0;
-  std::string source = is_stored ? copy : file.path;
-  if (!is_news(source + file.hash) || has_contents(source, file)) return source;
-  stop_replay(
-      StopReason::kDamaged,
-      is_stored
-          ? fmt::format("{}, the recording's copy of {}, is missing, or damaged between offsets 0 and {}", source,
-                        file.path, file.size)
-          : fmt::format("{} has changed since it was recorded, and the recording has only its checksum; restore it",
-                        file.path));
+  const std::string source = is_stored ? copy : file.path;
+  if (is_known(source + file.hash)) return source;
+  if (has_contents(source, file)) {
+    is_news(source + file.hash);
+    return source;
+  }
+  if (!is_stored) return std::nullopt;
+  stop_replay(StopReason::kDamaged,
+              fmt::format("{}, the recording's copy of {}, is missing, or damaged between offsets 0 and {}", source,
+                          file.path, file.size));
 }
 
-std::string stand_in_for_stored(uint64_t id, int flags) {
+// Nothing for a file that is opened for writing, and whose contents are gone.
+std::optional<std::string> stand_in_for_stored(uint64_t id, int flags) {
   const recording::StoredFile* file = runtime.replayer->stored_file(id);
   if (file == nullptr || file->kept == recording::StoredFile::Kept::kNothing) {
     stop_replay(StopReason::kUnsupported,
                 fmt::format("the recording lacks the contents of {}", file != nullptr ? file->path : "a file"));
   }
   // What the program wrote itself stays one file, so that its other descriptors see the same.
-  if (std::string own = view::for_reading(file->path); view::program_path(own) != own && has_contents(own, *file))
-    return own;
-  const std::string source = find_contents(*file);
-  return opens_for_writing(flags) ? view::replace(file->path, source) : source;
+  if (std::string own = view::for_reading(file->path); view::program_path(own) != own) {
+    if (has_contents(own, *file)) return own;
+    if (!runtime.replay->settings.exact && is_news("own " + file->path)) {
+      warn_replay(fmt::format("the program reads {} as it was recorded, not as it has just written it", file->path));
+    }
+  }
+  const auto source = find_contents(*file);
+  if (opens_for_writing(flags)) return source ? std::optional(view::replace(file->path, *source)) : std::nullopt;
+  if (!source) stop_at_changed_file(file->path);
+  return source;
 }
 
 std::string stand_in_for_followed(const std::string& path, uint64_t size, int flags) {
@@ -140,7 +148,7 @@ std::string stand_in_without_record(const std::string& path, int flags) {
   return view::for_writing(path, (flags & O_TRUNC) != 0 ? 1 : UINT64_MAX);
 }
 
-std::string stand_in_for(Contents contents, const OpenedFile& file, const std::string& path, int flags) {
+std::optional<std::string> stand_in_for(Contents contents, const OpenedFile& file, const std::string& path, int flags) {
   switch (contents) {
     case Contents::kStored: return stand_in_for_stored(file.stored_id, flags);
     case Contents::kFollowed: return stand_in_for_followed(path, file.size, flags);
@@ -172,7 +180,7 @@ Opening::Opening(int directory, const char* path, int flags)
       flags_(flags),
       asked_flags_(flags),
       mode_(path != nullptr ? input_mode() : Mode::kInert) {
-  if (path == nullptr || !in_scratch_view()) return;
+  if (path == nullptr || !(in_scratch_view() || (opens_for_writing(flags) && changes_in_constructor(path)))) return;
   const auto answer = mode_ == Mode::kReplay ? serve_input(request()) : std::nullopt;
   fails_ = answer && answer->deliver() == -1;
   if (fails_ || *path == '\0') return;
@@ -183,9 +191,12 @@ Opening::Opening(int directory, const char* path, int flags)
     return;
   }
   const auto contents = static_cast<Contents>(answer->result);
-  stand_in_ = stand_in_for(contents, opened_file_in(*answer), absolute_path(directory, path), flags);
+  const std::string whole_path = absolute_path(directory, path);
+  stand_in_ = stand_in_for(contents, opened_file_in(*answer), whole_path, flags);
   served_ = true;
-  reads_ = reads_of(contents);
+  reads_ = stand_in_ ? reads_of(contents) : Reads::kLost;
+  // Fortran opens its outputs for reading too, and each run overwrites those of the last.
+  if (!stand_in_) stand_in_ = stand_in_for_followed(whole_path, opened_file_in(*answer).size, flags);
   flags_ &= ~(O_EXCL | O_NOFOLLOW | O_DIRECT | O_NOATIME);
 }
 
@@ -199,14 +210,41 @@ int Opening::finish(int descriptor) {
   if (mode_ == Mode::kRecord && descriptor < 0) return static_cast<int>(record_input(request(), -1));
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
+  const std::string whole_path = absolute_path(directory_, path_);
   if (mode_ == Mode::kRecord) {
-    reads_ = reads_of(record_opened(request(), descriptor, absolute_path(directory_, path_), flags_));
+    reads_ = reads_of(record_opened(request(), descriptor, whole_path, flags_));
   } else if (served_ && descriptor < 0) {
     stop_replay(StopReason::kUnsupported,
                 fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(keeper.value())));
   }
-  track_descriptor(descriptor, path_as_subject(path_), reads_);
+  track_file(descriptor, path_as_subject(path_), whole_path, reads_, (flags_ & O_ACCMODE) != O_RDONLY);
   return descriptor;
+}
+
+Fd stand_in_for_mapping(int descriptor, bool writable) {
+  if (!reads_through_journal(descriptor)) return {};
+  const InputRequest request{InputKind::kOpen, "mmap", {}, descriptor_tag(descriptor)};
+  const auto answer = input_mode() == Mode::kReplay ? serve_input_if_recorded(request) : std::nullopt;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  if (answer) {
+    const int flags = writable ? O_RDWR : O_RDONLY;
+    return Fd(open(stand_in_for_stored(opened_file_in(*answer).stored_id, flags).value_or("").c_str(), flags));
+  }
+  struct stat status {};
+  if (runtime.mode == Mode::kRecord && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+      status.st_size > 0 && std::cmp_less_equal(status.st_size, recording::kLargestStoredFile)) {
+    const OpenedFile file{.stored_id =
+                              runtime.recorder->files().keep(descriptor, path_of_descriptor(descriptor), status)};
+    record_input(request, static_cast<int64_t>(Contents::kStored), recording::bytes_of(file));
+  }
+  return {};
+}
+
+void stop_at_changed_file(const std::string& path) {
+  stop_replay(
+      StopReason::kDamaged,
+      fmt::format("{} has changed since it was recorded, and the recording has only its checksum; restore it", path));
 }
 
 void take_standard_input() {
@@ -216,12 +254,12 @@ void take_standard_input() {
   Contents contents = Contents::kStream;
   if (runtime.mode == Mode::kRecord) {
     const off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    contents = record_opened(request, STDIN_FILENO, read_link("/proc/self/fd/0"), O_RDONLY, position);
+    contents = record_opened(request, STDIN_FILENO, path_of_descriptor(STDIN_FILENO), O_RDONLY, position);
   } else if (answer) {
     contents = static_cast<Contents>(answer->result);
     const OpenedFile file = opened_file_in(*answer);
     Fd stand_in = contents == Contents::kStored
-                      ? Fd(open(stand_in_for_stored(file.stored_id, O_RDONLY).c_str(), O_RDONLY))
+                      ? Fd(open(stand_in_for_stored(file.stored_id, O_RDONLY).value_or("").c_str(), O_RDONLY))
                   : file.position >= 0 ? Fd(open("/dev/null", O_RDONLY))
                                        : ended_pipe();
     dup2(stand_in.get(), STDIN_FILENO);

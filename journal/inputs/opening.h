@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/fd.h"
 #include "journal/core/input.h"
 #include "journal/inputs/descriptors.h"
 
@@ -43,5 +44,11 @@ class Opening {
   bool served_ = false;
   Reads reads_ = Reads::kLive;
 };
+
+// A mapping sees a file whole, so one that is being written is stored again when it is mapped. In a replay, returns
+// the descriptor to map instead, if there is one.
+Fd stand_in_for_mapping(int descriptor, bool writable);
+
+[[noreturn]] void stop_at_changed_file(const std::string& path);
 
 }  // namespace mpirr::journal

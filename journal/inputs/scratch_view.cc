@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "journal/core/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/inputs.h"
@@ -71,6 +72,16 @@ void copy_into(const std::string& place, const std::string& source, uint64_t siz
 
 }  // namespace
 
+bool changes_in_constructor(const char* path) {
+  if (current_thread.outside > 0 || (runtime.started && current_thread.loading == 0)) return false;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  if (!runtime.started && gettid() != getpid()) return false;  // UCX has a thread running by now.
+  // heaptrack 1.4 opens the FIFO to its other half here.
+  struct stat status {};
+  return join_replay() && (stat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+}
+
 // ".." is taken by its name, so that no path leads out of the scratch view.
 std::string absolute_path(int directory, std::string_view path) {
   std::string whole(path);
@@ -88,6 +99,19 @@ std::string absolute_path(int directory, std::string_view path) {
     }
   }
   return normal.empty() ? "/" : normal;
+}
+
+std::string place_of_code(const char* name) {
+  if (!in_scratch_view() || !contains(name, "/")) return name;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  const std::string place = view::for_reading(absolute_path(AT_FDCWD, name));
+  return view::program_path(place) != place ? place : name;
+}
+
+std::string path_of_descriptor(int descriptor) {
+  const std::string place = read_link(fmt::format("/proc/self/fd/{}", descriptor));
+  return runtime.replay != nullptr ? view::program_path(place) : place;
 }
 
 bool is_live_path(std::string_view path) {

@@ -15,8 +15,18 @@ namespace mpirr::journal {
 
 inline bool in_scratch_view() { return runtime.replay != nullptr && current_thread.runs_program(); }
 
+// Whether a library's constructor is about to change a file in a replay. Its inputs are not the program's, since it may
+// be the MPI library's, but the file must not be the user's.
+bool changes_in_constructor(const char* path);
+
 // Of a path that is relative to a directory's descriptor, or to AT_FDCWD. Works while recording too.
 std::string absolute_path(int directory, std::string_view path);
+
+// A program or library that the replay has itself written is in the view. Any other name is returned as it is.
+std::string place_of_code(const char* name);
+
+// Absolute, and as the program knows it.
+std::string path_of_descriptor(int descriptor);
 
 // What is the same in every run, or only means something in this one: /dev/null, standard output, the memory map.
 bool is_live_path(std::string_view path);

@@ -3,8 +3,8 @@
 //   const StackRequest request(processes, rank_directory);
 //   while (!request.is_done() && time is left) wait a little;
 //
-// A thread that has saved its stack stays in the signal handler, with all signals blocked, so that its unfinished
-// MPI call stays unfinished. Only SIGKILL ends the rank after that.
+// A thread that has saved its stack stays in the signal handler, so that its unfinished MPI call stays unfinished.
+// Only kGentleKillSignal or SIGKILL ends the rank after that.
 #pragma once
 
 #include <sys/syscall.h>
@@ -23,6 +23,10 @@ namespace mpirr::journal {
 
 // A real-time signal: libraries take theirs from SIGRTMIN up, and valgrind takes SIGRTMAX.
 inline constexpr int kSaveStackSignal = 61;
+
+// rr 5.6 aborts if SIGKILL takes a process while it is working on it, as it often is during start-up. It delivers any
+// other signal at a safe moment, and this one is fatal and has no other use.
+inline constexpr int kGentleKillSignal = 62;
 
 class StackRequest {
  public:

@@ -89,7 +89,8 @@ void after_program_call(int signal, bool changed, struct sigaction& old) {
 
 void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
   save_stack(0, *static_cast<const ucontext_t*>(context));
-  while (true) syscall(SYS_ppoll, nullptr, 0, nullptr, nullptr, 0);
+  const uint64_t blocked = ~(uint64_t{1} << (kGentleKillSignal - 1));
+  while (true) syscall(SYS_ppoll, nullptr, 0, nullptr, &blocked, sizeof blocked);
 }
 
 void give_main_thread_a_signal_stack() {

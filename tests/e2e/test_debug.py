@@ -8,7 +8,8 @@ import socket
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Job, Running, record, run, start_recording, wait_until
+from harness import (INTEL, MPICH, MPIRR, OPEN_MPI, Job, Running, record, run, start_recording, wait_for_computing,
+                     wait_until)
 from harness.gdb import Editor, Gdb, debug, line_of
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
@@ -151,18 +152,12 @@ def hung(tmp_path_factory):
     command = [MPICH.compile("endings.c"), "spin"]
     with start_recording(MPICH, 2, command, directory, env=WITHOUT_COUNTERS) as job:
         job.wait_for("waits as pid", 2)
-        pid = int(re.search(r"rank 1 waits as pid (\d+)", job.stderr)[1])
-        start = cpu_ticks(pid)
-        wait_until(lambda: cpu_ticks(pid) > start + 5, "rank 1 to compute")
+        wait_for_computing(int(re.search(r"rank 1 waits as pid (\d+)", job.stderr)[1]))
+        wait_until(lambda: b"MPI_Recv" in (directory / "rec/rank-0/journal").read_bytes(), "rank 0 to wait")
         job.process.send_signal(signal.SIGTERM)
         job.finish()
         job.expect_no_survivors()
     return Job(MPICH, directory)
-
-
-def cpu_ticks(pid):
-    with open(f"/proc/{pid}/stat") as stat:
-        return int(stat.read().rpartition(")")[2].split()[11])
 
 
 @ENGINES

@@ -139,13 +139,13 @@ def test_back_from_a_crash_late_in_a_loop(recorded, engine):
 
 @ENGINES
 def test_a_long_search_shows_progress_and_can_be_given_up(obstacle, engine):
-    gdb, pid = obstacle("loops", engine)
+    gdb, pid = obstacle("long-loops", engine)
     gdb(f"break {at('// in the loop')} if i < 0")
     gdb.begin("reverse-continue")
     gdb.wait_for("Ctrl-C gives up")
     gdb.process.send_signal(signal.SIGINT)
     assert "not moved: interrupted" in gdb.reply()
-    assert "done ()" in gdb("frame") and gdb.number("total") == 50000 * pid
+    assert "done ()" in gdb("frame") and gdb.number("total") == 5000000 * pid
     gdb("delete", "break count", "reverse-continue")
     assert gdb.number("counter") == 2
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Job, record, start_recording, wait_until
+from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Job, record, start_recording, wait_for_computing, wait_until
 from harness.hosts import two_hosts
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
@@ -68,7 +68,11 @@ def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
 
 @ENGINES
 def test_one_rank_is_killed_while_it_computes(mpi, engine, tmp_path):
-    job = end_hung_job(mpi, engine, tmp_path, lambda running: os.kill(pid_of(running, 1), signal.SIGKILL), way="spin")
+    def kill(running):
+        wait_for_computing(pid_of(running, 1))
+        os.kill(pid_of(running, 1), signal.SIGKILL)
+
+    job = end_hung_job(mpi, engine, tmp_path, kill, way="spin")
     assert expect_all_replay(job, engine)[1] == 137
     assert job.json("why")["culprits"] == [1]
 
@@ -115,11 +119,12 @@ def test_timeout_ends_the_job_with_124(mpi, engine, tmp_path):
         cwd.mkdir()
         job = record(mpi, 2, [mpi.compile("endings.c"), "spin"], cwd, engine=engine, status=124,
                      options=["--timeout", limit])
-        if job.result.stderr.count("waits as pid") == 2:
+        stacks = {rank for stack in job.json("why")["stacks"] for rank in stack["ranks"]}
+        if job.result.stderr.count("waits as pid") == 2 and stacks == {0, 1}:
             break
     assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
     job.expect_replay(0, "--engine", engine, status=137)
-    assert {rank for stack in job.json("why")["stacks"] for rank in stack["ranks"]} == {0, 1}
+    assert stacks == {0, 1}
 
 
 def test_a_rank_that_started_late_saves_its_stack_too(tmp_path):

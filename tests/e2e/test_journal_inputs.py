@@ -79,6 +79,42 @@ def test_what_another_rank_writes_into_an_open_file_is_read_again(tmp_path):
     assert not job.expect_replay(0).messages()
 
 
+def record_changing_files(directory, *arguments):
+    for name in ("numbers", "direct", "large"):
+        (directory / name).write_text("1\n")
+    os.truncate(directory / "large", 65 << 20)
+    shutil.copy(MPICH.compile("calls/profiling_tool.c", "-shared", "-fPIC"), directory / "plugin.so")
+    return record(MPICH, 2, [MPICH.compile("journal/changing_files.c"), *arguments], directory, engine="calls")
+
+
+def test_files_that_change_during_the_job_are_read_mapped_and_run_as_they_were(tmp_path):
+    job = record_changing_files(tmp_path)
+    total = sum(int(word) for word in (tmp_path / "numbers").read_text().split())
+    for line in (f"before the writer {total}", f"after it {total}", "sizes 8 8", f"script {total - 1}", "loaded 1"):
+        assert line in job.output(0)
+    (tmp_path / "common").unlink()
+    for rank in (0, 1):
+        assert not job.expect_replay(rank).messages()
+
+
+def test_a_large_file_that_was_read_and_then_overwritten_is_refused(tmp_path):
+    job = record_changing_files(tmp_path, "reads-first")
+    with (tmp_path / "large").open("r+b") as file:
+        file.write(b"changed")
+    assert f"{tmp_path / 'large'} has changed since it was recorded" in job.replay(0).expect(125).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--under", "env"]])
+def test_a_librarys_constructor_changes_no_file(options, tmp_path):
+    library = MPICH.compile("journal/logging_library.c", "-shared", "-fPIC")
+    job = record(MPICH, 2, [MPICH.compile("journal/steps.c", "-Wl,--no-as-needed", library)], tmp_path, engine="calls")
+    for name in ("library.log", "library.old"):
+        (tmp_path / name).write_text("the user's\n")
+    before = snapshot(tmp_path)
+    job.expect_replay(0, *options)
+    assert snapshot(tmp_path) == before
+
+
 def test_a_replay_changes_no_file_and_signals_nobody(tmp_path):
     names = ("overwritten", "log", "input", "removed", "truncated", "linked", "removed-by-child", "raw")
 

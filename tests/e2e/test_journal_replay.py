@@ -7,8 +7,8 @@ import signal
 
 import pytest
 
-from harness import (MPICH, MPICH5_OFI, MPIRR, PROGRAMS, Job, need_program, record, run, start_recording, unavailable,
-                     wait_until)
+from harness import (MPICH, MPICH5_OFI, MPIRR, PROGRAMS, Job, Running, need_program, record, run, start_recording,
+                     unavailable, wait_until)
 
 
 def line_of(source, comment):
@@ -36,10 +36,10 @@ def test_a_program_that_ends_early_diverges(job):
     assert "after call 3: expected MPI_Recv" in message and line_of("steps.c", "// receives") in message
 
 
-def test_added_prints_clocks_and_files_do_not_disturb(job):
+def test_added_prints_queries_clocks_and_files_do_not_disturb(job):
     lines = job.replay(0, "--exe", steps("-DPRINTS")).expect(0).stdout.splitlines()
     assert lines[::2] == job.output(0).splitlines()
-    assert len(lines) == 6 and all(re.fullmatch(r"added at \d+: 0", line) for line in lines[1::2])
+    assert len(lines) == 6 and all(re.fullmatch(r"added in 0 of 2 at \d+, 0: 0", line) for line in lines[1::2])
     assert not (job.cwd / "debug.txt").exists()
 
 
@@ -114,6 +114,12 @@ def test_an_abort_is_replayed(mpi, tmp_path):
     assert "it ended with exit 3" in job.expect_replay(0, status=3).stderr
 
 
+def test_a_replay_that_misses_the_ranks_last_call_diverges(tmp_path):
+    command = ["sh", "-c", 'exec "$0" abort-with-descriptor 9</dev/null', steps()]
+    job = record(MPICH, 2, command, tmp_path, engine="calls", status=3, options=["--ranks", 0])
+    assert re.search("expected MPI_Abort.*found the program's end", job.replay(0).expect(125).stderr)
+
+
 def test_a_crash_handler_may_open_files_while_malloc_is_locked(tmp_path):
     job = record(MPICH, 1, [MPICH.compile("journal/corrupts_heap.c", "-pthread")], tmp_path, engine="calls", status=7)
     assert job.output(0).startswith("handler opened")
@@ -132,6 +138,16 @@ def test_ranks_that_were_killed_computing_waiting_and_polling(tmp_path):
     assert line_of("steps.c", "// waits") in job.expect_replay(1, status=137).stderr
     assert int(re.search(r"ends at call (\d+) \(MPI_Iprobe", job.expect_replay(2, status=137).stderr)[1]) > 200000
     assert (job.recording / "rank-2/journal").stat().st_size < 200_000
+
+
+def test_a_killed_replay_leaves_no_scratch_files(job, tmp_path):
+    command = [MPIRR, "replay", job.recording, "--under", "sh -c 'echo started && read never'"]
+    with Running(command, env={"TMPDIR": tmp_path}) as running:
+        running.wait_for("started")
+        assert list(tmp_path.iterdir())
+        os.killpg(running.process.pid, signal.SIGKILL)
+        running.expect_no_survivors()
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_job_outlives_a_journal_that_reaches_its_limit(tmp_path):

@@ -39,6 +39,7 @@ def test_a_job_that_hung_in_startup_names_the_unanswered_request(tmp_path):
         wait_until(lambda: transcript.exists() and "cmd=barrier_in" in transcript.read_text(), "the barrier")
         running.process.terminate()
         job = Job(MPICH, tmp_path, running.finish())
+        running.expect_no_survivors()
     assert "'cmd=barrier_in', was never answered" in job.replay(0, "--startup").expect(0).stderr
     job.replay(1, "--startup").expect_refusal("never spoke PMI")
 

@@ -116,7 +116,8 @@ def test_every_thread_of_a_spinning_rank_is_found(engine, tmp_path):
 
 def test_rank_that_never_reaches_the_pmi_barrier(tmp_path):
     def at_the_barrier(why):
-        return "PMI barrier" in why["summary"] and others_wait(why)
+        return ("PMI barrier" in why["summary"] and others_wait(why)
+                and all("cmd=barrier_in" in (tmp_path / f"rec/rank-{rank}/pmi").read_text() for rank in (0, 2, 3)))
 
     job = record_hang(MPICH, ["hang", "late-start"], tmp_path, until=at_the_barrier, ready=1,
                       options=["--timeout", "1h"])

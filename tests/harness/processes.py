@@ -54,6 +54,15 @@ def wait_until(condition, what, deadline=DEADLINE):
     return value
 
 
+def wait_for_computing(pid):
+    """Until the process has run on for a while, and so is clear of its last system call and of rr's work on that."""
+    def ticks():
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
+
+    start = ticks()
+    wait_until(lambda: ticks() > start + 5, f"process {pid} to compute")
+
+
 def _text(data):
     return bytes(data).decode(errors="surrogateescape")
 

@@ -9,6 +9,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/messages.h"
 #include "analysis/timeline.h"
+#include "base/janitor.h"
 #include "recording/transcript.h"
 #include "tests/unit/written_rank.h"
 

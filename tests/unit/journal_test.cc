@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/files.h"
+#include "base/janitor.h"
 #include "journal/replay_control.h"
 #include "recording/file_store.h"
 #include "recording/journal_encoding.h"

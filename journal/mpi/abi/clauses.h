@@ -83,6 +83,12 @@ void reads_fortran_attribute(Invocation& call, MPI_Comm& comm, int key);
 void holds_attributes(Invocation& call, MPI_Comm& comm);
 void reads_info(Invocation& call, MPI_Info& info);
 
+// Added prints ask these three, so a rebuilt program gets an answer without a record.
+void may_add_rank(Invocation& call, MPI_Comm comm);
+void may_add_size(Invocation& call, MPI_Comm comm);
+void may_add_time(Invocation& call);
+inline void keeps_time(Operation& op) { state().last_time = op.result; }
+
 void depends_on_coordinates(Operation& op, const int* coordinates);
 void gives_per_dimension(Operation& op, int* values, int capacity);
 void gives_graph(Operation& op, int* index, int index_capacity, int* edges, int edge_capacity);

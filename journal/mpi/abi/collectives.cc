@@ -36,17 +36,38 @@ bool lacks_datatypes(Operation& op, const Blocks& blocks) {
   return true;
 }
 
-void access_blocks(Operation& op, Access access, const Blocks& blocks, int count) {
+// `is_untouched` tells the blocks that the library leaves alone, and so must a replay.
+template <typename IsUntouched>
+void access_blocks(Operation& op, Access access, const Blocks& blocks, int count, IsUntouched is_untouched) {
   if (blocks.equal) {
     op.mix(size_of(blocks[0]));
-    return (op.*access)({blocks.buffer, blocks.count * count, blocks.type});
+    for (int first = 0, end = 0; first < count; first = ++end) {
+      while (end < count && !is_untouched(end)) ++end;
+      (op.*access)({blocks[first].buffer, blocks.count * (end - first), blocks.type});
+    }
+    return;
   }
   if (blocks.fortran_types == nullptr && lacks_datatypes(op, blocks)) return;
   for (int peer = 0; peer < count; ++peer) {
     const Data block = blocks[peer];
     op.mix(size_of(block));
-    (op.*access)(block);
+    if (!is_untouched(peer)) (op.*access)(block);
   }
+}
+
+void access_blocks(Operation& op, Access access, const Blocks& blocks, int count) {
+  access_blocks(op, access, blocks, count, [](int) { return false; });
+}
+
+void receives_blocks(Operation& op, const Blocks& received, bool in_place) {
+  const int own = in_place ? op.context->rank : -1;
+  access_blocks(op, &Operation::writes, received, peer_count(op), [=](int peer) { return peer == own; });
+}
+
+void receives_from_neighbors(Operation& op, const Blocks& received) {
+  const uint64_t absent = op.context->absent_neighbors;
+  access_blocks(op, &Operation::writes, received, op.context->sources,
+                [=](int neighbor) { return neighbor < 64 && (absent >> neighbor & 1) != 0; });
 }
 
 void set_share(Operation& op, const Blocks& blocks, const Data& share) {
@@ -105,7 +126,7 @@ void gathers(Operation& op, const Data& sent, const Blocks& received, int root) 
   }
   if (!role.is_root) return;
   if (received.equal) op.head.bytes = size_of(received[0]);
-  access_blocks(op, &Operation::writes, received, peer_count(op));
+  receives_blocks(op, received, sent.buffer == MPI_IN_PLACE);
 }
 
 void scatters(Operation& op, const Blocks& sent, const Data& received, int root) {
@@ -123,7 +144,7 @@ void all_gather(Operation& op, const Data& sent, const Blocks& received) {
   const Data own = sent.buffer == MPI_IN_PLACE ? received[op.context->rank] : sent;
   set_share(op, received, own);
   op.reads(own);
-  access_blocks(op, &Operation::writes, received, peer_count(op));
+  receives_blocks(op, received, sent.buffer == MPI_IN_PLACE);
 }
 
 void passes_fortran_types(Invocation& /*call*/, const MPI_Fint* sent, const MPI_Fint* received) {
@@ -137,7 +158,7 @@ void all_exchange(Operation& op, Blocks sent, Blocks received) {
   op.overwrites_input = sent.buffer == MPI_IN_PLACE;
   if (received.equal) op.head.bytes = size_of(received[0]);
   access_blocks(op, &Operation::reads, op.overwrites_input ? received : sent, peer_count(op));
-  access_blocks(op, &Operation::writes, received, peer_count(op));
+  receives_blocks(op, received, sent.buffer == MPI_IN_PLACE);
 }
 
 void reduces(Operation& op, const void* sent, const Data& result, int root) {
@@ -171,12 +192,12 @@ void reduces_and_scatters(Operation& op, const void* sent, const Blocks& shares)
 void neighbors_gather(Operation& op, const Data& sent, const Blocks& received) {
   op.mix(size_of(sent));
   if (op.context->destinations > 0) op.reads(sent);
-  access_blocks(op, &Operation::writes, received, op.context->sources);
+  receives_from_neighbors(op, received);
 }
 
 void neighbors_exchange(Operation& op, const Blocks& sent, const Blocks& received) {
   access_blocks(op, &Operation::reads, sent, op.context->destinations);
-  access_blocks(op, &Operation::writes, received, op.context->sources);
+  receives_from_neighbors(op, received);
 }
 
 }  // namespace clauses

@@ -57,6 +57,13 @@ void count_neighbors(MPI_Comm comm, Context& context) {
   if (topology == MPI_CART) {
     PMPI_Cartdim_get(comm, &context.sources);
     context.destinations = context.sources *= 2;
+    for (int neighbor = 0; neighbor < std::min(context.sources, 64); neighbor += 2) {
+      int below = 0;
+      int above = 0;
+      PMPI_Cart_shift(comm, neighbor / 2, 1, &below, &above);
+      if (below == MPI_PROC_NULL) context.absent_neighbors |= uint64_t{1} << neighbor;
+      if (above == MPI_PROC_NULL) context.absent_neighbors |= uint64_t{2} << neighbor;
+    }
   } else if (topology == MPI_GRAPH) {
     PMPI_Graph_neighbors_count(comm, context.rank, &context.sources);
     context.destinations = context.sources;
@@ -139,6 +146,7 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
   }
   op.results.exchange(context.sources);
   op.results.exchange(context.destinations);
+  if (context.sources > 0) op.results.exchange(context.absent_neighbors);
 }
 
 // The library copies the attributes, and runs their callbacks.
@@ -157,6 +165,7 @@ void makes_duplicate(Operation& op, MPI_Comm* made) {
   Context& context = add_context_like_parent(op, Context::Kind::kCommunicator, key_of(*made));
   context.sources = op.context->sources;
   context.destinations = op.context->destinations;
+  context.absent_neighbors = op.context->absent_neighbors;
 }
 
 void gives_parent(Operation& op, MPI_Comm* parent) {

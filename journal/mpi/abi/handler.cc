@@ -80,20 +80,20 @@ class Journey {
 
     inside_library_ = true;
     op_.lock.unlock();
-    Word result = call_library(*op_.description, *op_.invocation);
+    op_.result = call_library(*op_.description, *op_.invocation);
     op_.lock.lock();
     inside_library_ = false;
 
-    op_.outcome.error = op_.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(result);
+    op_.outcome.error = op_.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(op_.result);
     op_.outcome.failed_poll = op_.poll_flag != nullptr && op_.outcome.error == MPI_SUCCESS && *op_.poll_flag == 0;
-    exchange_results(result);
+    exchange_results();
     if (op_.outcome.error != MPI_SUCCESS) {
       // A handle that the journal does not know was simply invalid.
       if (op_.outcome.unsupported == kForeignHandle) op_.outcome.unsupported = {};
       notice_failed_requests(op_);
     }
     store(op_.outcome.failed_poll || (op_.head.kind == CallKind::kLocal && !op_.invocation->returns_double));
-    return result;
+    return op_.result;
   }
 
   Word replay() {
@@ -109,12 +109,12 @@ class Journey {
       op_.lock.lock();
       op_.results.start_reading(fields);
       op_.unread_payload = served.payload;
-      Word result = op_.outcome.error;
-      exchange_results(result);
+      op_.result = op_.outcome.error;
+      exchange_results();
       if (const size_t left = op_.unread_payload.size()) {
         op_.diverge(fmt::format("room for {} more bytes", left), "smaller buffers");
       }
-      return result;
+      return op_.result;
     } catch (const Error& error) {
       if (op_.lock) op_.lock.unlock();
       op_.call->stop_damaged(error.what());
@@ -151,8 +151,8 @@ class Journey {
   }
 
   // The part that is the same in both directions.
-  void exchange_results(Word& result) {
-    if (op_.invocation->returns_double) result = op_.results.number(result);
+  void exchange_results() {
+    if (op_.invocation->returns_double) op_.result = op_.results.number(op_.result);
     if (op_.replaying && op_.overwrites_input && took_effect(op_.outcome.error))
       early_digest_ = digest_of(op_.transfer.inputs);
     exchange_windows(op_);

@@ -92,6 +92,7 @@ struct OperationFlags {
   const Invocation* invocation = nullptr;
   Call* call = nullptr;
   bool replaying = false;
+  Word result = 0;
   Bytes unread_payload;
 
   MPI_Status* status = nullptr;  // The program's, or ours if it wants none.

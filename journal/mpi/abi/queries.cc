@@ -54,6 +54,16 @@ MPI_Info restore_info(Operation& op) {
   return info;
 }
 
+const Context* find_context(MPI_Comm comm) {
+  const std::lock_guard lock(state().mutex);
+  return state().contexts.find(key_of(comm));
+}
+
+void answer_without_record(Invocation& call, Word (*answer)(const Invocation&)) {
+  call.leaves_record = false;
+  call.replacement = answer;
+}
+
 }  // namespace
 
 void exchange_environment_info(Operation& op) { clauses::gives_info(op, &environment_info); }
@@ -114,6 +124,27 @@ void gives_attribute(Operation& op, int key, void* value, int* flag) {
   // The pointer outlives any communicator but this one.
   if (op.replaying) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
   gives(op, static_cast<int*>(pointer));
+}
+
+void may_add_rank(Invocation& call, MPI_Comm comm) {
+  if (!is_added_call("MPI_Comm_rank") || find_context(comm) == nullptr) return;
+  answer_without_record(call, [](const Invocation& added) -> Word {
+    *added.argument<int*>(1) = find_context(added.argument<MPI_Comm>(0))->rank;
+    return MPI_SUCCESS;
+  });
+}
+
+void may_add_size(Invocation& call, MPI_Comm comm) {
+  if (!is_added_call("MPI_Comm_size") || find_context(comm) == nullptr) return;
+  answer_without_record(call, [](const Invocation& added) -> Word {
+    *added.argument<int*>(1) = find_context(added.argument<MPI_Comm>(0))->local.size();
+    return MPI_SUCCESS;
+  });
+}
+
+void may_add_time(Invocation& call) {
+  if (is_added_call("MPI_Wtime"))
+    answer_without_record(call, [](const Invocation&) -> Word { return state().last_time; });
 }
 
 void depends_on_coordinates(Operation& op, const int* coordinates) {

@@ -60,6 +60,7 @@ struct Context : recording::Communicator, Counted<Context> {
   HandleKey handle = 0;
   int sources = 0;  // Its neighbours, if it has a topology.
   int destinations = 0;
+  uint64_t absent_neighbors = 0;      // A bit for each that lies beyond the edge of a Cartesian grid.
   std::map<uint64_t, Fetch> fetches;  // By ordinal.
   std::vector<Exposure> exposures;
   std::map<int, MPI_Aint> attributes;  // In a replay: the predefined ones, to which the program gets pointers.
@@ -99,6 +100,8 @@ struct State {
   CommunicatorId last_communicator = recording::kSelf;
   RequestId last_request = 0;
   uint64_t last_fetch = 0;
+
+  uint64_t last_time = 0;  // The bits of what MPI_Wtime returned.
 
   bool has_world = false;  // MPI_Init was called, and not only MPI_Session_init.
   std::vector<MPI_Session> sessions;

@@ -78,6 +78,9 @@ static void in_place(void) {
   EXPECT(data[0], item(0, 2 * me));
   MPI_Reduce_scatter_block(MPI_IN_PLACE, mine(data, 4), 2, MPI_INT, MPI_SUM, WORLD);
   EXPECT(data[0], sum(2 * me));
+  int* addresses[2] = {data, data};
+  MPI_Gather(me ? (void*)&digest : MPI_IN_PLACE, 8, MPI_BYTE, addresses, 8, MPI_BYTE, 0, WORLD);
+  CHECK(addresses[0] == data);
   report("in-place");
 }
 
@@ -179,6 +182,9 @@ static void topologies(void) {
   MPI_Neighbor_alltoall(mine(out, 2), 1, MPI_INT, blank(in, 2), 1, MPI_INT, line);
   EXPECT(in[peer], item(peer, me));
   EXPECT(in[me], UNTOUCHED);
+  int* addresses[2] = {in, in};
+  MPI_Neighbor_allgather(&digest, 8, MPI_BYTE, addresses, 8, MPI_BYTE, line);
+  CHECK(addresses[me] == in);
   MPI_Comm_free(&line);
 
   MPI_Graph_create(WORLD, 2, index, edges, 0, &graph);

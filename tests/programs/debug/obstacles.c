@@ -19,8 +19,8 @@ long twice(long number) { return 2 * number; }
 // Each round has the same registers and the same stack.
 static void count(void) { __asm__ volatile("incq counter(%%rip)" ::: "memory", "cc"); }
 
-static void loops(void) {
-  for (int i = 0; i < 50000; ++i) {
+static void loops(int rounds) {
+  for (int i = 0; i < rounds; ++i) {
     total += pid;  // in the loop
   }
   MPI_Barrier(MPI_COMM_WORLD);
@@ -81,7 +81,8 @@ int main(int argc, char** argv) {
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
   printf("pid %ld\n", pid);
   fflush(stdout);
-  if (strcmp(argv[1], "loops") == 0) loops();
+  if (strcmp(argv[1], "loops") == 0) loops(50000);
+  if (strcmp(argv[1], "long-loops") == 0) loops(5000000);
   if (strcmp(argv[1], "overrun") == 0) overrun();
   if (strcmp(argv[1], "jumps") == 0) jumps();
   if (strcmp(argv[1], "files") == 0) files();

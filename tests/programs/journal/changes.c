@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t signals_caught;
@@ -40,6 +41,8 @@ int main(int argc, char** argv) {
   printf("remove %d\n", remove("removed"));
   printf("truncate %d\n", truncate("truncated", 1));
   printf("chmod %d\n", chmod("input", 0400));
+  printf("lchmod %d\n", lchmod("input", 0400));
+  printf("lutimes %d\n", lutimes("input", NULL));
   printf("symlink %d\n", symlink("linked", "link"));
   put("link", "w", MPI_Wtime());
   fflush(stdout);

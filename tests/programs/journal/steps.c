@@ -1,6 +1,7 @@
 // Rank 1 sends rank 0 a few times of day, and then both end as the first argument says.
 // The macros make the programs that a user might rebuild.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,6 +18,9 @@ static void end_as_asked(const char* how, int rank) {
   double value = 0;
   if (strcmp(how, "crash") == 0 && rank == 0) *(volatile int*)NULL = 1;
   if (strcmp(how, "abort") == 0 && rank == 0) MPI_Abort(MPI_COMM_WORLD, 3);
+  // Only a replay finds no such descriptor.
+  if (strcmp(how, "abort-with-descriptor") == 0 && fcntl(9, F_GETFD) < 0) _exit(0);
+  if (strcmp(how, "abort-with-descriptor") == 0 && rank == 0) MPI_Abort(MPI_COMM_WORLD, 3);
   if (strcmp(how, "long") == 0) {
     static double block[1024];
     for (int i = 0; i < 200; ++i) MPI_Bcast(block, 1024, MPI_DOUBLE, 1, MPI_COMM_WORLD);
@@ -64,7 +68,10 @@ int main(int argc, char** argv) {
     printf("step %d: %.0f\n", step, *value);
 #ifdef PRINTS
     FILE* own = fopen("debug.txt", "w");
-    printf("added at %ld: %d\n", (long)time(NULL), fclose(own));
+    int me = -1, size = -1;
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    printf("added in %d of %d at %ld, %.0f: %d\n", me, size, (long)time(NULL), MPI_Wtime(), fclose(own));
 #endif
 #ifdef RETURNS
     return 0;

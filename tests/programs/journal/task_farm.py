@@ -14,6 +14,7 @@ if world.rank == 0:
         print(status.source, result)
         world.send(task, dest=status.source)
 else:
+    print("worker", os.getpid())
     world.send({"pid", str(os.getpid())}, dest=0)
     while (task := world.recv(source=0)) is not None:
         time.sleep(random.random() / 500)

@@ -1,14 +1,15 @@
-#include "pack/janitor.h"
+#include "base/janitor.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
 
-namespace mpirr::pack {
+namespace mpirr {
 namespace {
 
 void remove_quietly(const fs::path& path) {
@@ -26,6 +27,14 @@ void close_all_but(int kept) {
   for (const int fd : open) {
     if (fd != kept) close(fd);
   }
+}
+
+fs::path make_temporary_directory() {
+  const char* parent = getenv("TMPDIR");
+  if (parent == nullptr || access(parent, W_OK) != 0) parent = "/tmp";
+  std::string name = fs::absolute(parent) / "mpirr-tmp.XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw system_error("cannot make a directory in {} (set TMPDIR)", parent);
+  return name;
 }
 
 }  // namespace
@@ -50,4 +59,6 @@ Janitor::Janitor(fs::path path) : path_(std::move(path)) {
 
 Janitor::~Janitor() { remove_quietly(path_); }
 
-}  // namespace mpirr::pack
+TemporaryDirectory::TemporaryDirectory() : Janitor(make_temporary_directory()) {}
+
+}  // namespace mpirr

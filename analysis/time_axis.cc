@@ -1,0 +1,54 @@
+#include "analysis/time_axis.h"
+
+#include <algorithm>
+
+#include "analysis/rank_journal.h"
+
+namespace mpirr::analysis {
+namespace {
+
+constexpr uint64_t kLatestStart = uint64_t{1} << 62;
+
+// Clocks that drift apart have no solution, so the search for one must be cut off.
+constexpr size_t kMostRounds = 64;
+
+}  // namespace
+
+TimeAxis::TimeAxis(const recording::Recording& recording, const std::vector<int>& ranks,
+                   const std::vector<Message>& messages) {
+  std::map<std::string, size_t> hosts;
+  for (const int number : ranks) {
+    const recording::RecordedRank rank = recording.rank(number);
+    if (!has_journal(rank)) continue;
+    const uint64_t start = recording::JournalReader(journal_path(rank)).header().start_unix_ns;
+    clocks_[number] = {hosts.try_emplace(rank.start.host, hosts.size()).first->second,
+                       static_cast<int64_t>(std::min(start, kLatestStart))};
+  }
+  const std::vector<int64_t> delays = host_delays(hosts.size(), messages);
+  int64_t earliest = INT64_MAX;
+  for (auto& [rank, clock] : clocks_) earliest = std::min(earliest, clock.start_ns += delays[clock.host]);
+  for (auto& [rank, clock] : clocks_) clock.start_ns -= earliest;
+}
+
+// The least delay for each host by which no message arrives before it was sent.
+std::vector<int64_t> TimeAxis::host_delays(size_t hosts, const std::vector<Message>& messages) const {
+  std::map<std::pair<size_t, size_t>, int64_t> leads;
+  for (const Message& message : messages) {
+    if (message.sent.call == 0 || !message.certain) continue;
+    const Clock& from = clocks_.at(message.sent.rank);
+    const Clock& to = clocks_.at(message.received.rank);
+    if (from.host == to.host) continue;
+    const int64_t lead =
+        from.start_ns - to.start_ns + static_cast<int64_t>(message.sent.time_ns - message.received.time_ns);
+    int64_t& greatest = leads.try_emplace({from.host, to.host}, lead).first->second;
+    greatest = std::max(greatest, lead + 1);
+  }
+  std::vector<int64_t> delays(hosts);
+  for (size_t round = 0; round < std::min(hosts, kMostRounds); ++round) {
+    for (const auto& [pair, lead] : leads)
+      delays[pair.second] = std::max(delays[pair.second], delays[pair.first] + lead);
+  }
+  return delays;
+}
+
+}  // namespace mpirr::analysis

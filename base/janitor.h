@@ -1,0 +1,30 @@
+// Removes a file or directory when its owner is done with it, even if that process is killed: what is made from a
+// recording is large and private, and must not stay behind after Ctrl-C or a closed pipe.
+#pragma once
+
+#include "base/files.h"
+
+namespace mpirr {
+
+class Janitor {
+ public:
+  // Forks, so it is made before any thread.
+  explicit Janitor(fs::path path);
+  Janitor(const Janitor&) = delete;
+  Janitor& operator=(const Janitor&) = delete;
+  ~Janitor();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  Fd lifeline_;
+};
+
+// A new, private one under TMPDIR.
+class TemporaryDirectory : public Janitor {
+ public:
+  TemporaryDirectory();
+};
+
+}  // namespace mpirr

@@ -1,0 +1,154 @@
+// Reading from descriptors and streams whose bytes come from the journal, and seeking in them.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "journal/core/input.h"
+#include "journal/core/interpose.h"
+#include "journal/core/modules.h"
+#include "journal/inputs/descriptors.h"
+
+namespace mpirr::journal {
+namespace {
+
+// stdio sizes its buffer by the kind of file, so a replay may ask for less at a time than the recording got.
+class UnreadBytes {
+ public:
+  // Nothing if the program has moved elsewhere in the file since.
+  Bytes take(int descriptor) {
+    const std::lock_guard lock(mutex_);
+    const auto found = rests_.extract(descriptor_tag(descriptor));
+    return found && found.mapped().position == lseek(descriptor, 0, SEEK_CUR) ? found.mapped().bytes : Bytes();
+  }
+
+  void keep(int descriptor, off_t position, Bytes bytes) {
+    const std::lock_guard lock(mutex_);
+    rests_[descriptor_tag(descriptor)] = {position, bytes};
+  }
+
+ private:
+  struct Rest {
+    off_t position;
+    Bytes bytes;
+  };
+
+  std::mutex mutex_;
+  std::map<uint32_t, Rest> rests_;
+};
+
+template <typename Ask>
+ssize_t take_read(int descriptor, void* out, size_t size, Ask ask) {
+  if (!reads_through_journal(descriptor) || size == 0) return ask();
+  const InputRequest request{InputKind::kRead, "read", descriptor == STDIN_FILENO ? "standard input" : "",
+                             descriptor_tag(descriptor)};
+  if (input_mode() == Mode::kRecord) return take_bytes(request, out, size, ask);
+
+  static auto* const unread = new UnreadBytes;
+  Bytes bytes = unread->take(descriptor);
+  if (bytes.empty()) {
+    const auto answer = serve_input(request);
+    if (!answer) return ask();
+    if (answer->result == -1) return answer->deliver();
+    bytes = answer->data;
+  }
+  const ErrnoKeeper keeper;
+  size = std::min(size, bytes.size());
+  std::ranges::copy(bytes.first(size), static_cast<std::byte*>(out));
+  const off_t position = lseek(descriptor, static_cast<off_t>(size), SEEK_CUR);
+  if (size < bytes.size()) unread->keep(descriptor, position, bytes.subspan(size));
+  return static_cast<ssize_t>(size);
+}
+
+// glibc's streams call read() directly, not through a symbol that can be interposed. What they do go through is the
+// table of functions behind each FILE, which stays valid when one of its entries is replaced.
+using StreamRead = ssize_t (*)(FILE*, void*, ssize_t);
+constexpr size_t kStreamTableSize = 21;
+StreamRead libc_stream_read = nullptr;
+
+ssize_t read_stream(FILE* stream, void* out, ssize_t size) {
+  return take_read(stream->_fileno, out, static_cast<size_t>(size),
+                   [&] { return libc_stream_read(stream, out, size); });
+}
+
+void patch_stream_table(StreamRead* table) {
+  StreamRead* const entry = std::find(table, table + kStreamTableSize, libc_stream_read);
+  if (entry == table + kStreamTableSize) return;
+  const auto page_size = static_cast<uintptr_t>(getpagesize());
+  const uintptr_t page = reinterpret_cast<uintptr_t>(entry) / page_size * page_size;
+  const bool is_protected = std::ranges::any_of(
+      loaded_modules(), [&](const LoadedModule& loaded) { return loaded.read_only_data.holds(page + page_size - 1); });
+  if (mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ | PROT_WRITE) != 0) return;
+  *entry = read_stream;
+  if (is_protected) mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ);
+}
+
+// Others may have made the file longer. `seek` returns the new position, and `go_to` goes there in a replay.
+template <typename Seek, typename GoTo>
+off_t seek_from_end(int descriptor, Seek seek, GoTo go_to) {
+  const InputRequest request{InputKind::kRead, "seek from the end", {}, descriptor_tag(descriptor)};
+  if (input_mode() == Mode::kRecord) return take_input(request, seek);
+  const auto answer = serve_input(request);
+  // A rebuilt program may itself have written more or less.
+  if (!answer || (!runtime.replay->settings.exact && is_writable(descriptor))) return seek();
+  return answer->deliver() == -1 ? -1 : (go_to(answer->result), answer->result);
+}
+
+}  // namespace
+
+void watch_stream(FILE* stream) {
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  static constinit std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (libc_stream_read == nullptr) {
+    libc_stream_read = reinterpret_cast<StreamRead>(dlsym(RTLD_NEXT, "_IO_file_read"));
+    if (libc_stream_read == nullptr) return abandon_journal("the C library is not glibc");
+    for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
+      if (void* table = dlsym(RTLD_NEXT, name)) patch_stream_table(static_cast<StreamRead*>(table));
+    }
+  }
+  patch_stream_table(*reinterpret_cast<StreamRead**>(stream + 1));
+}
+
+MPIRR_INTERPOSE(ssize_t, read, (int descriptor, void* out, size_t size)) {
+  return take_read(descriptor, out, size, [&] { return MPIRR_NEXT(read)(descriptor, out, size); });
+}
+
+MPIRR_INTERPOSE(ssize_t, __read_chk, (int descriptor, void* out, size_t size, size_t capacity)) {
+  return size <= capacity ? mpirr_read(descriptor, out, size) : MPIRR_NEXT(__read_chk)(descriptor, out, size, capacity);
+}
+
+MPIRR_INTERPOSE(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
+  const auto ask = [&] { return MPIRR_NEXT(pread)(descriptor, out, size, offset); };
+  if (!reads_through_journal(descriptor)) return ask();
+  const uint64_t place = (static_cast<uint64_t>(offset) << 24) ^ descriptor_tag(descriptor) ^ size;
+  return take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask);
+}
+MPIRR_ALIAS(pread64, pread);
+
+MPIRR_INTERPOSE(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, off_t offset, size_t capacity)) {
+  return size <= capacity ? mpirr_pread(descriptor, out, size, offset)
+                          : MPIRR_NEXT(__pread_chk)(descriptor, out, size, offset, capacity);
+}
+MPIRR_ALIAS(__pread64_chk, __pread_chk);
+
+MPIRR_INTERPOSE(off_t, lseek, (int descriptor, off_t offset, int whence)) {
+  const auto seek = [&] { return MPIRR_NEXT(lseek)(descriptor, offset, whence); };
+  if (whence != SEEK_END || !follows_changes(descriptor)) return seek();
+  return seek_from_end(descriptor, seek, [&](off_t position) { MPIRR_NEXT(lseek)(descriptor, position, SEEK_SET); });
+}
+MPIRR_ALIAS(lseek64, lseek);
+
+MPIRR_INTERPOSE(int, fseeko, (FILE * stream, off_t offset, int whence)) {
+  const auto next = MPIRR_NEXT(fseeko);
+  if (whence != SEEK_END || !follows_changes(stream->_fileno)) return next(stream, offset, whence);
+  const auto seek = [&] { return next(stream, offset, whence) == 0 ? ftello(stream) : -1; };
+  return seek_from_end(stream->_fileno, seek, [&](off_t position) { next(stream, position, SEEK_SET); }) < 0 ? -1 : 0;
+}
+MPIRR_ALIAS(fseeko64, fseeko);
+MPIRR_ALIAS(fseek, fseeko);
+
+}  // namespace mpirr::journal
