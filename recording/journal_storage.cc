@@ -20,9 +20,10 @@ namespace {
 constexpr size_t kMemoryCapacity = 16 << 20;
 
 // Windows grow with the journal: rr copies each one into its trace, and most ranks of a test suite write little.
-// Both are multiples of every page size.
+// Without rr they stay small, since a rank's peers wait while it moves one. All are multiples of every page size.
 constexpr uint64_t kSmallestWindow = 64 << 10;
-constexpr uint64_t kLargestWindow = 2 << 20;
+constexpr uint64_t kLargestWindow = 512 << 10;
+constexpr uint64_t kLargestWindowUnderRr = 8 << 20;
 
 // Out of the way of programs that count on getting the lowest free descriptor, yet below the usual limit of 1024.
 constexpr int kLowestJournalDescriptor = 700;
@@ -122,10 +123,11 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
   check_limit(needed);
   // A journal of large messages has a few small records between them, and would leave a large window unused.
   const uint64_t last_size = window_end_ - window_begin_;
-  const bool skipped = offset > window_end_;
+  const bool skipped = offset > window_end_ + kMaxMappedWrite;
   const uint64_t ahead =
-      skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, avoids_syscalls_ ? 4 * kLargestWindow : kLargestWindow);
-  uint64_t end = std::min(std::max(needed, begin + ahead), limit_);
+      skipped ? 0
+              : std::clamp(2 * last_size, kSmallestWindow, avoids_syscalls_ ? kLargestWindowUnderRr : kLargestWindow);
+  uint64_t end = std::min(std::max(needed, (needed + ahead) / kSmallestWindow * kSmallestWindow), limit_);
   check_descriptor();
   try {
     reserve(end);

@@ -14,8 +14,8 @@ namespace mpirr::recording {
 
 class JournalStorage {
  public:
-  // Above this size, write() is cheaper than the page faults of a mapping.
-  static constexpr size_t kMaxMappedWrite = 16 << 10;
+  // Above this size, write() is cheaper than reserving and mapping, even though the window must then be moved.
+  static constexpr size_t kMaxMappedWrite = 128 << 10;
 
   JournalStorage();
   JournalStorage(const JournalStorage&) = delete;
