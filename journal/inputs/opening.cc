@@ -117,7 +117,7 @@ std::optional<std::string> stand_in_for_stored(uint64_t id, int flags) {
       warn_replay(fmt::format("the program reads {} as it was recorded, not as it has just written it", file->path));
     }
   }
-  const auto source = find_contents(*file);
+  auto source = find_contents(*file);
   if (opens_for_writing(flags)) return source ? std::optional(view::replace(file->path, *source)) : std::nullopt;
   if (!source) stop_at_changed_file(file->path);
   return source;
