@@ -92,6 +92,16 @@ class Diagnostician {
     std::vector<int> killed = ranks_ended_by(EndedBy::Launcher);
     std::erase_if(killed, [&](int other) { return other == rank || std::ranges::binary_search(later, other); });
     if (!killed.empty()) result_->summary += fmt::format(" The launcher then killed {}.", name_ranks_briefly(killed));
+
+    // The failure may be a watchdog's answer to these.
+    for (const std::vector<int>& cycle : waits_.cycles) {
+      if (std::ranges::binary_search(cycle, rank)) continue;
+      if (result_->cycles.empty()) {
+        result_->summary +=
+            fmt::format(" Apart from that, {}.", ranks_that(cycle, "waits for itself", "wait for each other"));
+      }
+      result_->cycles.push_back(cycle);
+    }
   }
 
   void explain_deadlock() {
@@ -141,7 +151,13 @@ class Diagnostician {
     } else if (!unclosed.empty()) {
       conclude(Cause::kKilled, "The job was killed together with mpirr, or still runs on another host.");
     } else {
-      return conclude(Cause::kOk, "Every recorded rank exited with status 0.");
+      const std::vector<int> quit = ranks_where(has_quit);
+      return conclude(
+          Cause::kOk,
+          "Every recorded rank exited with status 0." +
+              (quit.empty() ? ""
+                            : fmt::format(" The launcher may count it a failure that {} never called MPI_Finalize.",
+                                          name_ranks_briefly(quit))));
     }
     blame_stragglers();
   }
@@ -149,8 +165,13 @@ class Diagnostician {
   void blame_stragglers() {
     const bool some_have_left =
         std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return has_left(rank) && !has_quit(rank); });
+    const auto has_exited = [](const RankSurvey& rank) {
+      return rank.recorded.end && rank.recorded.end->ended_by == EndedBy::Itself;
+    };
+    const bool some_have_exited = std::ranges::any_of(job_.ranks, has_exited);
     const std::vector<int> late = ranks_where([&](const RankSurvey& rank) {
-      if (!job_.knows(rank.rank()) || !rank.is_long_silent || has_left(rank)) return false;
+      if (!job_.knows(rank.rank()) || !rank.is_long_silent) return false;
+      if (has_left(rank)) return rank.waits.empty() && !has_exited(rank) && some_have_exited;
       // Ranks in MPI_Finalize wait for all the others.
       const bool holds_up_the_end = some_have_left && rank.waits.empty();
       return holds_up_the_end || std::ranges::binary_search(waits_.awaited, rank.rank());

@@ -1,6 +1,7 @@
 #include "analysis/failures.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <map>
 
@@ -27,7 +28,9 @@ struct RankedFailure {
 };
 
 bool is_sent_from_outside(int signal) {
-  return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+  // The last four are how batch systems and watchdogs say that the time is up.
+  constexpr std::array kSignals = {SIGKILL, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU, SIGALRM, SIGUSR1, SIGUSR2};
+  return std::ranges::count(kSignals, signal) > 0;
 }
 
 bool ended_itself(const RankSurvey& rank) {
@@ -96,7 +99,15 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
     return {&rank, kKilled, "was killed by " + ending.describe() + where, location};
   }
   if (ending.signal != 0) return {&rank, kSignal, "died of " + ending.describe() + where, location};
+  if (ending.exit_code == 0 && rank.recorded.failed_by_itself()) {
+    return {&rank, kExit,
+            "exited with status 0, and its wrapper ended with " + rank.recorded.command_ending().describe()};
+  }
   if (ending.exit_code == 0) return {&rank, kExit, "exited without MPI_Finalize" + where};
+  if (const auto* line = rank.exit ? rank.exit->program_location() : nullptr; line != nullptr && line->line != 0) {
+    return {&rank, kExit, fmt::format("exited with status {} at {}", ending.exit_code, line->describe()), line,
+            &*rank.exit};
+  }
   return {&rank, kExit, fmt::format("exited with status {}{}", ending.exit_code, where)};
 }
 

@@ -1,11 +1,13 @@
 #include "analysis/messages.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
 #include "analysis/operations.h"
 #include "analysis/rank_journal.h"
+#include "base/text.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -89,6 +91,7 @@ class Matcher final : OperationListener {
     side.entries.push_back({operation.begun.number, operation.order, messages_.size()});
     messages_.push_back({.sent = {.rank = channel.sender},
                          .received = {by.number, std::max(by.end_ns, by.start_ns + 1) - 1, by.thread, rank_},
+                         .posted = operation.begun.number,
                          .bytes = completion.matched->bytes,
                          .tag = channel.tag});
   }
@@ -118,6 +121,35 @@ class Matcher final : OperationListener {
   std::vector<Message> messages_;
 };
 
+// Finds the first of a rank's collectives that `is_wanted` accepts.
+class CollectiveFinder final : OperationListener {
+ public:
+  struct Found {
+    std::string function;
+    uint64_t call, context, position;
+    int root;  // A world rank, or negative.
+  };
+
+  explicit CollectiveFinder(std::function<bool(const Operation&)> is_wanted) : is_wanted_(std::move(is_wanted)) {}
+
+  std::optional<Found> find(const recording::Recording& recording, int rank) && {
+    if (!std::ranges::binary_search(recording.ranks(), rank) || !has_journal(recording.rank(rank))) return std::nullopt;
+    const recording::JournalReader journal(journal_path(recording.rank(rank)));
+    for (OperationReader operations(journal, *this); !found_ && operations.next() != nullptr;) continue;
+    return found_;
+  }
+
+ private:
+  void begun(Operation& operation, const recording::CallRecord& by) override {
+    if (operation.kind != Operation::Kind::kCollective || !is_wanted_(operation)) return;
+    found_ = {std::string(by.function), by.number, operation.context, operation.position,
+              operation.communicator->peers().world_rank(by.root.value_or(-1))};
+  }
+
+  std::function<bool(const Operation&)> is_wanted_;
+  std::optional<Found> found_;
+};
+
 }  // namespace
 
 std::vector<Message> match_messages(const recording::Recording& recording, const std::vector<int>& ranks) {
@@ -126,20 +158,33 @@ std::vector<Message> match_messages(const recording::Recording& recording, const
   return std::move(matcher).match();
 }
 
-std::optional<Message> last_message_received(const recording::Recording& recording, int rank, uint64_t call) {
+std::vector<Message> messages_received(const recording::Recording& recording, int rank) {
   Matcher matcher;
   matcher.read(recording.rank(rank));
-  const std::vector<Message>& received = matcher.received();
-  std::optional<size_t> last;
-  for (size_t i = 0; i < received.size(); ++i) {
-    const uint64_t number = received[i].received.call;
-    if (number <= call && (!last || number >= received[*last].received.call)) last = i;
-  }
-  if (!last) return std::nullopt;
+  return matcher.received();
+}
 
-  const int sender = received[*last].sent.rank;
+Message match_message(const recording::Recording& recording, int rank, size_t index) {
+  Matcher matcher;
+  matcher.read(recording.rank(rank));
+  const int sender = matcher.received().at(index).sent.rank;
   if (sender != rank && std::ranges::binary_search(recording.ranks(), sender)) matcher.read(recording.rank(sender));
-  return std::move(matcher).match()[*last];
+  return std::move(matcher).match()[index];
+}
+
+std::optional<CollectiveSource> collective_source(const recording::Recording& recording, int rank, uint64_t call) {
+  const auto own =
+      CollectiveFinder([&](const Operation& each) { return each.begun.number == call; }).find(recording, rank);
+  if (!own) return std::nullopt;
+  CollectiveSource source{own->function};
+  const bool spreads = contains(own->function, "cast") || contains(own->function, "catter");
+  if (!spreads || own->root < 0 || own->root == rank) return source;
+  source.root = own->root;
+  const auto is_same = [&](const Operation& each) {
+    return each.context == own->context && each.position == own->position;
+  };
+  if (const auto roots = CollectiveFinder(is_same).find(recording, own->root)) source.call = roots->call;
+  return source;
 }
 
 }  // namespace mpirr::analysis

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "recording/recording.h"
@@ -23,6 +24,7 @@ struct Message {
   MessageEnd sent;
   // The last nanosecond of the call that gave the program the message: MPI_Recv, MPI_Mprobe, MPI_Wait.
   MessageEnd received;
+  uint64_t posted = 0;  // The call that began the receive.
   uint64_t bytes = 0;
   int tag = 0;
   // False if it may be a neighbour in its channel instead: two threads used the channel at once, or an earlier
@@ -34,8 +36,18 @@ struct Message {
 // same ranks. Ranks without a journal are passed over.
 std::vector<Message> match_messages(const recording::Recording& recording, const std::vector<int>& ranks);
 
-// The last message that `rank` received in or before its call number `call`. Of several that one call completed, the
-// last that it lists. Reads the journals of the two ranks only.
-std::optional<Message> last_message_received(const recording::Recording& recording, int rank, uint64_t call);
+// The messages that `rank` received, in that order, and without their sends.
+std::vector<Message> messages_received(const recording::Recording& recording, int rank);
+
+// The one at `index` among those, with its send. Reads the journals of the two ranks only.
+Message match_message(const recording::Recording& recording, int rank, size_t index);
+
+// Where the data of a rank's call came from, if that call is a collective.
+struct CollectiveSource {
+  std::string function;
+  std::optional<int> root;  // Nothing unless one other rank alone gave the data, as in MPI_Bcast.
+  uint64_t call = 0;        // The root's, or 0 if that is not in the recording.
+};
+std::optional<CollectiveSource> collective_source(const recording::Recording& recording, int rank, uint64_t call);
 
 }  // namespace mpirr::analysis

@@ -6,6 +6,7 @@
 #include "analysis/thread_activity.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/stacks_format.h"
 #include "recording/transcript.h"
 
 namespace mpirr::analysis {
@@ -181,7 +182,8 @@ void survey_transcript(JobSurvey& job, RankSurvey& rank) {
   if (rank.journal == RankSurvey::Journal::kAbsent && rank.pmi_barriers > (rank.waits_at_pmi_barrier ? 1 : 0)) {
     rank.journal = RankSurvey::Journal::kPartial;
     rank.waits_at_pmi_barrier = false;
-    job.gaps["MPI was started without a journal, as happens when it is linked in statically"].push_back(rank.rank());
+    job.gaps["MPI was started without a journal, as when it is linked in statically or runs in a container"].push_back(
+        rank.rank());
   }
 }
 
@@ -198,6 +200,7 @@ void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::Sou
   std::ranges::sort(stacks, {},
                     [](const auto& stack) { return std::pair(stack.thread != stack.process, stack.thread); });
   for (const recording::SavedStack& stack : stacks) {
+    if (stack.signal == recording::kStackAtExit) rank.exit = summarise(stack);
     if (stack.signal == 0) rank.threads.push_back(summarise(stack));
   }
 }

@@ -70,6 +70,7 @@ struct RankSurvey {
   int pmi_barriers = 0;        // These two are known for a rank that never got through MPI_Init.
   bool waits_at_pmi_barrier = false;
   std::optional<ThreadStack> crash;
+  std::optional<ThreadStack> exit;   // Only with a status other than 0.
   std::vector<ThreadStack> threads;  // The main thread first.
 
   [[nodiscard]] int rank() const { return recorded.start.rank; }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "analysis/wait_graph.h"
+#include "base/text.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -50,6 +51,7 @@ class WaitAnalysis {
     return is_starting(rank) ? !is_late_to_start(rank) : rank.all_threads_wait;
   }
 
+  [[nodiscard]] bool is_in_job(int rank) const { return rank >= 0 && rank < job_->size; }
   [[nodiscard]] bool is_gone(int rank) const { return job_->knows(rank) && has_left(*job_->find(rank)); }
 
   Node rank_node(int number) {
@@ -129,7 +131,7 @@ class WaitAnalysis {
       entry->second = graph_.add(Needs::kAny);
       for (int i = 0; i < communicator.peers().size(); ++i) {
         const int peer = communicator.peers().world_rank(i);
-        if (!is_gone(peer)) graph_.connect(entry->second, peer < 0 ? free_ : rank_node(peer));
+        if (!is_gone(peer)) graph_.connect(entry->second, is_in_job(peer) ? rank_node(peer) : free_);
       }
     }
     const Node self = rank_node(rank);  // First, since a new node moves the lists of the others.
@@ -137,10 +139,10 @@ class WaitAnalysis {
     return senders.empty() || (senders.size() == 1 && senders[0] == self) ? dead_end({rank}) : entry->second;
   }
 
-  Meeting add_meeting(std::vector<int> absent) {
+  Meeting add_meeting(std::vector<int> absent, Needs needs = Needs::kAll) {
     std::ranges::sort(absent);
     const auto departed = std::ranges::count_if(absent, [&](int rank) { return is_gone(rank); });
-    const Meeting meeting{graph_.add(Needs::kAll), result_.absent_ranks.size(), static_cast<size_t>(departed)};
+    const Meeting meeting{graph_.add(needs), result_.absent_ranks.size(), static_cast<size_t>(departed)};
     for (const int rank : absent) graph_.connect(meeting.node, rank_node(rank));
     result_.absent_ranks.push_back(std::move(absent));
     return meeting;
@@ -164,10 +166,12 @@ class WaitAnalysis {
     for (const recording::Members* group : {&collective.communicator->local, &collective.communicator->remote}) {
       for (int i = 0; i < group->size(); ++i) {
         const int member = group->world_rank(i);
-        if (member >= 0 && !job_->collectives.has_begun(member, key.first, key.second)) absent.push_back(member);
+        if (is_in_job(member) && !job_->collectives.has_begun(member, key.first, key.second)) absent.push_back(member);
       }
     }
-    return meetings_[key] = add_meeting(std::move(absent));
+    // A neighbourhood collective needs only some members, and the journal does not say which.
+    const bool needs_some = contains(collective.function, "eighbor");
+    return meetings_[key] = add_meeting(std::move(absent), needs_some ? Needs::kAny : Needs::kAll);
   }
 
   Node collective_node(int rank, Lack& lack) {
@@ -230,7 +234,7 @@ class WaitAnalysis {
         next.insert(next.end(), graph_.needed_by(node).begin(), graph_.needed_by(node).end());
     }
     for (const auto& [rank, node] : rank_nodes_) {
-      if (reached.contains(node) && !graph_.is_stuck(node) && graph_.needed_by(node).empty())
+      if (reached.contains(node) && !graph_.is_stuck(node) && !result_.lacks.contains(rank))
         result_.awaited.push_back(rank);
     }
   }

@@ -9,12 +9,19 @@ namespace mpirr::cli {
 namespace {
 
 int default_rank(const recording::Recording& recording) {
-  std::vector<int> failed = recording.ranks();
-  std::erase_if(failed, [&](int rank) { return !recording.rank(rank).failed_by_itself(); });
-  if (failed.size() <= 1) return failed.empty() ? recording.ranks().front() : failed.front();
-  // Some of them may only have lost their peer, which takes their journals to tell.
+  std::vector<int> failed;
+  bool all_succeeded = true;
+  for (const int number : recording.ranks()) {
+    const recording::RecordedRank rank = recording.rank(number);
+    if (rank.failed_by_itself()) failed.push_back(number);
+    all_succeeded = all_succeeded && rank.ending() == Ending{};
+  }
+  if (failed.size() == 1) return failed.front();
+  if (failed.empty() && (all_succeeded || recording.ranks().size() == 1)) return recording.ranks().front();
+  // Ranks may only have lost their peer, or have been killed for one that left early. Their journals tell.
   const analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
-  return diagnosis.failure ? diagnosis.failure->rank : failed.front();
+  if (diagnosis.failure) return diagnosis.failure->rank;
+  return failed.empty() ? recording.ranks().front() : failed.front();
 }
 
 }  // namespace

@@ -40,6 +40,9 @@ class Verify : public Command {
     std::vector<int> share;
     for (size_t i = placement.rank; i < chosen.size(); i += placement.size) share.push_back(chosen[i]);
 
+    if (placement.rank == 0 && std::ssize(recording.ranks()) < recording.job().size) {
+      say("the recording holds only {} of the job's {} ranks", recording.ranks().size(), recording.job().size);
+    }
     if (placement.size > 1 && placement.rank == 0) say("{} tasks share the {} ranks", placement.size, chosen.size());
 
     // A launcher has been told how many to run on each node.

@@ -19,6 +19,9 @@ bool Breakpoints::stops_at_code(const Tallies& fired, Driver& driver) const {
   };
   return std::ranges::any_of(fired, [&](const Tally& tally) {
     if (!tally.fired || tally.trap.kind != Trap::Kind::Code) return false;
+    if (is_backward && tally.trap.address == driver.loader_hook()) {
+      return driver.progress().inside == 0 && driver.image().is_unloading();
+    }
     const std::vector<std::string>& conditions = code.at(tally.trap.address);
     return conditions.empty() || std::ranges::any_of(conditions, holds);
   });

@@ -9,6 +9,8 @@ struct Breakpoints {
   std::map<Address, std::vector<std::string>> code;  // With its conditions, of which one must hold if it has any.
   std::set<Watch> watches;
   std::set<int> passed_signals;
+  // Going backwards, gdb's own breakpoint in the loader matters only where the program's dlclose is undone.
+  bool is_backward = false;
 
   Tallies tallies() const;
 

@@ -41,9 +41,10 @@ void DebuggedRank::check(const recording::RecordedRank& rank, const Destination&
               journal.header().last_call);
 }
 
-// Its wait may have been hours of polling, in which the program itself did nothing.
+// Its wait may have been hours of polling, or the library's way out of MPI_Abort. The program itself did nothing there.
 std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
-  if (!journal_ || (rank_.failed_by_itself() && rank_.ending().signal != SIGKILL)) return std::nullopt;
+  const int signal = rank_.ending().signal;
+  if (!journal_ || (rank_.failed_by_itself() && signal != 0 && signal != SIGKILL)) return std::nullopt;
   const std::vector<recording::UnfinishedCall> unfinished = journal_->reader().unfinished_calls();
   if (unfinished.empty() || unfinished.back().stamp.number != journal_->reader().header().last_call)
     return std::nullopt;

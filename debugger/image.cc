@@ -87,6 +87,8 @@ std::vector<LoadedModule> Image::modules() {
 
 Address Image::loader_hook() { return machine_.read_value<r_debug>(debug_record()).r_brk; }
 
+bool Image::is_unloading() { return machine_.read_value<r_debug>(debug_record()).r_state == r_debug::RT_DELETE; }
+
 Span Image::program_data() {
   Span data;
   for (const Segment& segment : program_) {

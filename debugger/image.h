@@ -25,6 +25,8 @@ class Image {
   std::vector<LoadedModule> modules();
   // The function that the loader calls after each change to them, or 0.
   Address loader_hook();
+  // At that function: whether a module is about to go.
+  bool is_unloading();
   // The program's own variables.
   Span program_data();
 

@@ -139,6 +139,7 @@ class NativeMachine : public Machine {
       siginfo_t info{};
       unescape_binary(packet).copy(reinterpret_cast<char*>(&info), sizeof info);
       ptrace(PTRACE_SETSIGINFO, live, nullptr, &info);
+      rank_->restore_signal(live, info.si_signo);
       return fmt::format("{:x}", sizeof info);
     }
     return "";

@@ -25,6 +25,8 @@ class Server {
   std::string resume_as_told(std::string_view actions);
   std::string resume(bool is_backward, std::optional<ThreadId> step);
   Halt reverse_to_unnamed_entry();
+  bool is_landing_an_exception();
+  Halt reverse_to_throw();
   std::string make_planned_move();
   std::string report(const Halt& halt);
   std::string stop_reply(const Halt& halt);

@@ -28,6 +28,7 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
   try {
     if (session_.has_planned_move()) return make_planned_move();
     if (is_backward && !step && breakpoints_.code.contains(0)) return report(reverse_to_unnamed_entry());
+    if (is_backward && !step && is_landing_an_exception()) return report(reverse_to_throw());
     if (is_backward) return report(timeline().backward(breakpoints_, step));
     if (const std::optional<Ending> ending = has_heard_of_end_ ? session_.rank().own_ending() : std::nullopt) {
       has_exited_ = true;
@@ -54,6 +55,24 @@ Halt Server::reverse_to_unnamed_entry() {
   shows_no_pc_ =
       halt.kind == Halt::Kind::Trap && !halt.watch && (steps || timeline().present().registers.pc() == entry);
   return halt;
+}
+
+// Whether gdb has stepped back from a handler to the unwinder's jump into it, and means to go on to the unwinder's
+// entry.
+bool Server::is_landing_an_exception() {
+  constexpr std::string_view kJumpThroughRcx = "\xff\xe1";
+  const Address pc = timeline().present().registers.pc();
+  if (timeline().read(pc, kJumpThroughRcx.size()) != kJumpThroughRcx) return false;
+  Image& image = timeline().driver().image();
+  const Address entry = image.function_at(pc).begin;
+  const auto is_entry = [&](const char* name) { return image.symbol("libgcc_s", name) == entry; };
+  return breakpoints_.code.contains(entry) && (is_entry("_Unwind_RaiseException") || is_entry("_Unwind_Resume"));
+}
+
+// gdb 13 would wait there for a frame that the exception has swept away, and so run back to the start.
+Halt Server::reverse_to_throw() {
+  const Halt halt = timeline().backward(breakpoints_, std::nullopt);
+  return halt.kind == Halt::Kind::Trap && !halt.watch ? Halt{} : halt;
 }
 
 // After an exec gdb reads the program, the libraries and its breakpoints anew, and resumes.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "analysis/messages.h"
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "debugger/sender.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -63,21 +63,10 @@ void Session::plan(const Move& move) {
 }
 
 std::string Session::plan_for_sender(std::optional<uint64_t> call) {
-  const Moment& present = rank().timeline().present();
-  const uint64_t latest = call.value_or(present.progress.call - (present.is_start_of_call() ? 1 : 0));
   if (call) rank().check({Destination::Kind::Call, *call});
-  const auto message = analysis::last_message_received(recording_, rank().number(), latest);
-  if (!message) throw Error("rank {} has received no message up to call {}", rank().number(), latest);
-  if (call && message->received.call != *call) {
-    throw Error("call {} received no message; the last before it that did is call {}", *call, message->received.call);
-  }
-  const std::string received = fmt::format("call {} of rank {} received {} bytes with tag {}", message->received.call,
-                                           rank().number(), message->bytes, message->tag);
-  if (message->sent.call == 0)
-    throw Error("{} from rank {}, whose send is not in the recording", received, message->sent.rank);
-  plan({message->sent.rank, {Destination::Kind::Call, message->sent.call}});
-  return fmt::format("{} from call {} of rank {}{}", received, message->sent.call, message->sent.rank,
-                     message->certain ? "" : ", or from a neighbour of that call with the same tag");
+  const Sender sender = find_sender(recording_, rank().number(), rank().timeline().present(), call);
+  plan({sender.rank, {Destination::Kind::Call, sender.call}});
+  return sender.explanation;
 }
 
 Halt Session::make_planned_move() {

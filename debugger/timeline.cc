@@ -86,14 +86,22 @@ std::string Timeline::read(Address address, size_t size) {
 
 std::string Timeline::answer(ThreadId thread, std::string_view packet) {
   std::string reply = driver().machine().answer(thread, packet);
+  if (packet.starts_with('M') && reply != "OK" && meddling_.saved_siginfos == 0 &&
+      driver_.machine().repeats_threads()) {
+    throw Error("an rr replay cannot be changed; set variables under --engine calls");
+  }
   if (packet.starts_with("qXfer:siginfo:read::0,") && meddling_.saved_siginfos++ == 0)
     meddling_.wrote_registers = false;
   if (packet.starts_with("qXfer:siginfo:write::0:")) {  // rr answers it with an error, and acts on it all the same.
     --meddling_.saved_siginfos;
     meddling_.has_called = true;
+    meddling_.wrote_since_call = false;
   }
   if (!packet.starts_with('q') && reply == "OK") {
     meddling_.wrote = true;
+    if (packet.starts_with('M') && meddling_.saved_siginfos == 0) {
+      (meddling_.has_called ? meddling_.wrote_since_call : meddling_.wrote_before_call) = true;
+    }
     meddling_.wrote_registers = meddling_.wrote_registers || !packet.starts_with('M');
     driver_.forget();
   }
@@ -112,7 +120,7 @@ void Timeline::settle_meddling() {
   }
   if (!meddling.wrote) return;
   navigator_.spoil();
-  if (!meddling.has_called) {
+  if (!meddling.has_called || meddling.wrote_before_call || meddling.wrote_since_call) {
     is_altered_ = true;
     present_.position.reset();
   }
@@ -230,8 +238,7 @@ Halt Timeline::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
   if (step && *step != present_.stop.thread) throw Error("only the thread that stopped last can step backwards");
   require_repeatable(driver_, present_.stop);
   if (!present_.position) find_lost_position();
-  // gdb's own, for its list of libraries, would stop at each dlopen for nothing.
-  breakpoints.code.erase(driver_.loader_hook());
+  breakpoints.is_backward = true;
   return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
 }
 
@@ -247,7 +254,8 @@ Halt Timeline::reverse_in_machine(const Breakpoints& breakpoints, std::optional<
 
 Halt Timeline::continue_backward(const Breakpoints& breakpoints) {
   return try_move([&]() -> Halt {
-    const bool can_stop = !breakpoints.code.empty() || !breakpoints.watches.empty();
+    const bool can_stop =
+        breakpoints.code.size() > breakpoints.code.count(driver_.loader_hook()) || !breakpoints.watches.empty();
     const std::optional<Hit> hit =
         can_stop ? last_hit_before(present_, breakpoints, driver_, navigator_) : std::nullopt;
     if (!hit) {

@@ -48,6 +48,8 @@ class Timeline {
     bool wrote_registers = false;
     bool wrote = false;
     bool has_called = false;
+    bool wrote_before_call = false;
+    bool wrote_since_call = false;  // Unless another call follows: gdb copies a string argument after calling malloc.
   };
 
   void catch_up();

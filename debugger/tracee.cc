@@ -137,6 +137,16 @@ void Tracee::set_breakpoints(const std::set<Address>& wanted) {
   }
 }
 
+// The kernel also goes back to a system call that a stop has interrupted, which it marks with one of its own errors.
+bool Tracee::is_about_to_call_kernel(pid_t live) {
+  constexpr int64_t kFirstRestartError = -516, kLastRestartError = -512;
+  const user_regs_struct registers = general_registers(live);
+  const auto result = static_cast<int64_t>(registers.rax);
+  const bool restarts =
+      static_cast<int64_t>(registers.orig_rax) >= 0 && result >= kFirstRestartError && result <= kLastRestartError;
+  return restarts || read(registers.rip, 2) == kSyscallInstruction;
+}
+
 void Tracee::resume(const Resume& resume) {
   set_breakpoints(resume.breakpoints);
   pieces_.clear();
@@ -145,7 +155,7 @@ void Tracee::resume(const Resume& resume) {
   is_pausing_ = false;
   // The others stand still for a step, unless it may wait for them.
   const pid_t stepped = resume.step ? live_thread(*resume.step) : 0;
-  const bool is_alone = stepped != 0 && read(general_registers(stepped).rip, 2) != kSyscallInstruction;
+  const bool is_alone = stepped != 0 && !is_about_to_call_kernel(stepped);
   const auto takes_part = [&](const auto& entry) { return !is_alone || entry.first == stepped; };
   for (auto& entry : threads_) {
     if (resume.drops_signal) entry.second.signal = 0;
@@ -164,6 +174,10 @@ void Tracee::restart_thread(pid_t live, Thread& thread) {
   thread.pieces = pieces_;
   thread.is_running = true;
   ptrace(stepping_ == thread.id ? PTRACE_SINGLESTEP : PTRACE_CONT, live, nullptr, std::exchange(thread.signal, 0));
+}
+
+void Tracee::restore_signal(pid_t live, int signal) {
+  threads_[live].signal = signal == SIGTRAP || signal == SIGSTOP ? 0 : signal;
 }
 
 void Tracee::pause() { is_pausing_ = true; }

@@ -29,6 +29,8 @@ class Tracee {
 
   void resume(const Resume& resume);
   // Makes poll() return soon.
+  // After gdb has called a function, whose return it catches by a SIGSEGV: the signal at which the thread stood before.
+  void restore_signal(pid_t live, int signal);
   void pause();
   // Does not wait for the first thread to stop.
   std::optional<Stop> poll();
@@ -48,6 +50,7 @@ class Tracee {
 
   void set_breakpoints(const std::set<Address>& wanted);
   void restart_thread(pid_t live, Thread& thread);
+  bool is_about_to_call_kernel(pid_t live);
   void stop_all();
   // Nothing for an event that only concerns us.
   std::optional<Stop> interpret(pid_t live, int status);

@@ -9,6 +9,7 @@
 #include "recording/call_reader.h"
 #include "recording/journal_seal.h"
 #include "recording/layout.h"
+#include "recording/recording.h"
 #include "rr/events.h"
 #include "rr/header.h"
 
@@ -19,8 +20,34 @@ using recording::EndedBy;
 using recording::RankEnd;
 using recording::TraceFacts;
 
+// A wrapper's status says little: `app | tee log` succeeds whatever becomes of the app.
+void see_through_wrapper(const recording::JournalHeader& header, RankEnd& end) {
+  const Ending wrapper = end.ending;
+  end.wrapper_ending = wrapper;
+  if (header.fatal_signal != 0 && (end.ended_by == EndedBy::Itself || end.ended_by == EndedBy::Launcher)) {
+    end.ending = {.signal = header.fatal_signal};
+    end.ended_by = EndedBy::Itself;
+  } else if (end.ended_by != EndedBy::Itself || end.abort_code) {
+    return;
+  } else if (header.exit_code != 0) {
+    end.ending = {.exit_code = header.exit_code - 1};
+  } else if (wrapper.exit_code > 128 && wrapper.exit_code < 128 + NSIG) {
+    end.ending = {.signal = wrapper.exit_code - 128};
+  }
+}
+
+// Ranks that were started without mpirr keep their shared memory, and cannot reach the isolated ones.
+void note_missing_peers(const Plan& plan, RankEnd& end) {
+  const auto recorded = std::ssize(recording::Recording(plan.job_directory).ranks());
+  if (plan.request.ranks || recorded >= plan.placement.local_size) return;
+  end.notes.push_back(fmt::format(
+      "MPI did not start, and only {} of this node's {} ranks ran under mpirr; for rr, put 'mpirr record --ranks LIST' "
+      "before every program, or else use --engine calls",
+      recorded, plan.placement.local_size));
+}
+
 // Returns the process that initialised MPI, if one did.
-std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& end) {
+std::optional<recording::ProcessImage> close_journal(const Plan& plan, pid_t first_process, RankEnd& end) {
   const fs::path path = plan.rank_directory / recording::kJournalName;
   if (!recording::seal_journal(path)) return std::nullopt;
   end.has_journal = true;
@@ -32,7 +59,10 @@ std::optional<recording::ProcessImage> close_journal(const Plan& plan, RankEnd& 
     end.ended_by = EndedBy::Itself;
     end.ending = {.exit_code = *call.abort_code & 0xff};
   }
-  return journal.process();
+  std::optional<recording::ProcessImage> process = journal.process();
+  if (process && std::cmp_not_equal(process->pid, first_process)) see_through_wrapper(journal.header(), end);
+  if (plan.isolated && journal.header().finished_calls == 0 && end.ending != Ending{}) note_missing_peers(plan, end);
+  return process;
 }
 
 void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
@@ -94,7 +124,7 @@ void close_recording(const Plan& plan, pid_t first_process, const std::set<int>&
     }
   };
   std::optional<recording::ProcessImage> process;
-  attempt([&] { process = close_journal(plan, end); });
+  attempt([&] { process = close_journal(plan, first_process, end); });
   if (plan.recorder) {
     end.trace = TraceFacts{.rr_version = plan.recorder->program.version,
                            .counters = plan.recorder->counters,

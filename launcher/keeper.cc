@@ -27,7 +27,7 @@ Part* if_present(std::optional<Part>& part) {
   return part ? &*part : nullptr;
 }
 
-recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front) {
+recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front, int output) {
   const bool has_pmix = plan.command.environment.has("PMIX_RANK");
   return {.mpirr_version = std::string(version()),
           .job_id = plan.placement.job_id,
@@ -45,6 +45,7 @@ recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front)
           .cpu = cpu_model(),
           .time_ns = wall_clock_ns(),
           .terminal = isatty(STDOUT_FILENO) != 0,
+          .output = fs::read_symlink(fmt::format("/proc/self/fd/{}", output)),
           .settings = plan.settings,
           .front = ProcessIdentity::of(front),
           .keeper = ProcessIdentity::of(getpid())};
@@ -57,9 +58,6 @@ void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
     say("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(), directory, rank);
-  }
-  if (end.ended_by == EndedBy::Timeout && rank == plan.request.speaker()) {
-    say("the job was ended after {}; next: mpirr why {}", format_duration(*plan.request.timeout), directory);
   }
 }
 
@@ -104,7 +102,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
     pulse.emplace(plan.rank_directory);
     space.emplace(plan);
     audit.emplace(plan);
-    recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front));
+    recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front, output->rank_end()));
   }
 
   RankProcess rank(plan, std::move(command));
@@ -120,6 +118,11 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const size_t notes_told = end.notes.size();
   if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
+  const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / recording::kJournalName);
+  if (lacks_journal && proxy && proxy->stop().rank_has_spoken()) {
+    end.notes.emplace_back(
+        "its MPI calls were not journalled; the library must be linked dynamically, and get mpirr's environment");
+  }
   if (audit) audit->conclude(end);
   if (output) {
     end.output_is_whole = output->finish();
@@ -129,7 +132,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   report(plan, end, notes_told);
   if (!watch.front_is_gone()) take_leave(plan, end, if_present(proxy), link);
   const std::optional<int> status = imposed_status(end);
-  return status ? Ending{.exit_code = *status} : end.ending;
+  return status ? Ending{.exit_code = *status} : end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);
 }
 
 }  // namespace mpirr::launcher

@@ -26,6 +26,19 @@ void check_ranks(const RecordRequest& request, const Placement& placement) {
   }
 }
 
+fs::path find_rank_program(const RecordRequest& request, const Placement& placement) {
+  const std::string& name = request.command.front();
+  const std::string file = fs::path(name).filename();
+  const bool is_launcher = file.starts_with("mpirun") || file.starts_with("mpiexec") || file == "srun";
+  if (is_launcher && placement.launcher == "none") {
+    throw Error("mpirr records one rank, so it comes after the launcher: {} -n N mpirr record PROGRAM",
+                shell_quote(name));
+  }
+  // Open MPI's mpirun looks there too.
+  if (placement.launcher == "open-mpi" && !find_program(name) && find_program("./" + name)) return "./" + name;
+  return require_program(name);
+}
+
 void load_journal(Plan& plan) {
   Environment& environment = plan.command.environment;
   environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
@@ -81,7 +94,7 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
             .placement = placement,
             .job_directory = request.output.value_or(recording::default_job_directory(placement.job_id)),
             .command = {.arguments = request.command,
-                        .program = require_program(request.command.front()),
+                        .program = find_rank_program(request, placement),
                         .environment = std::move(environment)}};
   const bool is_chosen = !request.ranks || std::ranges::binary_search(*request.ranks, placement.rank);
   const bool speaks = placement.rank == request.speaker();

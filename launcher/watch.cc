@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/quantities.h"
+#include "base/text.h"
 #include "journal/stacks/control.h"
 #include "pmi_proxy/vocabulary.h"
 #include "recording/layout.h"
@@ -127,6 +128,11 @@ void Watch::intervene(EndedBy who, Clock::duration delay) {
   if (!has_tried_gently_) kill_time_ = std::min(kill_time_, Clock::now() + delay);
   if (intervention_) return;
   intervention_ = who;
+  // Now, since the first rank to end has the launcher stop listening.
+  if (who == EndedBy::Timeout && plan_.placement.rank == plan_.request.speaker()) {
+    say("ending the job after {}; next: mpirr why {}", format_duration(*plan_.request.timeout),
+        shell_quote(plan_.job_directory.string()));
+  }
   time_ns_ = wall_clock_ns();
 }
 

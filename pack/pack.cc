@@ -26,8 +26,14 @@ fs::path top_directory(const fs::path& output) {
   return name.empty() || name.native().starts_with('.') ? "recording" : name;
 }
 
+fs::path packed_why_path(const recording::Recording& recording) {
+  return recording.rank(recording.ranks().front()).directory.parent_path() / kWhyName;
+}
+
 std::string why_text(const recording::Recording& recording, const fs::path& name) {
   try {
+    // A pack of some ranks knows less than the report that it came with.
+    if (fs::exists(packed_why_path(recording))) return read_file(packed_why_path(recording), kWhySizeLimit);
     return analysis::diagnosis_text(analysis::diagnose(recording, name));
   } catch (const Error& error) {
     // Damage to one rank must not keep the others from being packed.
@@ -86,7 +92,7 @@ void write_pack(const recording::Recording& recording, const PackRequest& reques
 
 std::string packed_report(const recording::Recording& recording) {
   if (std::ssize(recording.ranks()) == recording.job().size) return "";
-  const fs::path path = recording.rank(recording.ranks().front()).directory.parent_path() / kWhyName;
+  const fs::path path = packed_why_path(recording);
   if (!fs::exists(path)) return "";
   std::string text = "\nWhen this was packed, the whole recording showed:\n";
   const std::string report = read_file(path, kWhySizeLimit);

@@ -27,6 +27,10 @@ Error occupied(const fs::path& directory) {
                shell_quote(directory.string()));
 }
 
+Error in_the_way(const fs::path& path) {
+  return Error("{} exists, and a recording needs that name; name a new directory with -o", shell_quote(path.string()));
+}
+
 void make_private_directory(const fs::path& directory) {
   std::error_code ignored;
   fs::create_directories((directory / "").parent_path().parent_path(), ignored);  // Also with a slash at its end.
@@ -36,7 +40,9 @@ void make_private_directory(const fs::path& directory) {
 bool holds_a_rank(const fs::path& directory) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    if (entry.path().filename().string().starts_with(kRankDirectoryPrefix)) return true;
+    if (entry.path().filename().string().starts_with(kRankDirectoryPrefix) &&
+        fs::exists(entry.path() / kStartName, error))
+      return true;
   }
   return false;
 }
@@ -73,17 +79,20 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
       throw Error("{}", failure);
     }
   }
+  if (!fs::is_regular_file(path) || fs::file_size(path) > kClaimSizeLimit) throw in_the_way(path);
   const std::string claim = read_claim(path);
   for (const Engine chosen : {Engine::Rr, Engine::Calls}) {
     if (claim == claim_for(chosen)) return chosen;
   }
-  throw occupied(directory);
+  const auto is_by = [&](Engine chosen) { return claim.starts_with(fmt::format("{} ", engine_name(chosen))); };
+  throw is_by(Engine::Rr) || is_by(Engine::Calls) ? occupied(directory) : in_the_way(path);
 }
 
 fs::path create_rank_directory(const fs::path& job_directory, int rank) {
   const fs::path directory = job_directory / fmt::format("{}{}", kRankDirectoryPrefix, rank);
   if (mkdir(directory.c_str(), S_IRWXU) == 0) return fs::absolute(directory);
-  throw errno == EEXIST ? occupied(job_directory) : unwritable(job_directory);
+  if (errno != EEXIST) throw unwritable(job_directory);
+  throw fs::exists(directory / kStartName) ? occupied(job_directory) : in_the_way(directory);
 }
 
 }  // namespace mpirr::recording

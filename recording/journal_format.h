@@ -77,8 +77,9 @@ struct JournalHeader {
   uint64_t sealed_unix_ns;
   uint64_t incomplete_from;  // The first call that the journal lacks, or 0 if it lacks none.
   uint32_t slots_used;       // Slots beyond these were never written, and may be holes in the file.
-  uint32_t unused;
-  uint64_t seal_checksum;  // Of the header, with this field as 0, and the used slots.
+  uint16_t exit_code;        // Plus one, if the process has called exit.
+  uint16_t fatal_signal;     // If it has seen itself die of one.
+  uint64_t seal_checksum;    // Of the header, with this field as 0, and the used slots.
   std::array<char, 416> incomplete_reason;
 };
 

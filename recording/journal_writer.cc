@@ -364,6 +364,9 @@ uint32_t JournalWriter::append(const Module& module) {
   return ++modules_;
 }
 
+void JournalWriter::note_exit(int code) { storage_->header().exit_code = (code & 0xff) + 1; }
+void JournalWriter::note_fatal_signal(int signal) { storage_->header().fatal_signal = signal; }
+
 bool JournalWriter::charge(uint64_t bytes) { return storage_->charge(bytes); }
 
 void JournalWriter::mark_incomplete(std::string_view reason) {

@@ -106,6 +106,10 @@ class JournalWriter {
   // Something that the user should be told about this recording.
   void append_note(std::string_view text);
 
+  // How the process ends, which a wrapper script may hide from the supervisor. These need no serialising.
+  void note_exit(int code);
+  void note_fatal_signal(int signal);
+
   // Counts bytes kept outside the journal against its size limit. False if they do not fit.
   bool charge(uint64_t bytes);
   // Ends the journal here. `reason` completes "the journal is incomplete because ...".

@@ -92,6 +92,7 @@ void fields(RankStart& value, Visit visit) {
   visit("cpu", value.cpu);
   visit("time_ns", value.time_ns);
   visit("terminal", value.terminal);
+  visit("output", value.output);
   visit("settings", value.settings);
   visit("front", value.front);
   visit("keeper", value.keeper);
@@ -100,6 +101,7 @@ void fields(RankStart& value, Visit visit) {
 template <typename Visit>
 void fields(RankEnd& value, Visit visit) {
   visit("ending", value.ending);
+  visit("wrapper_ending", value.wrapper_ending);
   visit("ended_by", value.ended_by);
   visit("abort_code", value.abort_code);
   visit("time_ns", value.time_ns);

@@ -36,6 +36,7 @@ struct RankStart {
   std::string cpu;
   int64_t time_ns = 0;                          // This host's wall clock.
   bool terminal = false;                        // Standard output was a terminal.
+  std::string output;                           // What /proc called the standard output that the command was given.
   std::map<std::string, std::string> settings;  // The variables that mpirr set for the MPI library.
   ProcessIdentity front;                        // The process that the launcher started.
   ProcessIdentity keeper;                       // The one that closes the recording, even after the front is killed.
@@ -91,7 +92,8 @@ struct SharedMapping {
 };
 
 struct RankEnd {
-  Ending ending;
+  Ending ending;                         // Of the process that initialised MPI, as far as that is known.
+  std::optional<Ending> wrapper_ending;  // Of the command, if that was another process.
   EndedBy ended_by = EndedBy::Itself;
   std::optional<int> abort_code;  // The rank asked the launcher, through PMI, to abort the job.
   int64_t time_ns = 0;            // This host's wall clock, when the supervisor first knew that the rank was ending.

@@ -60,12 +60,27 @@ void wait_until_closed(const RecordedRank& rank) {
   }
 }
 
+// Damage to the lowest rank must not hide the others.
+RankStart first_readable_start(const std::map<int, fs::path>& directories) {
+  for (const auto& [number, directory] : directories) {
+    try {
+      return read_start(directory);
+    } catch (const Error&) {
+      continue;  // Whoever opens that rank hears of it.
+    }
+  }
+  return read_start(directories.begin()->second);
+}
+
 }  // namespace
 
 Ending RecordedRank::ending() const { return end ? end->ending : Ending{.signal = SIGKILL}; }
 
+Ending RecordedRank::command_ending() const { return end ? end->wrapper_ending.value_or(end->ending) : ending(); }
+
 bool RecordedRank::failed_by_itself() const {
-  return end && (end->abort_code || (end->ended_by == EndedBy::Itself && end->ending != Ending{}));
+  return end && (end->abort_code ||
+                 (end->ended_by == EndedBy::Itself && (end->ending != Ending{} || command_ending() != Ending{})));
 }
 
 void RecordedRank::check_seals() const {
@@ -102,7 +117,7 @@ Recording::Recording(const fs::path& directory, const fs::path& name)
     throw Error("{} holds no recorded rank; name the directory that mpirr record printed", shell_quote(path_.string()));
   }
   for (const auto& [number, found] : directories_) ranks_.push_back(number);
-  job_ = read_start(directories_.begin()->second);
+  job_ = first_readable_start(directories_);
 }
 
 fs::path Recording::newest_in(const fs::path& parent) {

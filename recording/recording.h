@@ -21,6 +21,9 @@ struct RecordedRank {
   // A rank without an end was killed together with its supervisor.
   Ending ending() const;
 
+  // The same, unless the rank had a wrapper that did not exec.
+  Ending command_ending() const;
+
   // Its own failure, as against a good exit or being killed with the job.
   bool failed_by_itself() const;
 
@@ -49,7 +52,7 @@ class Recording {
   // The ranks that are here, sorted. Never empty.
   const std::vector<int>& ranks() const { return ranks_; }
 
-  // The start of the lowest rank, for what all ranks have in common.
+  // The start of the lowest sound rank, for what all ranks have in common.
   const RankStart& job() const { return job_; }
 
   // Reads one rank's manifests, after waiting for a supervisor that is still closing its files.

@@ -68,7 +68,8 @@ std::vector<SavedStack> read_stacks(const RecordedRank& rank) {
 std::optional<SavedStack> last_crash(const std::vector<SavedStack>& stacks) {
   const SavedStack* crash = nullptr;
   std::for_each(stacks.rbegin(), stacks.rend(), [&](const SavedStack& stack) {
-    if (stack.signal != 0 && (crash == nullptr || continues_crash(*crash, stack))) crash = &stack;
+    if (stack.signal != 0 && stack.signal != kStackAtExit && (crash == nullptr || continues_crash(*crash, stack)))
+      crash = &stack;
   });
   return crash == nullptr ? std::nullopt : std::optional(*crash);
 }

@@ -18,7 +18,7 @@ struct StackFrame {
 struct SavedStack {
   int process = 0;
   int thread = 0;
-  int signal = 0;                  // 0 if the supervisor asked for it.
+  int signal = 0;                  // 0 if the supervisor asked for it, or kStackAtExit.
   int64_t time_ns = 0;             // The host's wall clock.
   std::vector<StackFrame> frames;  // Innermost first.
 };

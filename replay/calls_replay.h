@@ -30,6 +30,7 @@ struct CallsOutcome {
   int interruption = 0;  // A signal that mpirr itself got, and passed on.
   std::optional<std::string> output_difference;
   uint64_t missing_output = 0;  // Recorded bytes that did not come.
+  std::string caveat;           // What of the output could not be checked.
 };
 
 struct CallsVerdict {

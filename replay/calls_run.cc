@@ -52,6 +52,7 @@ class CheckedOutput {
         channel_(make_output_channel(rank.start.terminal)),
         destination_(destination),
         wrapped_(wrapped),
+        wrapper_outlives_(!rank.end || rank.end->wrapper_ending),
         is_whole_(!rank.end || rank.end->output_is_whole),
         was_killed_(rank.ending().signal != 0 || rank.end->abort_code ||
                     rank.end->ended_by != recording::EndedBy::Itself) {}
@@ -80,9 +81,15 @@ class CheckedOutput {
   [[nodiscard]] bool is_open() const { return static_cast<bool>(channel_.read_end); }
 
   void conclude(bool ran_to_end, CallsOutcome& outcome) {
-    if (ran_to_end && !wrapped_) check_.finish();
+    const bool rest_is_the_ranks = !wrapped_ || (started_ && !wrapper_outlives_);
+    if (ran_to_end && rest_is_the_ranks) check_.finish();
     outcome.output_difference = check_.difference();
-    outcome.missing_output = wrapped_ ? 0 : check_.missing_bytes();
+    outcome.missing_output = rest_is_the_ranks ? check_.missing_bytes() : 0;
+    if (!rest_is_the_ranks && !check_.difference() && check_.missing_bytes() > 0) {
+      outcome.caveat =
+          fmt::format("the last {} bytes of the recorded output did not come, and are taken for a wrapper's",
+                      check_.missing_bytes());
+    }
   }
 
  private:
@@ -90,16 +97,12 @@ class CheckedOutput {
   Channel channel_;
   int destination_;
   bool wrapped_;
+  bool wrapper_outlives_;
   bool is_whole_;
   bool was_killed_;
   bool started_ = false;
   std::array<char, 65536> buffer_{};
 };
-
-// Otherwise a wrapper sent it to a file, and the recording does not have it.
-bool is_stream(const std::string& output) {
-  return output.starts_with("pipe:") || output.starts_with("socket:") || output.starts_with("/dev/pts/");
-}
 
 // A replay overwrites nothing, even with --keep-files.
 fs::path unused_name(const fs::path& wanted) {
@@ -125,8 +128,13 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   const int destination = shown ? STDOUT_FILENO : nothing.get();
   const bool wrapped = process_.arguments != rank_.start.command;
   std::optional<CheckedOutput> checked;
-  if (settings_.exact && journal_ && (!wrapped || is_stream(process_.output)))
-    checked.emplace(rank_, wrapped, destination);
+  const bool is_diverted = wrapped && process_.output != rank_.start.output;
+  CallsOutcome outcome;
+  if (settings_.exact && journal_ && !is_diverted) checked.emplace(rank_, wrapped, destination);
+  if (settings_.exact && journal_ && is_diverted) {
+    outcome.caveat =
+        fmt::format("its output was not compared, since a wrapper had sent it to {}", printable(process_.output));
+  }
   Fd write_end = checked ? checked->take_write_end() : duplicate(destination);
 
   Launch launch = launch_;
@@ -138,7 +146,6 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   Process process(launch);
   write_end.close();
 
-  CallsOutcome outcome;
   std::optional<Ending> ending;
   while (!ending) {
     const bool listens = checked && checked->is_open();
@@ -187,7 +194,9 @@ void CallsReplay::keep_files() const {
 
 int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& request) {
   CallsReplay replay(rank, request);
-  const CallsVerdict verdict = replay.judge(replay.run(CallsOutput::Shown));
+  const CallsOutcome outcome = replay.run(CallsOutput::Shown);
+  const CallsVerdict verdict = replay.judge(outcome);
+  if (!outcome.caveat.empty()) say("rank {}: {}", rank.start.rank, outcome.caveat);
   if (!verdict.message.empty()) say("rank {}: {}", rank.start.rank, verdict.message);
   replay.keep_files();
   return verdict.status;

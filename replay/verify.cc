@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/rank_list.h"
+#include "base/text.h"
 #include "replay/calls_replay.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -29,14 +30,23 @@ void check_other_files(const recording::RecordedRank& rank, recording::Engine en
 std::string replay_unseen(const recording::RecordedRank& rank, const ReplayRequest& request) {
   const recording::Engine engine = choose_engine(rank, request);
   check_other_files(rank, engine);
+  std::vector<std::string> remarks{fmt::format("{}, {}", recording::engine_name(engine), rank.ending().describe())};
   if (engine == recording::Engine::Rr) {
     replay_with_rr(rank);
-  } else {
-    CallsReplay replay(rank, request);
-    const CallsVerdict verdict = replay.judge(replay.run(CallsOutput::Discarded));
-    if (!verdict.matches) throw Error("{}", verdict.message);
+    return remarks.front();
   }
-  return fmt::format("{}, {}", recording::engine_name(engine), rank.ending().describe());
+  CallsReplay replay(rank, request);
+  const CallsOutcome outcome = replay.run(CallsOutput::Discarded);
+  const CallsVerdict verdict = replay.judge(outcome);
+  if (!verdict.matches) throw Error("{}", verdict.message);
+  if (!request.engine && rank.start.engine == recording::Engine::Rr) {
+    remarks.push_back("rr cannot replay it: " + rr_obstacle(rank).value_or(""));
+  }
+  if (!outcome.caveat.empty()) remarks.push_back(outcome.caveat);
+  for (const journal::Report& report : replay.reports()) {
+    if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
+  }
+  return join(remarks, "; ");
 }
 
 // One rank's replay, in a process of its own, since a replay uses its process's standard output.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -64,6 +65,14 @@ std::string remedy_for(const std::string& failure) {
   return fmt::format("name a newer rr in {}", kRrVariable);
 }
 
+// rr gives its own descriptors numbers around 1000, and aborts if it cannot.
+void check_descriptor_limit() {
+  constexpr rlim_t kNeeded = 1024;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_cur < kNeeded) throw Error("ulimit -n is {}, and rr needs {}; raise it", limit.rlim_cur, kNeeded);
+}
+
 // The letters of the first way that works: c for counters, b for the buffer.
 std::string find_working_way(const Program& program, bool may_count) {
   std::string failure;
@@ -110,6 +119,7 @@ Program find_rr() {
 Probe probe(bool afresh) {
   try {
     const Program program = find_rr();
+    check_descriptor_limit();
     const bool may_count = Environment::current().get("MPIRR_RR_COUNTERS") != "0" && has_hardware_counter();
     // Containers on one node may share the cache and differ in what they allow.
     std::string circumstances =

@@ -146,6 +146,7 @@ void cut_records(const fs::path& file, uint64_t position) {
   BlockReader input(file);
   input.skip(position);
   const std::string last = compress_blocks(input.used_part_of_block());
+  fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);  // rr leaves it read-only.
   const Fd output(open(file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (!output || ftruncate(output.get(), static_cast<off_t>(input.block_offset())) != 0 ||
       !write_all(output.get(), last)) {

@@ -13,13 +13,6 @@ WATCHPOINT_TYPES = (gdb.BP_WATCHPOINT, gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_W
 resting_watchpoints: Dict[int, List[gdb.Breakpoint]] = {}
 
 
-def run_quietly(command: str) -> str:
-    """gdb would show where the rank stops, which is often inside mpirr. Before version 12 it cannot be told not to."""
-    quietly = "with suppress-cli-notifications on -- " if hasattr(gdb, "with_parameter") else ""
-    said: str = gdb.execute(quietly + command, to_string=True)
-    return said
-
-
 def show_position() -> None:
     gdb.write(server.ask("where") + "\n")
     mpirr_frames.select_program_frame()
@@ -38,7 +31,7 @@ def move(command: str) -> None:
     if before is not None:
         resting_watchpoints[before.rank] = watchpoints
     try:
-        said = run_quietly("continue" if gdb.selected_thread() is not None else "run")
+        said = server.run_quietly("continue" if gdb.selected_thread() is not None else "run")
     finally:
         after = server.position()
         for point in resting_watchpoints.pop(after.rank, []) if after is not None else []:
@@ -59,7 +52,7 @@ Usage: mpirr attach 127.0.0.1:PORT"""
     for setting in ("sysroot", "remotetimeout 1000000", "unwindonsignal on"):
         gdb.execute(f"set {setting}")
     connect = f"target extended-remote {address}"
-    run_quietly(connect)
+    server.run_quietly(connect)
     # Editors begin with these settings, which gdb refuses while attached. The server on a private socket waits.
     for setting in ("mi-async", "non-stop") if address.startswith("/") else ():
         gdb.execute(f"define set hook-{setting}\ndisconnect\nend")
@@ -93,7 +86,8 @@ Usage: mpirr rank R [N|start|end]"""
 def sender(arguments: str) -> None:
     """Switch to the rank that sent a message, at the call that sent it.
 Usage: mpirr sender [N]
-The message is the one that call N received, by default the last before the present."""
+The message is the one that call N received or posted, by default the last before the present.
+From a broadcast or scatter, it goes to the root's call."""
     move(f"sender {arguments}")
 
 
@@ -123,25 +117,6 @@ class Subcommand(gdb.Command):  # type: ignore[misc]
             raise gdb.GdbError(str(error)) from None
 
 
-def leave_wrapper() -> None:
-    """At the start of an MPI call, a step should count from the program's line, not from mpirr's insides."""
-    position = server.position()
-    if position is None or not position.is_start_of_call:
-        return
-    mpirr_frames.select_program_frame()
-    caller = gdb.selected_frame()
-    line = caller.find_sal()
-    if line.symtab is None:
-        return
-    call = caller.architecture().disassemble(line.pc, caller.pc() - 1)[-1]
-    stop = gdb.Breakpoint(f"*{call['addr']:#x}", internal=True)
-    stop.silent = True
-    try:
-        run_quietly("with exec-direction forward -- reverse-continue")
-    finally:
-        stop.delete()
-
-
 def prompt(_previous: str) -> Optional[str]:
     thread = gdb.selected_thread()
     if thread is not None and thread.is_running():
@@ -154,7 +129,4 @@ def register() -> None:
     Prefix()
     for action in (attach, where, calls, goto, rank, sender):
         Subcommand(action)
-    for command in ("next", "step", "reverse-next", "reverse-step"):
-        gdb.execute(f"define hook-{command}\npython mpirr_commands.leave_wrapper()\nend")
-    gdb.execute("skip -gfile */journal/mpi/entry_points.c", to_string=True)
     gdb.prompt_hook = prompt

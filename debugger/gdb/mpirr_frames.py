@@ -31,10 +31,13 @@ def frames_outwards() -> Iterator[gdb.Frame]:
         frame = frame.older()
 
 
+def is_foreign(frame: gdb.Frame) -> bool:
+    return is_own(frame) or library_of(frame).startswith("libmpi")
+
+
 def select_program_frame() -> None:
-    """Selects the innermost frame that is neither mpirr's nor one of MPI's bindings, as if the user had typed `up`."""
-    next((frame for frame in frames_outwards() if not is_own(frame) and not library_of(frame).startswith("libmpi")),
-         gdb.newest_frame()).select()
+    """Selects the innermost frame that is neither mpirr's nor MPI's, as if the user had typed `up`."""
+    next((frame for frame in frames_outwards() if not is_foreign(frame)), gdb.newest_frame()).select()
 
 
 class OwnFrameFilter:
@@ -52,3 +55,4 @@ class OwnFrameFilter:
 
 def register() -> None:
     gdb.frame_filters[OwnFrameFilter.name] = OwnFrameFilter()
+    gdb.execute('interpreter-exec mi "-enable-frame-filters"', to_string=True)  # Editors do not ask for them.

@@ -24,6 +24,13 @@ def ask(command: str) -> str:
     return answer
 
 
+def run_quietly(command: str) -> str:
+    """gdb would show where the rank stops, which is often inside mpirr. Before version 12 it cannot be told not to."""
+    quietly = "with suppress-cli-notifications on -- " if hasattr(gdb, "with_parameter") else ""
+    said: str = gdb.execute(quietly + command, to_string=True)
+    return said
+
+
 def position() -> Optional[Position]:
     try:
         return Position(*map(int, ask("position").split()))

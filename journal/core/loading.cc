@@ -1,5 +1,5 @@
-// dlopen. Until MPI is initialised, any library that is loaded may bring in the MPI library, whose constructors are
-// not the program's.
+// The dynamic loader. Until MPI is initialised, any library that is loaded may bring in the MPI library, whose
+// constructors are not the program's.
 #include <link.h>
 #include <unistd.h>
 
@@ -91,6 +91,15 @@ MPIRR_INTERPOSE(void*, dlopen, (const char* name, int flags)) {
     if (void* handle = load_mpi_by_name(load, name, flags, __builtin_return_address(0))) return handle;
   }
   return load(name, flags);
+}
+
+// A backtrace, such as gfortran's, opens each library from here, and a replay has other libraries of MPI's and rr's.
+MPIRR_INTERPOSE(int, dl_iterate_phdr, (int (*visit)(dl_phdr_info*, size_t, void*), void* data)) {
+  struct Loading {
+    Loading() { ++current_thread.loading; }
+    ~Loading() { --current_thread.loading; }
+  } const loading;
+  return MPIRR_NEXT(dl_iterate_phdr)(visit, data);
 }
 
 }  // namespace mpirr::journal

@@ -36,6 +36,10 @@ class Recorder {
 
   void note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
 
+  // Async-signal-safe.
+  void note_exit(int code) { writer_.note_exit(code); }
+  void note_fatal_signal(int signal) { writer_.note_fatal_signal(signal); }
+
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
   recording::CallSite site_of(ThreadState& thread, const void* address);
   // Journals the modules that have been loaded since the last time.

@@ -32,7 +32,7 @@ struct ThreadState {
   [[nodiscard]] bool runs_program() const { return adopted && outside == 0 && loading == 0; }
 
   int outside = 0;  // How many OutsideProgram live.
-  int loading = 0;  // Inside a dlopen that may run the MPI library's constructors.
+  int loading = 0;  // Inside a dlopen that may run the MPI library's constructors, or a walk over all libraries.
   // Whether it has an ordinal. A thread that a library's constructor started gets one only if it calls MPI.
   bool adopted = false;
   Call* call = nullptr;  // The innermost.
@@ -59,6 +59,7 @@ struct Runtime {
   std::atomic<bool> claimed = false;
   bool started = false;  // Our constructor has run.
   bool isolated = false;
+  const char* preload = nullptr;  // In a recorded job: LD_PRELOAD as the process found it.
   Recorder* recorder = nullptr;
   Replayer* replayer = nullptr;
   ReplayContext* replay = nullptr;

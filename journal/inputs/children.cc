@@ -1,5 +1,5 @@
-// The programs that a rank runs. A replay runs them again, in the scratch view. The rank's own environment is the
-// recorded one, so what a child needs for that is added on the way.
+// The programs that a rank or its wrapper runs. A replay runs them again, in the scratch view. The rank's own
+// environment is the recorded one, so what a child needs for that is added on the way.
 #include <spawn.h>
 #include <unistd.h>
 
@@ -7,6 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/text.h"
+#include "journal/control.h"
 #include "journal/core/environment.h"
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
@@ -23,8 +25,28 @@ const char* program_for_child(const char* name) {
   return in_scratch_view() ? lasting_strings({place_of_code(name)})[0] : name;
 }
 
+// A wrapper on its way to the rank may set LD_PRELOAD for an allocator or a profiler, and so lose mpirr's libraries.
+char** with_own_preloads(Strings environment) {
+  if (runtime.preload == nullptr || runtime.claimed || environment == nullptr) return const_cast<char**>(environment);
+  constexpr std::string_view kPreload = "LD_PRELOAD=";
+  size_t index = 0;
+  while (environment[index] != nullptr && !std::string_view(environment[index]).starts_with(kPreload)) ++index;
+  // Nothing is allocated in the common case, which may be a child of fork in a program with threads.
+  if (environment[index] == nullptr || contains(environment[index], kLibraryName))
+    return const_cast<char**>(environment);
+  std::vector<std::string> entries = strings_of(environment);
+  std::string own;
+  for (const std::string_view library : split(runtime.preload, ':')) {
+    if (contains(library, "libmpirr_")) own.append(library).append(":");
+    // At each exec, rr writes its library's name over this padding.
+    if (contains(library, "librrpreload")) own.append(library).append("::::");
+  }
+  entries[index].insert(kPreload.size(), own);
+  return lasting_strings(entries);
+}
+
 char** environment_for_child(Strings environment) {
-  if (!in_scratch_view()) return const_cast<char**>(environment);
+  if (!in_scratch_view()) return with_own_preloads(environment);
   std::vector<std::string> entries = strings_of(environment);
   std::erase_if(entries, [](const std::string& entry) {
     return entry.starts_with("LD_PRELOAD=") || entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY");
@@ -57,13 +79,9 @@ MPIRR_INTERPOSE(int, execvpe, (const char* name, Strings arguments, Strings envi
   return MPIRR_NEXT(execvpe)(program_for_child(name), arguments, environment_for_child(environment));
 }
 
-MPIRR_INTERPOSE(int, execv, (const char* path, Strings arguments)) {
-  return in_scratch_view() ? mpirr_execve(path, arguments, environ) : MPIRR_NEXT(execv)(path, arguments);
-}
+MPIRR_INTERPOSE(int, execv, (const char* path, Strings arguments)) { return mpirr_execve(path, arguments, environ); }
 
-MPIRR_INTERPOSE(int, execvp, (const char* name, Strings arguments)) {
-  return in_scratch_view() ? mpirr_execvpe(name, arguments, environ) : MPIRR_NEXT(execvp)(name, arguments);
-}
+MPIRR_INTERPOSE(int, execvp, (const char* name, Strings arguments)) { return mpirr_execvpe(name, arguments, environ); }
 
 MPIRR_INTERPOSE(int, posix_spawn,
                 (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,

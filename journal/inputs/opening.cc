@@ -250,11 +250,14 @@ void stop_at_changed_file(const std::string& path) {
 void take_standard_input() {
   const InputRequest request{InputKind::kOpen, "open", "standard input"};
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
+  const InputRequest merging{InputKind::kMachine, "2>&1"};
+  const bool is_merged = answer && serve_input_if_recorded(merging) && runtime.replay->settings.exact;
   const OutsideProgram outside;
   Contents contents = Contents::kStream;
   if (runtime.mode == Mode::kRecord) {
     const off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
     contents = record_opened(request, STDIN_FILENO, path_of_descriptor(STDIN_FILENO), O_RDONLY, position);
+    if (path_of_descriptor(STDOUT_FILENO) == path_of_descriptor(STDERR_FILENO)) record_input(merging, 0);
   } else if (answer) {
     contents = static_cast<Contents>(answer->result);
     const OpenedFile file = opened_file_in(*answer);
@@ -266,6 +269,8 @@ void take_standard_input() {
     if (stand_in.get() == STDIN_FILENO) stand_in.release();
     lseek(STDIN_FILENO, file.position, SEEK_SET);
   }
+  // A wrapper's 2>&1 has put both into the output that a replay is compared with.
+  if (is_merged) dup2(STDOUT_FILENO, STDERR_FILENO);
   track_descriptor(STDIN_FILENO, "standard input", reads_of(contents));
   track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive);
   track_descriptor(STDERR_FILENO, "standard error", Reads::kLive);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -39,8 +40,22 @@ class UnreadBytes {
   std::map<uint32_t, Rest> rests_;
 };
 
-template <typename Ask>
-ssize_t take_read(int descriptor, void* out, size_t size, Ask ask) {
+// A watchpoint sees no write of the kernel's, so under a debugger the last copy is ours. `read_into` takes a buffer.
+template <typename ReadInto>
+ssize_t read_live(int descriptor, void* out, size_t size, ReadInto read_into) {
+  if (input_mode() != Mode::kReplay || !replays_under_debugger() || descriptor_tag(descriptor) == 0)
+    return read_into(out);
+  void* detour = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (detour == MAP_FAILED) return read_into(out);
+  const ssize_t got = read_into(detour);
+  if (got > 0) std::memcpy(out, detour, static_cast<size_t>(got));
+  munmap(detour, size);
+  return got;
+}
+
+template <typename ReadInto>
+ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
+  const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor) || size == 0) return ask();
   const InputRequest request{InputKind::kRead, "read", descriptor == STDIN_FILENO ? "standard input" : "",
                              descriptor_tag(descriptor)};
@@ -70,7 +85,7 @@ StreamRead libc_stream_read = nullptr;
 
 ssize_t read_stream(FILE* stream, void* out, ssize_t size) {
   return take_read(stream->_fileno, out, static_cast<size_t>(size),
-                   [&] { return libc_stream_read(stream, out, size); });
+                   [&](void* buffer) { return libc_stream_read(stream, buffer, size); });
 }
 
 void patch_stream_table(StreamRead* table) {
@@ -114,7 +129,7 @@ void watch_stream(FILE* stream) {
 }
 
 MPIRR_INTERPOSE(ssize_t, read, (int descriptor, void* out, size_t size)) {
-  return take_read(descriptor, out, size, [&] { return MPIRR_NEXT(read)(descriptor, out, size); });
+  return take_read(descriptor, out, size, [&](void* buffer) { return MPIRR_NEXT(read)(descriptor, buffer, size); });
 }
 
 MPIRR_INTERPOSE(ssize_t, __read_chk, (int descriptor, void* out, size_t size, size_t capacity)) {
@@ -122,7 +137,8 @@ MPIRR_INTERPOSE(ssize_t, __read_chk, (int descriptor, void* out, size_t size, si
 }
 
 MPIRR_INTERPOSE(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
-  const auto ask = [&] { return MPIRR_NEXT(pread)(descriptor, out, size, offset); };
+  const auto read_into = [&](void* buffer) { return MPIRR_NEXT(pread)(descriptor, buffer, size, offset); };
+  const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor)) return ask();
   const uint64_t place = (static_cast<uint64_t>(offset) << 24) ^ descriptor_tag(descriptor) ^ size;
   return take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask);

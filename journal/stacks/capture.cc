@@ -153,13 +153,14 @@ bool has_room_to_unwind() {
   return reinterpret_cast<uintptr_t>(&stack) - reinterpret_cast<uintptr_t>(stack.ss_sp) >= kUnwinderStackSize;
 }
 
-void add_frames(const ucontext_t& context) {
-  Walk walk{interrupted_address(context)};
+void add_frames(const ucontext_t* context) {
+  Walk walk{.interrupted = context != nullptr ? interrupted_address(*context) : 0, .past_handler = context == nullptr};
+  if (context == nullptr) return void(_Unwind_Backtrace(add_caller, &walk));
   add_frame(walk.interrupted);
 #if defined(__x86_64__)
   // A call through a bad pointer leaves nothing to unwind by, but its return address is on top of the stack.
   if (module_at(walk.interrupted).map == nullptr) {
-    const uintptr_t caller = *reinterpret_cast<const uintptr_t*>(context.uc_mcontext.gregs[REG_RSP]) - 1;
+    const uintptr_t caller = *reinterpret_cast<const uintptr_t*>(context->uc_mcontext.gregs[REG_RSP]) - 1;
     if (module_at(caller).map != nullptr) add_frame(caller);
     return;
   }
@@ -175,7 +176,7 @@ void on_fault_while_unwinding(int signal, siginfo_t* info, void* /*context*/) {
 }
 
 // The unwinder follows whatever a corrupt stack holds. Its fault must not replace the signal that the rank got.
-void add_frames_guarded(const ucontext_t& context) {
+void add_frames_guarded(const ucontext_t* context) {
   constexpr std::array kFaults = {SIGSEGV, SIGBUS};
   static std::array<struct sigaction, kFaults.size()> displaced;
   struct sigaction guard {};
@@ -215,7 +216,7 @@ bool prepare_capture(std::string_view rank_directory) {
 }
 
 // System calls are made directly, since the journal interposes libc's and would take them for the program's.
-void save_stack(int signal, const ucontext_t& context) {
+void save_stack(int signal, const ucontext_t* context) {
   const int saved_errno = errno;
   timespec now{};
   syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);

@@ -9,6 +9,7 @@
 
 #include "journal/control.h"
 #include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
 #include "journal/stacks/signals.h"
@@ -48,9 +49,10 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   const Handler handler = covered_actions[kLayer][signal].handler;
   const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
                                                       ++handled_signals <= kMostHandledSignalsSaved);
-  if (is_worth_saving && is_watched_process()) save_stack(signal, *static_cast<const ucontext_t*>(context));
+  if (is_worth_saving && is_watched_process()) save_stack(signal, static_cast<const ucontext_t*>(context));
   // The kernel passes three arguments to either kind of handler.
   if (handler != nullptr) return handler(signal, info, context);
+  if (runtime.recorder != nullptr && is_watched_process()) runtime.recorder->note_fatal_signal(signal);
   const struct sigaction default_action {};
   __sigaction(signal, &default_action, nullptr);
   deliver_again(signal, *info);
@@ -88,9 +90,16 @@ void after_program_call(int signal, bool changed, struct sigaction& old) {
 }
 
 void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
-  save_stack(0, *static_cast<const ucontext_t*>(context));
+  save_stack(0, static_cast<const ucontext_t*>(context));
   const uint64_t blocked = ~(uint64_t{1} << (kGentleKillSignal - 1));
   while (true) syscall(SYS_ppoll, nullptr, 0, nullptr, &blocked, sizeof blocked);
+}
+
+// Fortran's run-time errors end here, and so do most programs that find something wrong.
+void on_program_exit(int status, void* /*unused*/) {
+  if (!runtime.claimed || runtime.recorder == nullptr || !is_watched_process()) return;
+  runtime.recorder->note_exit(status);
+  if (status != 0) save_stack(recording::kStackAtExit, nullptr);
 }
 
 void give_main_thread_a_signal_stack() {
@@ -148,6 +157,7 @@ MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler))
   if (directory == nullptr || !prepare_capture(directory)) return;
 
   watched_process = syscall(SYS_getpid);
+  on_exit(on_program_exit, nullptr);
   give_main_thread_a_signal_stack();
   for (const int signal : kCrashSignals) cover(signal, kFromLoad);
   struct sigaction action {};

@@ -91,6 +91,15 @@ def test_a_user_without_root_records_and_replays(request, top, origin):
     assert (prefix / "share/doc/mpirr/copyright").read_text() == (SOURCE / "LICENSE").read_text()
 
 
+def test_a_user_without_root_keeps_the_traces_of_a_job_that_crashed(top, installed):
+    need_rr()
+    user = User(top, installed)
+    shutil.copy(MPICH.compile("endings.c"), user.home / "app")
+    user.run(*MPICH.launcher(2), user.mpirr, "record", "-o", "rec", "./app", "segv")
+    lines = sorted(user.run(user.mpirr, "verify", "rec", "--engine", "rr").expect(0).stdout.splitlines())
+    assert lines[0].startswith("rank 0 matches: rr") and lines[1] == "rank 1 matches: rr, SIGSEGV"
+
+
 def test_a_pack_brings_the_libraries_that_rr_could_only_name(top, installed):
     """A user may not make hard links to root's files, so the trace has their paths."""
     need_rr()

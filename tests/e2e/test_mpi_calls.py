@@ -69,6 +69,13 @@ def test_the_three_fortran_bindings_replay_and_name_their_source_lines(mpi, tmp_
     assert len({call["location"]["line"] for call in calls if call["function"] == "MPI_Barrier"}) == 1
 
 
+@pytest.mark.parametrize("mpi, engine", [(OPEN_MPI, "calls"), (MPICH, "rr")])
+def test_a_fortran_error_replays_through_its_backtrace(mpi, engine, tmp_path):
+    job = record(mpi, 1, [mpi.compile("calls/bounds.f90", "-fcheck=bounds")], tmp_path, engine=engine, status=None)
+    assert "Backtrace" in job.expect_replay(0, "--engine", "calls", status=2).stderr
+    assert f"status 2 at bounds.f90:{line_of('calls/bounds.f90', '! fails')}" in job.json("why")["summary"]
+
+
 @pytest.mark.parametrize("mpi", DEBIAN)
 def test_an_error_handler_may_throw(mpi, tmp_path):
     job = record_calls(mpi, [mpi.compile("calls/throwing.cc")], tmp_path)
@@ -179,9 +186,10 @@ def test_failed_polls_take_no_room(exchange, tmp_path):
     job.expect_replay(0)
 
 
-def test_isolated_ranks_are_told_of_their_lone_node_and_refuse_to_share_memory(tmp_path):
-    program = MPICH.compile("calls/departures.c")
-    job = record(MPICH, 2, [program, "share-on-node", "share"], tmp_path, options=["--ranks", 0], status=None)
+@pytest.mark.parametrize("mpi", DEBIAN)
+def test_isolated_ranks_are_told_of_their_lone_node_and_refuse_to_share_memory(mpi, tmp_path):
+    program = mpi.compile("calls/departures.c")
+    job = record(mpi, 2, [program, "share-on-node", "share"], tmp_path, options=["--ranks", 0], status=None)
     assert job.result.status != 0 and "after" not in job.output(0) + job.output(1)
     assert 1 <= job.result.stderr.count("communicators of size 1") <= 2
     assert "MPI_Win_allocate_shared asks for memory that ranks share" in job.result.stderr

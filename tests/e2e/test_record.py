@@ -55,6 +55,20 @@ def test_signals_reach_the_rank_and_its_death_is_mirrored(engine, tmp_path):
         running.expect_no_survivors()
 
 
+def test_a_limit_on_descriptors_that_is_too_low_for_rr_is_named(tmp_path):
+    need_rr()
+    result = run(["sh", "-c", 'ulimit -n 256 && exec "$0" record echo ran', MPIRR], cwd=tmp_path).expect(0)
+    assert result.stdout == "ran\n" and "ulimit -n is 256, and rr needs 1024" in result.stderr
+
+
+def test_a_directory_of_the_users_is_not_taken_for_a_recording(tmp_path):
+    (tmp_path / "rank-data").mkdir()
+    (tmp_path / "job").write_text("#!/bin/sh\n")
+    run([*recorder("calls"), "-o", ".", "true"], cwd=tmp_path).expect_refusal("job exists, and a recording needs that")
+    (tmp_path / "job").unlink()
+    run([*recorder("calls"), "-o", ".", "true"], cwd=tmp_path).expect(0)
+
+
 def test_a_process_left_running_is_killed_and_named(tmp_path):
     result = run([*recorder("calls"), "sh", "-c", "sleep 1000 &"], cwd=tmp_path).expect(0)
     assert "left running" in result.stderr

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -76,7 +77,7 @@ FAILURES = [
     (MPICH, "mpi-abort", "abort", 3, f"Rank 3 called MPI_Abort with code 42 at {at('mpi-abort')}."),
     (OPEN_MPI, "mpi-abort", "abort", 3, f"Rank 3 called MPI_Abort with code 42 at {at('mpi-abort')}."),
     (MPICH, "truncation", "abort", 1, f"Rank 1 was aborted by an MPI error in MPI_Recv at {at('truncation')}."),
-    (MPICH, "exit", "exit", 1, f"Rank 1 exited with status 3 after MPI_Comm_dup at {at('copy')}."),
+    (MPICH, "exit", "exit", 1, f"Rank 1 exited with status 3 at {at('exit')}."),
     (MPICH, "no-finalize", "exit", 2, "Rank 2 exited without MPI_Finalize"),
     (MPICH, "killed", "killed", 3, "Rank 3 was killed by SIGKILL"),
 ]
@@ -88,6 +89,7 @@ def test_failure(mpi, fault, cause, rank, text, tmp_path):
     why = expect_why(job, cause, [rank], text)
     assert why["failure"]["rank"] == rank
     assert f" -r {rank} --at " in why["command"]
+    assert job.json("log") == job.json("log", "-r", rank)
 
 
 def test_crash_under_rr(tmp_path):
@@ -112,6 +114,27 @@ def test_every_thread_of_a_spinning_rank_is_found(engine, tmp_path):
                      f"ranks 0,2-3: MPI_Barrier at {at('barrier')}")
     assert why["unknown"] == []
     assert sorted(rank for stack in why["stacks"] if stack["main"] for rank in stack["ranks"]) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("arguments, culprit", [(["fail", "neighbours"], 0), (["hang", "spin-after-finalize"], 2)])
+def test_a_rank_that_only_takes_long_is_no_deadlock(arguments, culprit, tmp_path):
+    def is_found(why):
+        assert why["cause"] == "running", why
+        return why["culprits"] == [culprit]
+
+    expect_why(record_hang(MPICH, arguments, tmp_path, until=is_found, ready=5), "killed", [culprit])
+
+
+def test_a_limit_on_cpu_time_does_not_hide_a_deadlock(tmp_path):
+    job = Job(MPICH, tmp_path)
+    with start_recording(MPICH, 4, [MPICH.compile(SOURCE), "hang", "receive-cycle"], tmp_path, engine="calls") as running:
+        running.wait_for("ready", 4)
+        wait_until(lambda: is_deadlocked(job.json("why")), "the job to hang")
+        keeper = json.loads((job.recording / "rank-0/start.json").read_text())["content"]["keeper"]["pid"]
+        os.kill(int(Path(f"/proc/{keeper}/task/{keeper}/children").read_text()), signal.SIGXCPU)
+        running.finish()
+        running.expect_no_survivors()
+    expect_why(job, "deadlock", [1, 2])
 
 
 def test_rank_that_never_reaches_the_pmi_barrier(tmp_path):

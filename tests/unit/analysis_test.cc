@@ -248,9 +248,8 @@ TEST_F(Matching, ACancelledSendIsPassedOverAndAnOpenReceiveIsNot) {
   const uint64_t received = take(ranks[1], 0);
   for (Rank& rank : ranks) rank.finish();
 
-  EXPECT_FALSE(analysis::last_message_received(recording(), 1, received - 1));
-  const analysis::Message message =
-      analysis::last_message_received(recording(), 1, received + 1).value_or(analysis::Message());
+  ASSERT_EQ(analysis::messages_received(recording(), 1).size(), 1);
+  const analysis::Message message = analysis::match_message(recording(), 1, 0);
   EXPECT_EQ(message.received.call, received);
   EXPECT_EQ(message.sent.call, second);
   EXPECT_TRUE(message.certain);
@@ -271,10 +270,9 @@ TEST_F(Matching, AnOpenWildcardReceiveMakesLaterMatchesUncertain) {
 
 TEST_F(Matching, ASenderThatWasNotRecordedIsStillNamed) {
   start(1, 3);
-  const uint64_t received = take(ranks[0], 2);
+  take(ranks[0], 2);
   ranks[0].finish();
-  const analysis::Message message =
-      analysis::last_message_received(recording(), 0, received).value_or(analysis::Message());
+  const analysis::Message message = analysis::match_message(recording(), 0, 0);
   EXPECT_EQ(message.sent.rank, 2);
   EXPECT_EQ(message.sent.call, 0);
 }

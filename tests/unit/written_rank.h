@@ -73,8 +73,10 @@ class WrittenRank {
   void end(Ending ending, EndedBy ended_by, int64_t after_ns, std::optional<int> abort_code = std::nullopt) {
     journal_.reset();
     seal_journal(directory_ / kJournalName);
-    write_manifest(directory_,
-                   RankEnd{ending, ended_by, abort_code, start_ns_ + static_cast<int64_t>(now_ns_) + after_ns});
+    write_manifest(directory_, RankEnd{.ending = ending,
+                                       .ended_by = ended_by,
+                                       .abort_code = abort_code,
+                                       .time_ns = start_ns_ + static_cast<int64_t>(now_ns_) + after_ns});
   }
   void time_out(int64_t after_ns = 10 * kSecondNs) { end({.signal = SIGKILL}, EndedBy::Timeout, after_ns); }
   void hang_in(const CallHead& head, int64_t for_ns = 10 * kSecondNs) {

@@ -110,6 +110,7 @@ void never_returns(Invocation& call);
 inline void aborts(Operation& op, int code) { op.head.abort_code = code; }
 void splits_by_hardware(Invocation& call);
 void shares_memory(Invocation& call);
+void finds_shared_memory(Invocation& call);
 
 // The program's own functions (callbacks.cc).
 

@@ -133,6 +133,15 @@ void splits_by_hardware(Invocation& call) {
   if (!runs_isolated()) return;
   call.replacement = [](const Invocation& split) {
     const Word result = split.forward();
+    // Open MPI learns of its node from PMIx, where no proxy stands in between.
+    MPI_Comm& node = *split.argument<MPI_Comm*>(4);
+    if (kOpenMpi && static_cast<int>(result) == MPI_SUCCESS && split.argument<int>(1) == MPI_COMM_TYPE_SHARED) {
+      MPI_Comm whole = node;
+      int rank = 0;
+      PMPI_Comm_rank(whole, &rank);
+      PMPI_Comm_split(whole, rank, 0, &node);
+      PMPI_Comm_free(&whole);
+    }
     if (static_cast<int>(result) == MPI_SUCCESS && communicator_size(*split.argument<MPI_Comm*>(4)) == 1 &&
         communicator_size(split.argument<MPI_Comm>(0)) > 1 && is_first_of(split.argument<MPI_Comm>(0))) {
       notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
@@ -152,7 +161,26 @@ void shares_memory(Invocation& call) {
       PMPI_Abort(allocate.argument<MPI_Comm>(3), kFailureStatus);
       _exit(kFailureStatus);
     }
-    return allocate.forward();
+    if (!lacks_shared_windows()) return allocate.forward();
+    return static_cast<Word>(PMPI_Win_allocate(allocate.argument<MPI_Aint>(0), allocate.argument<int>(1),
+                                               allocate.argument<MPI_Info>(2), allocate.argument<MPI_Comm>(3),
+                                               allocate.argument<void*>(4), allocate.argument<MPI_Win*>(5)));
+  };
+}
+
+void finds_shared_memory(Invocation& call) {
+  if (!lacks_shared_windows()) return;
+  call.replacement = [](const Invocation& query) -> Word {
+    const auto attribute = [&](int key) {
+      void* value = nullptr;
+      int found = 0;
+      PMPI_Win_get_attr(query.argument<MPI_Win>(0), key, &value, &found);
+      return value;
+    };
+    *query.argument<MPI_Aint*>(2) = *static_cast<MPI_Aint*>(attribute(MPI_WIN_SIZE));
+    *query.argument<int*>(3) = *static_cast<int*>(attribute(MPI_WIN_DISP_UNIT));
+    *query.argument<void**>(4) = attribute(MPI_WIN_BASE);
+    return MPI_SUCCESS;
   };
 }
 

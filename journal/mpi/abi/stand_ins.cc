@@ -106,7 +106,7 @@ MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic) {
 
 MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shared) {
   MPI_Win made = MPI_WIN_NULL;
-  const auto allocate = shared ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
+  const auto allocate = shared && !lacks_shared_windows() ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
   expect_made(allocate(size, unit, MPI_INFO_NULL, lone_communicator(), base, &made), "a window");
   return made;
 }

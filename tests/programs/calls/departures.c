@@ -13,6 +13,10 @@ static void share_memory(MPI_Comm comm) {
   int* memory;
   MPI_Win win;
   MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, comm, &memory, &win);
+  int *found, unit;
+  MPI_Aint size;
+  MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &unit, &found);
+  CHECK(size == sizeof(int) && unit == sizeof(int) && (me > 0 || found == memory));
   MPI_Win_free(&win);
 }
 

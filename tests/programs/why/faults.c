@@ -79,11 +79,17 @@ static void failures(void) {
   if (is("bad-buffer") && rank == 2) MPI_Send((int*)8, 100, MPI_INT, 0, 0, WORLD);  // @bad-buffer
   if (is("abort") && rank == 1) abort();                                            // @abort
   if (is("mpi-abort") && rank == 3) MPI_Abort(WORLD, 42);                           // @mpi-abort
-  if (is("exit") && rank == 1) exit(3);
+  if (is("exit") && rank == 1) exit(3);                                             // @exit
   if (is("no-finalize") && rank == 2) exit(0);
   if (is("killed") && rank == 3) raise(SIGKILL);
   if (is("truncation") && rank == 0) MPI_Send(data, 2, MPI_INT, 1, 0, WORLD);
   if (is("truncation") && rank == 1) MPI_Recv(data, 1, MPI_INT, 0, 0, WORLD, IGNORE);  // @truncation
+  if (is("neighbours")) {
+    MPI_Comm line;
+    MPI_Cart_create(WORLD, 1, &size, (int[]){0}, 0, &line);
+    if (rank == 0) spin();
+    for (;;) MPI_Neighbor_allgather(data, 1, MPI_INT, data + 1, 1, MPI_INT, line);
+  }
   if (is("spin") && rank == 1) {
     pthread_t thread;
     pthread_barrier_init(&thread_runs, NULL, 2);
@@ -111,4 +117,5 @@ int main(int argc, char** argv) {
     MPI_Bcast(data, 1, MPI_INT, steps++ % size, WORLD);
   }
   MPI_Finalize();
+  if (is("spin-after-finalize") && rank == 2) spin();
 }
