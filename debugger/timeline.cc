@@ -254,8 +254,7 @@ Halt Timeline::reverse_in_machine(const Breakpoints& breakpoints, std::optional<
 
 Halt Timeline::continue_backward(const Breakpoints& breakpoints) {
   return try_move([&]() -> Halt {
-    const bool can_stop =
-        breakpoints.code.size() > breakpoints.code.count(driver_.loader_hook()) || !breakpoints.watches.empty();
+    const bool can_stop = !breakpoints.code.empty() || !breakpoints.watches.empty();
     const std::optional<Hit> hit =
         can_stop ? last_hit_before(present_, breakpoints, driver_, navigator_) : std::nullopt;
     if (!hit) {

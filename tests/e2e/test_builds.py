@@ -34,6 +34,5 @@ def test_isolation_is_noted_once_and_a_shared_window_ends_the_job(mpi, tmp_path)
     job = record(mpi, 2, [mpi.compile("node_local.c"), "window"], tmp_path, status=None)
     assert job.result.status != 0 and "got memory" not in job.output(0) + job.output(1)
     assert any("MPI_Win_allocate_shared" in line and "--engine calls" in line for line in job.result.messages())
-    # Open MPI has its node from PMIx, which is not rewritten.
-    assert job.output(0).startswith("node of 1" if mpi == MPICH else "node of 2")
-    assert sum("size 1" in line for line in job.result.messages()) == (mpi == MPICH), job.result
+    assert job.output(0).startswith("node of 1")
+    assert sum("size 1" in line for line in job.result.messages()) == 1, job.result

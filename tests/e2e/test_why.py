@@ -127,7 +127,8 @@ def test_a_rank_that_only_takes_long_is_no_deadlock(arguments, culprit, tmp_path
 
 def test_a_limit_on_cpu_time_does_not_hide_a_deadlock(tmp_path):
     job = Job(MPICH, tmp_path)
-    with start_recording(MPICH, 4, [MPICH.compile(SOURCE), "hang", "receive-cycle"], tmp_path, engine="calls") as running:
+    command = [MPICH.compile(SOURCE), "hang", "receive-cycle"]
+    with start_recording(MPICH, 4, command, tmp_path, engine="calls") as running:
         running.wait_for("ready", 4)
         wait_until(lambda: is_deadlocked(job.json("why")), "the job to hang")
         keeper = json.loads((job.recording / "rank-0/start.json").read_text())["content"]["keeper"]["pid"]
