@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstring>
 
 namespace mpirr {
@@ -12,6 +13,8 @@ Ending Ending::from_wait_status(int status) {
 }
 
 std::string Ending::describe() const { return signal != 0 ? signal_name(signal) : fmt::format("exit {}", exit_code); }
+
+bool is_fault(int signal) { return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL; }
 
 std::string signal_name(int signal) {
   const char* name = sigabbrev_np(signal);

@@ -20,6 +20,9 @@ struct Ending {
   bool operator==(const Ending&) const = default;
 };
 
+// Whether a process brings the signal about by its own instruction, and so never because a peer was killed.
+bool is_fault(int signal);
+
 // "SIGSEGV", or "signal 40" for one that has no name.
 std::string signal_name(int signal);
 

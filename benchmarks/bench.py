@@ -20,8 +20,8 @@ Row = tuple[str, dict[str, str]]
 
 
 class Bench:
-    def __init__(self, runner: Runner, program: str, rounds: int, ways: list[str]) -> None:
-        self.runner, self.program, self.rounds, self.ways = runner, program, rounds, ways
+    def __init__(self, runner: Runner, program: str, rounds: int, steps: int, ways: list[str]) -> None:
+        self.runner, self.program, self.rounds, self.steps, self.ways = runner, program, rounds, steps, ways
 
     def medians(self, measure: Callable[[str], list[float]], ways: list[str] | None = None) -> dict[str, list[float]]:
         chosen = [way for way in self.ways if ways is None or way in ways]
@@ -33,7 +33,7 @@ class Bench:
 
     def stencil(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
-            job = self.run(way, "stencil", 10000)
+            job = self.run(way, "stencil", self.steps)
             return [job.loop, self.runner.replay().wall if way in ("rr", "calls") else job.wall]
 
         found = self.medians(measure)
@@ -131,6 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=names, metavar="WORKLOAD", help=" ".join(names))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=10000, help="of the stencil; many short rounds beat a noisy host")
     parser.add_argument("--ways", default="hand,rr,calls", help="those to compare with native and plain TCP")
     parser.add_argument("--mpicc", default="mpicc.mpich", help="a command, with its arguments")
     parser.add_argument("--mpiexec", default="mpiexec.mpich -bind-to core", help="a command, with its arguments")
@@ -143,7 +144,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="bench-", dir=Path(MPIRR).parents[1]) as scratch:
         program = f"{scratch}/workloads"
         subprocess.run([*options.mpicc.split(), "-O2", "-g", "-o", program, WORKLOADS / "workloads.c"], check=True)
-        bench = Bench(Runner(options.mpiexec.split(), Path(scratch), probe["counters"]), program, options.rounds, ways)
+        runner = Runner(options.mpiexec.split(), Path(scratch), probe["counters"])
+        bench = Bench(runner, program, options.rounds, options.steps, ways)
         print(f"| | {' | '.join(ways)} |\n|{'---|' * (len(ways) + 1)}")
         for name in options.workloads:
             for title, cells in getattr(bench, name)():

@@ -24,7 +24,7 @@ using recording::TraceFacts;
 void see_through_wrapper(const recording::JournalHeader& header, RankEnd& end) {
   const Ending wrapper = end.ending;
   end.wrapper_ending = wrapper;
-  if (header.fatal_signal != 0 && (end.ended_by == EndedBy::Itself || end.ended_by == EndedBy::Launcher)) {
+  if (is_fault(header.fatal_signal) || (header.fatal_signal != 0 && end.ended_by == EndedBy::Itself)) {
     end.ending = {.signal = header.fatal_signal};
     end.ended_by = EndedBy::Itself;
   } else if (end.ended_by != EndedBy::Itself || end.abort_code) {

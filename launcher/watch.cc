@@ -38,8 +38,6 @@ bool take_own_signal(int number, std::chrono::nanoseconds limit) {
   return sigtimedwait(&one, nullptr, &time) == number;
 }
 
-bool is_fault(int signal) { return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL; }
-
 }  // namespace
 
 Watch::Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front)

@@ -161,8 +161,13 @@ bool is_added_call(std::string_view function) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   const auto next = current_thread.replay->next_call();
+  const recording::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(current_thread.journal.ordinal());
+  // Past the end of a journal that was cut short, a loop that waits for the clock would never end.
+  if (!next && unfinished == nullptr) {
+    return runtime.replay->settings.death != Death::kKill && !runtime.replayer->journal().incomplete();
+  }
   // A call's head begins with its function's name, after one byte of length.
-  const std::string_view head = next ? recording::as_text(next->head) : "";
+  const std::string_view head = recording::as_text(next ? next->head : unfinished->head);
   return head.empty() || static_cast<size_t>(head[0]) != function.size() || !head.substr(1).starts_with(function);
 }
 

@@ -114,12 +114,12 @@ void choose_mode(char** arguments) {
   }
   if (!variable(kReplayVariable).empty()) return;  // A tool, on its way to the rank.
   runtime.isolated = variable(kIsolatedVariable) == "1";
-  runtime.preload = getenv("LD_PRELOAD");
   if (const auto directory = variable(kRankDirectoryVariable); !directory.empty()) {
     start_recording(std::string(directory), arguments);
   } else if (variable(kPassiveVariable) == "1") {
     runtime.mode = Mode::kPassive;
   }
+  if (runtime.mode != Mode::kInert) runtime.preload = getenv("LD_PRELOAD");
 }
 
 // glibc passes constructors the arguments of main.

@@ -42,6 +42,12 @@ char** with_own_preloads(Strings environment) {
     if (contains(library, "librrpreload")) own.append(library).append("::::");
   }
   entries[index].insert(kPreload.size(), own);
+  // AddressSanitizer insists on being first, for fear of another malloc. We have none.
+  constexpr std::string_view kAsanOptions = "ASAN_OPTIONS=";
+  auto options =
+      std::ranges::find_if(entries, [&](const std::string& entry) { return entry.starts_with(kAsanOptions); });
+  if (options == entries.end()) options = entries.emplace(options, kAsanOptions);
+  options->insert(kAsanOptions.size(), "verify_asan_link_order=0:");
   return lasting_strings(entries);
 }
 

@@ -121,6 +121,11 @@ bool reads_through_journal(int descriptor) {
   stop_at_changed_file(path_of_descriptor(descriptor));
 }
 
+int descriptor_of(FILE* stream) {
+  const ErrnoKeeper keeper;
+  return fileno_unlocked(stream);
+}
+
 void forget_descriptor(int descriptor) { set_state(descriptor, {}); }
 
 uint32_t descriptor_tag(int descriptor) { return state_of(descriptor).tag; }
@@ -137,7 +142,7 @@ MPIRR_INTERPOSE(int, close, (int descriptor)) {
 }
 
 MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
-  if (stream != nullptr) forget_descriptor(stream->_fileno);
+  if (stream != nullptr) forget_descriptor(descriptor_of(stream));
   return MPIRR_NEXT(fclose)(stream);
 }
 

@@ -32,6 +32,9 @@ bool reads_through_journal(int descriptor);
 // 0 for a descriptor that the program was not seen to open.
 uint32_t descriptor_tag(int descriptor);
 
+// -1 for a stream in memory.
+int descriptor_of(FILE* stream);
+
 // Makes streams of this one's kind read through the journal, when their descriptors do.
 void watch_stream(FILE* stream);
 

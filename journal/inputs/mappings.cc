@@ -48,7 +48,7 @@ std::string private_segment(const char* name) {
 
 MPIRR_INTERPOSE_UNLISTED(void*, mmap,
                          (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
-  const Fd stand_in = (flags & MAP_ANONYMOUS) == 0 ? stand_in_for_mapping(descriptor, is_writable(descriptor)) : Fd();
+  const Fd stand_in = (flags & MAP_ANONYMOUS) == 0 ? stand_in_for_mapping(descriptor) : Fd();
   void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, stand_in ? stand_in.get() : descriptor, offset);
   const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
   if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;

@@ -162,6 +162,36 @@ std::optional<std::string> stand_in_for(Contents contents, const OpenedFile& fil
   }
 }
 
+// Nobody else can write to a file without a name, nor has a peer done so before MPI_Init. A file that is mapped window
+// by window would take space quadratic in its length.
+bool is_worth_storing_mapped(const struct stat& status) {
+  constexpr uint32_t kMostVersions = 8;
+  static constinit std::array<std::atomic<uint32_t>, 256> versions;
+  return runtime.claimed && S_ISREG(status.st_mode) && status.st_nlink > 0 && status.st_size > 0 &&
+         std::cmp_less_equal(status.st_size, recording::kLargestStoredFile) &&
+         versions[status.st_ino % versions.size()]++ < kMostVersions;
+}
+
+// A file that the program can write must stay the one that its descriptor names.
+Fd restore_mapped_file(int descriptor, uint64_t id) {
+  const recording::StoredFile* file = runtime.replayer->stored_file(id);
+  const std::string own = fmt::format("/proc/self/fd/{}", descriptor);
+  if (file == nullptr || file->kept == recording::StoredFile::Kept::kNothing || has_contents(own, *file)) return {};
+  const auto source = find_contents(*file);
+  if (!source) stop_at_changed_file(file->path);
+  Fd contents(open(source->c_str(), O_RDONLY | O_CLOEXEC));
+  if (!is_writable(descriptor)) return contents;
+  try {
+    const Fd rewritten(open(own.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!rewritten) throw system_error("cannot open it");
+    recording::copy_file(contents.get(), rewritten.get(), file->size);
+  } catch (const Error& error) {
+    stop_replay(StopReason::kUnsupported,
+                fmt::format("cannot restore the mapped file {}: {}", file->path, error.what()));
+  }
+  return {};
+}
+
 // At its end at once, and as unable to seek as the pipe or terminal that it stands for.
 Fd ended_pipe() { return std::move(make_pipe().read_end); }
 
@@ -221,19 +251,15 @@ int Opening::finish(int descriptor) {
   return descriptor;
 }
 
-Fd stand_in_for_mapping(int descriptor, bool writable) {
+Fd stand_in_for_mapping(int descriptor) {
   if (!reads_through_journal(descriptor)) return {};
   const InputRequest request{InputKind::kOpen, "mmap", {}, descriptor_tag(descriptor)};
   const auto answer = input_mode() == Mode::kReplay ? serve_input_if_recorded(request) : std::nullopt;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
-  if (answer) {
-    const int flags = writable ? O_RDWR : O_RDONLY;
-    return Fd(open(stand_in_for_stored(opened_file_in(*answer).stored_id, flags).value_or("").c_str(), flags));
-  }
+  if (answer) return restore_mapped_file(descriptor, opened_file_in(*answer).stored_id);
   struct stat status {};
-  if (runtime.mode == Mode::kRecord && fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
-      status.st_size > 0 && std::cmp_less_equal(status.st_size, recording::kLargestStoredFile)) {
+  if (runtime.mode == Mode::kRecord && fstat(descriptor, &status) == 0 && is_worth_storing_mapped(status)) {
     const OpenedFile file{.stored_id =
                               runtime.recorder->files().keep(descriptor, path_of_descriptor(descriptor), status)};
     record_input(request, static_cast<int64_t>(Contents::kStored), recording::bytes_of(file));

@@ -47,7 +47,7 @@ class Opening {
 
 // A mapping sees a file whole, so one that is being written is stored again when it is mapped. In a replay, returns
 // the descriptor to map instead, if there is one.
-Fd stand_in_for_mapping(int descriptor, bool writable);
+Fd stand_in_for_mapping(int descriptor);
 
 [[noreturn]] void stop_at_changed_file(const std::string& path);
 

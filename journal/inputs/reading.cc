@@ -160,9 +160,10 @@ MPIRR_ALIAS(lseek64, lseek);
 
 MPIRR_INTERPOSE(int, fseeko, (FILE * stream, off_t offset, int whence)) {
   const auto next = MPIRR_NEXT(fseeko);
-  if (whence != SEEK_END || !follows_changes(stream->_fileno)) return next(stream, offset, whence);
+  if (whence != SEEK_END || !follows_changes(descriptor_of(stream))) return next(stream, offset, whence);
   const auto seek = [&] { return next(stream, offset, whence) == 0 ? ftello(stream) : -1; };
-  return seek_from_end(stream->_fileno, seek, [&](off_t position) { next(stream, position, SEEK_SET); }) < 0 ? -1 : 0;
+  return seek_from_end(descriptor_of(stream), seek, [&](off_t position) { next(stream, position, SEEK_SET); }) < 0 ? -1
+                                                                                                                   : 0;
 }
 MPIRR_ALIAS(fseeko64, fseeko);
 MPIRR_ALIAS(fseek, fseeko);

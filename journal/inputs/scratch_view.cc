@@ -106,7 +106,9 @@ std::string place_of_code(const char* name) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   const std::string place = view::for_reading(absolute_path(AT_FDCWD, name));
-  return view::program_path(place) != place ? place : name;
+  if (view::program_path(place) == place) return name;
+  chmod(place.c_str(), S_IRWXU);  // A double does not get the mode that open() or fchmod() gave the file.
+  return place;
 }
 
 std::string path_of_descriptor(int descriptor) {

@@ -61,6 +61,12 @@ def test_a_wrapper_may_set_its_own_preload(engine, tmp_path):
         job.expect_replay(1, "--engine", replay_engine)
 
 
+def test_a_wrapper_may_preload_a_sanitizer(tmp_path):
+    sanitizer = run(["gcc", "-print-file-name=libasan.so"]).expect(0).stdout.strip()
+    command = ["env", f"LD_PRELOAD={sanitizer}", "ASAN_OPTIONS=detect_leaks=0", MPICH.compile("hello.cc")]
+    record(MPICH, 2, command, tmp_path, engine="calls").expect_replay(1)
+
+
 def test_a_rank_without_a_journal_is_named_while_recording(tmp_path):
     job = record(MPICH, 1, ["env", "-u", "LD_PRELOAD", MPICH.compile("hello.cc")], tmp_path, engine="calls")
     assert "its MPI calls were not journalled" in job.result.stderr

@@ -51,13 +51,22 @@ static void run_own_code(void) {
   char script[] = "./script-XXXXXX";
   FILE* file = fopen(mktemp(script), "w");
   fprintf(file, "#!/bin/sh\necho script %d\ncp plugin.so copy.so\n", getpid());
+  fchmod(fileno(file), 0700);
   fclose(file);
-  chmod(script, 0700);
   fflush(stdout);
   if (system(script) != 0) abort();
   printf("loaded %d as %s\n", dlopen("./copy.so", RTLD_NOW) != NULL, tmpnam(NULL));
   unlink(script);
   unlink("copy.so");
+}
+
+static void map_nameless_file(void) {
+  char name[] = "nameless-XXXXXX";
+  const int file = mkstemp(name), pid = getpid();
+  if (unlink(name) != 0 || ftruncate(file, 4096) != 0) abort();
+  const volatile int* mapped = mmap(NULL, 4096, PROT_READ, MAP_SHARED, file, 0);
+  if (pwrite(file, &pid, sizeof pid, 0) < 0) abort();
+  printf("nameless %d\n", *mapped);
 }
 
 // As Fortran does it: for reading too, and without truncating.
@@ -82,6 +91,7 @@ int main(int argc, char** argv) {
   if (rank == 0) {
     read_own_writes();
     run_own_code();
+    map_nameless_file();
     read_directly();
     overwrite_large_file(argc > 1);
   }
