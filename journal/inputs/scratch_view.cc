@@ -105,7 +105,7 @@ std::string place_of_code(const char* name) {
   if (!in_scratch_view() || !contains(name, "/")) return name;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
-  const std::string place = view::for_reading(absolute_path(AT_FDCWD, name));
+  std::string place = view::for_reading(absolute_path(AT_FDCWD, name));
   if (view::program_path(place) == place) return name;
   chmod(place.c_str(), S_IRWXU);  // A double does not get the mode that open() or fchmod() gave the file.
   return place;
