@@ -33,10 +33,6 @@ bool is_sent_from_outside(int signal) {
   return std::ranges::count(kSignals, signal) > 0;
 }
 
-bool ended_itself(const RankSurvey& rank) {
-  return rank.recorded.end && rank.recorded.end->ended_by == EndedBy::Itself;
-}
-
 template <typename Predicate>
 const Wait* find_wait(const RankSurvey& rank, Predicate predicate) {
   const auto found = std::ranges::find_if(rank.waits, predicate);
@@ -170,6 +166,10 @@ class OutsideEndings {
 };
 
 }  // namespace
+
+bool ended_itself(const RankSurvey& rank) {
+  return rank.recorded.end && rank.recorded.end->ended_by == EndedBy::Itself;
+}
 
 bool has_quit(const RankSurvey& rank) {
   return ended_itself(rank) && rank.recorded.ending() == Ending{} && rank.last_call && !rank.finalizes &&

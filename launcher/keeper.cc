@@ -131,8 +131,8 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   pulse.reset();
   report(plan, end, notes_told);
   if (!watch.front_is_gone()) take_leave(plan, end, if_present(proxy), link);
-  const std::optional<int> status = imposed_status(end);
-  return status ? Ending{.exit_code = *status} : end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);
+  if (const std::optional<int> status = imposed_status(end)) return {.exit_code = *status};
+  return end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);
 }
 
 }  // namespace mpirr::launcher

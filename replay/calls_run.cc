@@ -130,8 +130,10 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   std::optional<CheckedOutput> checked;
   const bool is_diverted = wrapped && process_.output != rank_.start.output;
   CallsOutcome outcome;
-  if (settings_.exact && journal_ && !is_diverted) checked.emplace(rank_, wrapped, destination);
-  if (settings_.exact && journal_ && is_diverted) {
+  const bool compares_output = settings_.exact && journal_;
+  if (compares_output && !is_diverted) {
+    checked.emplace(rank_, wrapped, destination);
+  } else if (compares_output) {
     outcome.caveat =
         fmt::format("its output was not compared, since a wrapper had sent it to {}", printable(process_.output));
   }

@@ -24,6 +24,10 @@ namespace {
 
 std::string double_of(const std::string& path) { return runtime.replay->path(kViewName) + path; }
 
+std::string as_program_knows(const std::string& place) {
+  return runtime.replay != nullptr ? view::program_path(place) : place;
+}
+
 std::string removal_mark(const std::string& path) {
   return fmt::format("{}/{:x}", runtime.replay->path(kRemovedName),
                      recording::checksum(recording::text_bytes(path), 0));
@@ -86,9 +90,9 @@ bool changes_in_constructor(const char* path) {
 std::string absolute_path(int directory, std::string_view path) {
   std::string whole(path);
   if (!path.starts_with('/')) {
-    std::string base =
-        directory == AT_FDCWD ? working_directory() : read_link(fmt::format("/proc/self/fd/{}", directory));
-    whole = (runtime.replay != nullptr ? view::program_path(base) : base) + '/' + whole;
+    const std::string base =
+        directory == AT_FDCWD ? as_program_knows(working_directory()) : path_of_descriptor(directory);
+    whole = base + '/' + whole;
   }
   std::string normal;
   for (const std::string_view part : split(whole, '/')) {
@@ -112,8 +116,7 @@ std::string place_of_code(const char* name) {
 }
 
 std::string path_of_descriptor(int descriptor) {
-  const std::string place = read_link(fmt::format("/proc/self/fd/{}", descriptor));
-  return runtime.replay != nullptr ? view::program_path(place) : place;
+  return as_program_knows(read_link(fmt::format("/proc/self/fd/{}", descriptor)));
 }
 
 bool is_live_path(std::string_view path) {

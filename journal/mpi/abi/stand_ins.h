@@ -20,9 +20,9 @@ MPI_File stand_in_file();
 MPI_Message stand_in_message();
 void retire_message(MPI_Message message);
 MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic);
-// `base` is where the address of its memory goes.
 // Isolated, Open MPI has no component for them, even for one rank. A plain window then takes the place of one.
 inline bool lacks_shared_windows() { return kOpenMpi && isolated(); }
+// `base` is where the address of its memory goes.
 MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shared);
 MPI_Request stand_in_request();
 void retire_request(MPI_Request request);
