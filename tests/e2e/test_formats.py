@@ -1,14 +1,18 @@
 """A recording of each released format, which every later version must open, whole."""
 
 import json
+import subprocess
 
-from harness import MPICH, SOURCE, mpirr
+import pytest
 
-FORMAT_1 = SOURCE / "tests/recordings/format-1"
+from harness import MPICH, OPEN_MPI, SOURCE, mpirr
+
+RECORDINGS = SOURCE / "tests/recordings"
+FORMAT_1 = RECORDINGS / "format-1"
 
 
-def read(subcommand, *arguments):
-    return json.loads(mpirr(subcommand, FORMAT_1, "--json", *arguments).expect(0).stdout)
+def read(subcommand, *arguments, recording=FORMAT_1):
+    return json.loads(mpirr(subcommand, recording, "--json", *arguments).expect(0).stdout)
 
 
 def test_format_1_is_read():
@@ -28,3 +32,28 @@ def test_format_1_replays():
     for rank, pid, peer in ((0, 17230, 17229), (1, 17229, 17230)):
         replay = mpirr("replay", FORMAT_1, "-r", rank, "--exe", program).expect(137)
         assert replay.stdout == f"rank {rank}: pid {pid}, peer {peer}, sum 34459, time 1798191966\n"
+
+
+# Made by commit a5a0339 with --engine calls, on MPICH 4.0.2 and Open MPI 4.1.4. `calls` has each rank's count.
+@pytest.mark.parametrize("name, mpi, source, status, cause, calls", [
+    ("mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [8931, 697]),
+    ("openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [3802, 514]),
+    ("mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
+    ("mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
+    ("openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
+])
+def test_format_1_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
+    recording = tmp_path / name
+    recording.mkdir()
+    subprocess.run(["tar", "-xf", RECORDINGS / f"format-1-{name}.tar.xz", "-C", recording], check=True)
+    assert read("why", recording=recording)["cause"] == cause
+    mpirr("timeline", recording, "-o", tmp_path / "timeline.json").expect(0)
+    assert len(json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]) > len(calls)
+
+    program = mpi.compile(SOURCE / "tests" / source, "-pthread")
+    for rank, count in enumerate(calls):
+        assert sum(call.get("repeats", 1) for call in read("log", "-r", rank, recording=recording)) == count
+        replay = mpirr("replay", recording, "-r", rank, "--exe", program).expect(status)
+        assert replay.stdout and replay.stdout == (recording / f"rank-{rank}/stdout").read_text()
+        # The address of the dynamic window is all that is sent differently.
+        assert all("MPI_Sendrecv_replace" in message for message in replay.messages() if "differ" in message)

@@ -1,4 +1,4 @@
-// A program of two ranks that never calls MPI_Init.
+// A program of two ranks that never calls MPI_Init. tests/recordings has a recording of it, so it may never change.
 
 #include "check.h"
 
