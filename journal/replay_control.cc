@@ -46,6 +46,7 @@ struct FieldsIn {
 std::string_view headline(StopReason reason) {
   switch (reason) {
     case StopReason::kWarning: return "warning";
+    case StopReason::kDifference: return "difference";
     case StopReason::kDivergence: return "divergence";
     case StopReason::kEndedInCall:
     case StopReason::kEndOfJournal:

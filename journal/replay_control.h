@@ -59,7 +59,12 @@ enum class StopReason : uint8_t {
   kEndOfJournal = 6,  // It was killed before it got here.
   kTimeLimit = 7,     // It was killed while computing, and the replay has computed for longer.
   kNeedsPeer = 8,     // With --startup: the MPI library tried to reach another rank.
+  kDifference = 9,    // The first data that was sent or written otherwise. The replay goes on.
 };
+
+constexpr bool goes_on(StopReason reason) {
+  return reason == StopReason::kWarning || reason == StopReason::kDifference;
+}
 
 // The replay went as far as the recording does.
 constexpr bool is_recorded_end(StopReason reason) {
@@ -81,6 +86,7 @@ struct Report {
 struct ReplayProgress {
   uint64_t served_calls = 0;
   uint64_t last_call = 0;
+  uint64_t differences = 0;
 };
 
 // Decoders throw mpirr::Error.

@@ -54,7 +54,7 @@ CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
         printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
   }
   for (const journal::Report& report : reports()) {
-    if (report.reason == journal::StopReason::kWarning) continue;
+    if (goes_on(report.reason)) continue;
     CallsVerdict verdict = judge_stop(report, outcome);
     verdict.stop = report.reason;
     return verdict;

@@ -120,8 +120,7 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   fs::remove(scratch_.path() / journal::kReportsName);
   reports_said_ = 0;
   const auto has_stopped = [&] {
-    return std::ranges::any_of(reports(),
-                               [](const auto& report) { return report.reason != journal::StopReason::kWarning; });
+    return std::ranges::any_of(reports(), [](const auto& report) { return !goes_on(report.reason); });
   };
 
   const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
@@ -174,7 +173,7 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
 void CallsReplay::say_new_warnings() {
   const std::vector<journal::Report> all = reports();
   for (; reports_said_ < all.size(); ++reports_said_) {
-    if (all[reports_said_].reason == journal::StopReason::kWarning) say_line(describe(all[reports_said_]));
+    if (goes_on(all[reports_said_].reason)) say_line(describe(all[reports_said_]));
   }
 }
 

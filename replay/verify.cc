@@ -44,7 +44,7 @@ std::string replay_unseen(const recording::RecordedRank& rank, const ReplayReque
   }
   if (!outcome.caveat.empty()) remarks.push_back(outcome.caveat);
   for (const journal::Report& report : replay.reports()) {
-    if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
+    if (goes_on(report.reason)) remarks.push_back(replay.describe(report));
   }
   return join(remarks, "; ");
 }

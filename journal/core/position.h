@@ -10,6 +10,9 @@ struct MpirrPosition {
   volatile uint64_t call;     // The number of the MPI call that began last, counting from 1; 0 before the first.
   volatile uint64_t inside;   // The number of a call that has not returned, or 0. Exact if one thread calls MPI.
   volatile uint64_t threads;  // How many threads the program has started. A fork would lose them.
+  // The call at which a `calls` replay first sent or wrote other data than the recorded rank did, or 0.
+  // A write counts for the call before it, or for the first.
+  volatile uint64_t first_difference;
 };
 
 MPIRR_EXPORT MpirrPosition mpirr_position;

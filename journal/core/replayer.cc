@@ -59,6 +59,13 @@ ReplayProgress* map_progress(const std::string& path) {
   return static_cast<ReplayProgress*>(address);
 }
 
+// A slower thread must not put an older count over the last one.
+void publish_count(uint64_t& place, uint64_t count) {
+  std::atomic_ref shared(place);
+  for (uint64_t seen = shared.load(); seen < count && !shared.compare_exchange_weak(seen, count);) {
+  }
+}
+
 bool is_main_thread() { return current_thread.journal.ordinal() == 0; }
 
 }  // namespace
@@ -152,11 +159,14 @@ uint64_t Replayer::unserved_calls() const {
 void Replayer::count_served(uint64_t number) {
   const uint64_t served = ++served_;
   std::atomic_ref(progress_->last_call).store(number, std::memory_order_relaxed);
-  // A slower thread must not put an older count over the last one.
-  std::atomic_ref shared(progress_->served_calls);
-  for (uint64_t seen = shared.load(); seen < served && !shared.compare_exchange_weak(seen, served);) {
-  }
+  publish_count(progress_->served_calls, served);
   if (served == journal_.header().finished_calls) limit_tail();
+}
+
+uint64_t Replayer::count_difference() {
+  const uint64_t count = ++differences_;
+  publish_count(progress_->differences, count);
+  return count;
 }
 
 // A rank that was killed while it computed would compute on for ever.

@@ -53,6 +53,8 @@ class Replayer {
   [[nodiscard]] const recording::UnfinishedCall* unfinished_call(uint32_t thread) const;
 
   void count_served(uint64_t number);
+  // Returns how many there have been, with this one.
+  uint64_t count_difference();
 
   // This thread has no more records. The first two stop the replay; the last does if the rank cannot have got here.
   [[noreturn]] void end_in_call(const Place& place);
@@ -70,7 +72,9 @@ class Replayer {
   std::vector<recording::UnfinishedCall> unfinished_;
   std::map<uint64_t, recording::StoredFile> files_;
   ReplayProgress* progress_;
-  std::atomic<uint64_t> served_ = 0;  // Not in `progress_`, which a debugger's checkpoints share.
+  // Not counted in `progress_`, which a debugger's checkpoints share.
+  std::atomic<uint64_t> served_ = 0;
+  std::atomic<uint64_t> differences_ = 0;
   std::atomic<size_t> threads_in_last_call_ = 0;
 };
 

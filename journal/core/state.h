@@ -2,8 +2,10 @@
 // constructor and after every destructor.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 #include "journal/core/runtime.h"
@@ -35,7 +37,9 @@ struct ThreadState {
   int loading = 0;  // Inside a dlopen that may run the MPI library's constructors, or a walk over all libraries.
   // Whether it has an ordinal. A thread that a library's constructor started gets one only if it calls MPI.
   bool adopted = false;
-  Call* call = nullptr;  // The innermost.
+  Call* call = nullptr;                          // The innermost.
+  int locks = 0;                                 // How many CountedMutex it holds, or waits for.
+  std::array<uint64_t, 2> printed_by_program{};  // See standard_streams.h.
   ThreadReplay* replay = nullptr;
   ModuleRange last_module;
   uint32_t last_module_generation = 0;
@@ -67,6 +71,22 @@ struct Runtime {
 
 inline constinit Runtime runtime;
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState current_thread;
+
+// Lets a signal handler see that the code which it interrupts may hold the lock.
+class CountedMutex {
+ public:
+  void lock() {
+    ++current_thread.locks;
+    mutex_.lock();
+  }
+  void unlock() {
+    mutex_.unlock();
+    --current_thread.locks;
+  }
+
+ private:
+  std::mutex mutex_;
+};
 
 // Sets `runtime.replay`, if this process is a replayed rank or its child, and returns whether it is.
 bool join_replay();

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <mutex>
@@ -13,6 +14,7 @@
 #include "journal/core/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/position.h"
+#include "journal/core/replayer.h"
 
 // The empty statement keeps the call, and both arguments, for a debugger to see.
 [[gnu::noinline]] void mpirr_replay_stops(int reason, const char* message) {
@@ -81,6 +83,14 @@ void warn_replay(std::string_view text, const Place& place) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   send_report(StopReason::kWarning, text, place);
+}
+
+void note_difference(std::string_view text, const Place& place) {
+  if (runtime.replayer->count_difference() > 1) return;
+  const ErrnoKeeper keeper;
+  const OutsideProgram outside;
+  mpirr_position.first_difference = std::max<uint64_t>(place.function != nullptr ? place.call : mpirr_position.call, 1);
+  send_report(StopReason::kDifference, text, place);
 }
 
 bool is_known(std::string_view topic) {

@@ -22,6 +22,9 @@ struct Place {
 
 void warn_replay(std::string_view text, const Place& place = {});
 
+// The rank does something else than it did, and the replay can go on. Each is counted, and the first is reported.
+void note_difference(std::string_view text, const Place& place = {});
+
 // True once for each topic.
 bool is_news(std::string_view topic);
 // Whether is_news() has been given the topic.
