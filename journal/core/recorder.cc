@@ -8,6 +8,7 @@
 #include "journal/core/interpose.h"
 #include "journal/core/rr_footholds.h"
 #include "recording/layout.h"
+#include "recording/once.h"
 
 namespace mpirr::journal {
 namespace {
@@ -62,8 +63,13 @@ void Recorder::leave_to_parent() {
 void Recorder::turn_passive() {
   runtime.mode = Mode::kPassive;
   if (!has_file_) return;
-  say("the journal in {} is incomplete because {}; the job goes on", rank_directory_, writer_.incomplete_reason());
   has_file_ = false;
+  if (!is_first_to_say("incomplete journal")) return;
+  say("the journal in {} is incomplete because {}; the job goes on", rank_directory_, writer_.incomplete_reason());
+}
+
+bool Recorder::is_first_to_say(std::string_view topic) const {
+  return recording::is_first_to_say(rank_directory_ + "/..", topic);
 }
 
 void Recorder::note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head) {

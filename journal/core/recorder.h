@@ -45,6 +45,9 @@ class Recorder {
   // Journals the modules that have been loaded since the last time.
   void note_modules();
 
+  // Among the ranks of the job.
+  [[nodiscard]] bool is_first_to_say(std::string_view topic) const;
+
   [[nodiscard]] const std::string& rank_directory() const { return rank_directory_; }
   FileKeeper& files() { return files_; }
 

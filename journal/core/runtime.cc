@@ -13,6 +13,8 @@
 
 namespace mpirr::journal {
 
+bool has_started() { return runtime.started; }
+
 Mode process_mode() { return runtime.mode.load(std::memory_order_relaxed); }
 
 bool isolated() { return runtime.isolated; }
@@ -32,7 +34,7 @@ void notify(std::string_view text) {
   const OutsideProgram outside;
   if (!is_news(text)) return;
   if (runtime.replay != nullptr) return warn_replay(text);
-  say_line(text);
+  if (runtime.recorder == nullptr || runtime.recorder->is_first_to_say(text)) say_line(text);
   if (runtime.mode != Mode::kRecord) return;
   runtime.recorder->write([&](recording::JournalWriter& writer) { writer.append_note(text); });
 }
@@ -43,6 +45,9 @@ void abandon_journal(std::string_view reason) {
   const OutsideProgram outside;
   runtime.recorder->write([&](recording::JournalWriter& writer) { writer.mark_incomplete(reason); });
 }
+
+void* allocate(size_t size) { return operator new(size); }
+void deallocate(void* memory) { operator delete(memory); }
 
 bool outside_program() { return current_thread.outside > 0; }
 

@@ -5,6 +5,7 @@
 // None of these functions throws or changes errno.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -19,6 +20,9 @@ enum class Mode : uint8_t {
   kRecord,
   kReplay,
 };
+
+// Whether this library's constructor has run. Those of the program's libraries come first, and may call MPI.
+MPIRR_API bool has_started();
 
 // The mode of the process. For a particular call, use Call::mode().
 MPIRR_API Mode process_mode();
@@ -36,12 +40,16 @@ MPIRR_API bool replays_under_debugger();
 // MPI_Session_init; more calls do nothing.
 MPIRR_API void claim_rank();
 
-// Tells the user something once, however often it is called with the same text: on standard error, and while
-// recording also as a note in the journal.
+// Tells the user something, however often it is called with the same text: on standard error once per job, and while
+// recording also as a note in each rank's journal.
 MPIRR_API void notify(std::string_view text);
 
 // Ends the journal early; the job goes on. `reason` completes "the journal is incomplete because ...".
 MPIRR_API void abandon_journal(std::string_view reason);
+
+// The library's own heap, for the MPI modules' operators new and delete.
+MPIRR_API void* allocate(size_t size);
+MPIRR_API void deallocate(void* memory);
 
 // Whether this thread is running the MPI library's code, or ours, rather than the program's.
 MPIRR_API bool outside_program();

@@ -1,5 +1,6 @@
 // Decides what the library does in this process. A preloaded library's constructor runs after those of the libraries
-// that the program was linked with, the MPI library's among them, and before the program's own.
+// that the program was linked with, the MPI library's among them, and before the program's own; or
+// sooner, if one of those starts MPI (journal/mpi/dispatch.cc).
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>

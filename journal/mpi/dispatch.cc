@@ -18,9 +18,9 @@
 namespace mpirr::journal::mpi {
 namespace {
 
-std::atomic<Handler> chosen_handler;
-
 Word only_forward(const Entry& entry) { return entry.forward(); }
+
+constinit std::atomic<Handler> chosen_handler = only_forward;
 
 std::string_view object_holding(const void* address) {
   Dl_info info;
@@ -78,14 +78,25 @@ Handler load_module() {
   return reinterpret_cast<Handler>(dlsym(module, kHandlerName));
 }
 
+bool starts_mpi(std::string_view name) {
+  return name == "MPI_Init" || name == "MPI_Init_thread" || name == "MPI_Session_init";
+}
+
+// Opening a library runs the constructors that it still has before it. Unlike dlopen, dlmopen is not interposed.
+void run_own_constructors() { dlmopen(LM_ID_BASE, own_path().data(), RTLD_LAZY | RTLD_NOLOAD); }
+
 // Null if no library defines the function.
+//
+// The constructors of the program's libraries run before ours. Open MPI 4's libmpi_cxx asks MPI_Initialized in one,
+// which must settle nothing; and one that starts MPI has to be journalled from there on.
 [[gnu::noinline]] void* bind(uint32_t entry_point) {
-  const OutsideProgram outside;
   const char* profiled_name = mpirr_mpi_symbols[entry_point / 2].profiled_name;
+  if (!has_started() && starts_mpi(profiled_name + 1)) run_own_constructors();
+  const OutsideProgram outside;
   void* target = find_definition(entry_point % 2 == 1 ? profiled_name : profiled_name + 1);
-  if (target == nullptr) return nullptr;
+  if (target == nullptr || !has_started()) return target;
   // Threads that race here find the same.
-  if (chosen_handler == nullptr) chosen_handler = load_module();
+  if (chosen_handler == only_forward) chosen_handler = load_module();
   std::atomic_ref(mpirr_mpi_targets[entry_point]).store(target, std::memory_order_release);
   return target;
 }
