@@ -56,7 +56,7 @@ void Recorder::leave_to_parent() {
     return;
   }
   runtime.mode = Mode::kPassive;
-  new (&mutex_) std::mutex;  // A thread that the child lacks may have held it.
+  new (&mutex_) CountedMutex;  // A thread that the child lacks may have held it.
   writer_.mark_incomplete("MPI was initialised in a process that was forked and ran no exec");
 }
 

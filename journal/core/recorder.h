@@ -58,7 +58,7 @@ class Recorder {
   std::string rank_directory_;
   uint64_t size_limit_;
   bool has_file_ = false;
-  std::mutex mutex_;
+  CountedMutex mutex_;
   recording::JournalWriter writer_;
   std::atomic<uint64_t> calls_ = 0;
   std::vector<LoadedModule> modules_;
