@@ -1,18 +1,27 @@
-// Lets a rank that waits for a message sleep in the kernel.
+// Lets a rank that waits for a message sleep in the kernel, and has its threads take turns.
 //
 // MPI libraries wait by polling their sockets with a timeout of zero. rr records every such poll, millions a second,
 // and meanwhile runs none of the rank's other threads. So after a number of empty polls in a row, the thread sleeps on
 // all that it has been polling, and then polls on. To the library this is only a poll that took long.
 //
+// Without counters, rr runs a thread until it blocks or yields. So one that is kept busy yields now and then.
+//
+// A thread pauses only where it holds the fewest mutexes. MPICH 4.0.2 and MVAPICH 4.1 poll under the lock that all
+// calls need, and take it again with no yield between, so no other thread would ever find it free.
+//
 // Everything here counts polls rather than time, because reading a clock is one more thing for rr to record.
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdint>
 #include <cstdlib>
 #include <span>
 #include <utility>
@@ -35,6 +44,12 @@ constexpr unsigned kPollsBetweenSleeps = 32;
 constexpr int kLongestSleepMs = 100;
 constexpr int kWaitToSleepRatio = 8;
 
+// A step is a poll or a use of a mutex. A turn takes a millisecond at least, and a yield under rr a thirtieth of that.
+constexpr unsigned kStepsPerTurn = 65536;
+constexpr unsigned kStepsPerCall = 512;
+// For a thread that has taken a mutex to keep, and will not come back to its fewest.
+constexpr unsigned kMostStepsOverdue = 256;
+
 constinit std::atomic<unsigned> calls_of_all_threads;
 
 class Waiter {
@@ -43,6 +58,23 @@ class Waiter {
     calls_of_all_threads.fetch_add(1, std::memory_order_relaxed);
     blocking_calls_ += entering ? 1 : -1;
     start_over();
+    if (entering) step(kStepsPerCall);
+  }
+
+  void took_mutex() { ++mutexes_; }
+
+  void released_mutex() {
+    fewest_mutexes_ = std::min(fewest_mutexes_, --mutexes_);
+    step();
+  }
+
+  void step(unsigned count = 1) {
+    steps_ += count;
+    if (!is_idle_ && steps_ < kStepsPerTurn) return;
+    if (mutexes_ > fewest_mutexes_ && ++steps_overdue_ < kMostStepsOverdue) return;
+    steps_ = steps_overdue_ = 0;
+    fewest_mutexes_ = mutexes_;
+    pause();
   }
 
   // Whether a yield is only part of a polling loop, which will sleep if need be. After a sleep it counts, since the
@@ -54,17 +86,22 @@ class Waiter {
   }
 
   void saw(int ready, std::span<const pollfd> sources) {
-    if (ready != 0) return start_over();
+    ready != 0 ? start_over() : saw_nothing(sources);
+    step();
+  }
+
+ private:
+  void saw_nothing(std::span<const pollfd> sources) {
     for (const pollfd& source : sources) remember(source);
     const unsigned patience = blocking_calls_ <= 0 ? kPollsBeforeNap
                               : slept_ms_ > 0      ? kPollsBetweenSleeps
                                                    : kPollsBeforeSleep;
     skipped_yields_ = 0;
-    if (++empty_polls_ > patience) sleep();
+    is_idle_ = ++empty_polls_ > patience;
   }
 
- private:
   void start_over() {
+    is_idle_ = false;
     empty_polls_ = 0;
     skipped_yields_ = 0;
     slept_ms_ = 0;
@@ -83,22 +120,32 @@ class Waiter {
     }
   }
 
-  void sleep() {
+  // Its system calls are made by number: they are none of the program's inputs, and no place to cancel a thread.
+  [[gnu::noinline]] void pause() {
     const int saved_errno = errno;
-    // Other threads that use MPI wait for the library's lock while this one sleeps.
+    is_idle_ ? sleep() : static_cast<void>(syscall(SYS_sched_yield));
+    errno = saved_errno;
+  }
+
+  void sleep() {
+    // Another thread that uses MPI may take this one's message off the socket, or wait for a lock that is no mutex.
     const unsigned calls = calls_of_all_threads.load(std::memory_order_relaxed);
     if (std::exchange(calls_at_last_sleep_, calls) != calls) slept_ms_ = 0;
     const bool may_sleep_long = blocking_calls_ > 0 && has_all_sources_;
     const int limit_ms = may_sleep_long ? std::clamp(slept_ms_ / kWaitToSleepRatio, 1, kLongestSleepMs) : 1;
     const int slept_before = slept_ms_;
-    const bool woken = poll(sources_.data(), source_count_, limit_ms) != 0;
+    const bool woken = syscall(SYS_poll, sources_.data(), source_count_, limit_ms) != 0;
     start_over();
     if (!woken) slept_ms_ = std::min(slept_before + limit_ms, kLongestSleepMs * kWaitToSleepRatio);
     skipped_yields_ = kMostSkippedYields;
-    errno = saved_errno;
   }
 
   int blocking_calls_ = 0;
+  int64_t mutexes_ = 0;
+  int64_t fewest_mutexes_ = 0;  // Since the last pause.
+  unsigned steps_ = 0;
+  unsigned steps_overdue_ = 0;
+  bool is_idle_ = false;
   unsigned empty_polls_ = 0;
   unsigned skipped_yields_ = 0;
   unsigned calls_at_last_sleep_ = 0;
@@ -134,4 +181,24 @@ ISOLATION_EXPORT int poll(pollfd* sources, nfds_t count, int timeout) {
 ISOLATION_EXPORT int sched_yield() {
   ISOLATION_NEXT(sched_yield);
   return waiter.can_skip_yield() ? 0 : next();
+}
+
+ISOLATION_EXPORT int pthread_mutex_lock(pthread_mutex_t* mutex) {
+  ISOLATION_NEXT(pthread_mutex_lock);
+  waiter.took_mutex();  // Beforehand, so that no frame of ours is on the stack of a thread that waits here.
+  return next(mutex);
+}
+
+ISOLATION_EXPORT int pthread_mutex_trylock(pthread_mutex_t* mutex) {
+  ISOLATION_NEXT(pthread_mutex_trylock);
+  const int error = next(mutex);
+  error == 0 ? waiter.took_mutex() : waiter.step();
+  return error;
+}
+
+ISOLATION_EXPORT int pthread_mutex_unlock(pthread_mutex_t* mutex) {
+  ISOLATION_NEXT(pthread_mutex_unlock);
+  const int error = next(mutex);
+  waiter.released_mutex();
+  return error;
 }
