@@ -19,6 +19,8 @@ inline constexpr const char* kSizeLimitVariable = "MPIRR_JOURNAL_MAX_BYTES";
 inline constexpr const char* kIsolatedVariable = "MPIRR_JOURNAL_ISOLATED";
 // "1", in place of a directory, for a rank that is not recorded but must do its part in collective duties.
 inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
+// The netmod that an MPICH is to use if it was built with it. A replay keeps this one, and so starts in the same way.
+inline constexpr const char* kNetmodVariable = "MPIRR_NETMOD";
 
 // The journal appears in the rank's directory when MPI is initialised, and the supervisor seals it after the rank's end
 // (recording/journal_seal.h). For the files that the rank read, see recording/file_store.h.

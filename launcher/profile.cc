@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "journal/control.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -47,6 +48,9 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"I_MPI_FABRICS", "ofi"},
       {"I_MPI_OFI_PROVIDER", facts.fabric.provider},
 
+      // MPICH 5.0.2 on UCX 1.22 loses early messages over TCP. But an MPICH refuses a netmod that it was built without,
+      // so the journal sets this one when it sees the library.
+      {journal::kNetmodVariable, "ofi", Strength::Silent},
       // MVAPICH 4.1 cannot start on its default, UCX, when that has only TCP.
       {"MVP_CH4_NETMOD", "ofi"},
 
@@ -85,6 +89,10 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
 
   // Without a proxy to rewrite the node map, as under PMIx, MPICH has a switch of its own.
   if (!facts.has_pmi_proxy) add({{"MPIR_CVAR_NOLOCAL", "1"}});
+
+  for (const char* name : {"MPIR_CVAR_CH4_NETMOD", "MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}) {
+    if (environment.get(name).value_or("ofi") != "ofi") add({{name, ""}});
+  }
 
   if (const auto devices = environment.get("UCX_NET_DEVICES"))
     add({{"UCX_NET_DEVICES", network_interfaces_among(*devices)}});

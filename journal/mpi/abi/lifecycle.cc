@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+#include "journal/control.h"
 #include "journal/mpi/abi/clauses.h"
 #include "journal/mpi/abi/contexts.h"
 #include "journal/mpi/abi/queries.h"
@@ -23,8 +25,22 @@ bool avoids_finalize() { return replays_startup() || replays_under_debugger(); }
 
 bool needs_callbacks(const Operation* op) { return op != nullptr && op->ran_attribute_callback; }
 
+// Only the library knows its netmods, and a wrapper script or dlopen hides it from the launcher.
+void choose_netmod() {
+  const char* wanted = getenv(kNetmodVariable);
+  if (kOpenMpi || wanted == nullptr) return;
+  std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  PMPI_Get_library_version(version.data(), &length);
+  for (const std::string_view line : split(version, '\n')) {
+    // "MPICH Device:	ch4:ucx ofi"
+    if (line.starts_with("MPICH Device:") && contains(line, wanted)) setenv("MPIR_CVAR_CH4_NETMOD", wanted, 0);
+  }
+}
+
 Word start_library(const Invocation& init) {
   const LibraryStartup startup;
+  choose_netmod();
   const Word result = init.forward();
   look_for_devices();
   return result;
