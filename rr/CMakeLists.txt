@@ -5,6 +5,5 @@ target_compile_options(mpirr_rr_shim PRIVATE -O2)
 target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS})
 mpirr_part(mpirr_rr_shim)
 
-add_executable(mpirr-rr-stub stub/stub.cc)
-target_link_libraries(mpirr-rr-stub PRIVATE PkgConfig::seccomp)
+add_executable(mpirr-rr-stub stub/refusals.cc stub/stub.cc)
 mpirr_part(mpirr-rr-stub)

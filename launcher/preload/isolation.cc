@@ -1,14 +1,22 @@
 // Cures for libraries that misbehave over sockets, or when only one thread runs at a time.
 #include <aio.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstdarg>
+#include <cstdint>
 
 #include "launcher/preload/interpose.h"
+#include "rr/unknown_calls.h"
 
 // MPICH 4.0.2 over UCX's TCP hangs in MPI_Finalize when a rank comes late: that rank flushes its connections here,
 // while its peers already wait in the PMI barrier and answer no more. Null means "done". The journal's barrier before
@@ -35,6 +43,42 @@ ISOLATION_EXPORT ssize_t readv(int fd, const iovec* pieces, int count) {
   if (size >= 0 || errno != ENOTSOCK) return size;
   errno = saved_errno;
   return next(fd, pieces, count);
+}
+
+// The stub's filter would refuse these too. But without counters, rr takes a call that follows ENOSYS with the same
+// registers for one that it has replayed already, as in a loop that asks move_pages about each page.
+ISOLATION_EXPORT long syscall(long number, ...) {
+  ISOLATION_NEXT(syscall);
+  std::array<long, 6> a{};
+  va_list list;
+  va_start(list, number);
+  for (long& argument : a) argument = va_arg(list, long);
+  va_end(list);
+  if (!mpirr::rr::is_unknown_call(number)) return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+  errno = ENOSYS;
+  return -1;
+}
+
+// Signal handlers use it, where dlsym is not safe.
+[[gnu::constructor]] static void find_syscall() { syscall(SYS_gettid); }
+
+// rr aborts at a question about a network adapter that it does not know, such as ETHTOOL_GLINKSETTINGS in 5.6 to 5.9.
+// The stub's filter cannot see which is asked. All but the commonest get the answer of an adapter that lacks them.
+ISOLATION_EXPORT int ioctl(int fd, unsigned long request, ...) {
+  ISOLATION_NEXT(ioctl);
+  va_list list;
+  va_start(list, request);
+  void* argument = va_arg(list, void*);
+  va_end(list);
+  if (request != SIOCETHTOOL) return next(fd, request, argument);
+  const void* question = argument != nullptr ? static_cast<ifreq*>(argument)->ifr_data : nullptr;
+  switch (question != nullptr ? *static_cast<const uint32_t*>(question) : 0) {
+    case ETHTOOL_GSET:
+    case ETHTOOL_GDRVINFO:
+    case ETHTOOL_GLINK:
+    case ETHTOOL_GPERMADDR: return next(fd, request, argument);
+    default: errno = EOPNOTSUPP; return -1;
+  }
 }
 
 // rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.
