@@ -47,9 +47,15 @@ Finding check_ptrace() {
 Finding check_counters(const rr::Probe& probe) {
   if (probe.recorder && probe.recorder->counters) return {"counters", Health::Good, "rr can use them"};
   const std::string loss = "so a trace ends at a signal that interrupts computing";
+  if (!probe.counter_problem.empty()) {
+    return {
+        "counters", Health::Limited, fmt::format("left unused, {}; rr said '{}'", loss, probe.counter_problem),
+        "run 'rr record true' and do as it says, or name a newer rr in MPIRR_RR; MPIRR_RR_COUNTERS=1 ignores a mere "
+        "warning"};
+  }
   if (rr::has_hardware_counter()) {
     return {"counters", Health::Limited, "present, but rr does not use them, " + loss,
-            "run 'rr record true' to see why; a newer rr, named in MPIRR_RR, may know this CPU"};
+            "unset MPIRR_RR_COUNTERS, and see that rr can run"};
   }
   return {"counters", Health::Limited, "none, " + loss,
           "set kernel.perf_event_paranoid to 1, or give the virtual machine a PMU; or use --engine calls for such "

@@ -10,6 +10,9 @@
 
 namespace mpirr::rr {
 
+// Both commands have it, since rr's standard error is the rank's.
+inline constexpr const char* kQuietFlag = "--suppress-environment-warnings";
+
 struct RecordOptions {
   fs::path trace;          // Must not exist.
   int pid_fd;              // The command's first process writes its pid there and closes it, just before it starts.

@@ -11,6 +11,7 @@
 #include "base/node_cache.h"
 #include "base/process.h"
 #include "base/procfs.h"
+#include "base/quantities.h"
 #include "base/text.h"
 #include "rr/command.h"
 #include "rr/header.h"
@@ -22,6 +23,7 @@ namespace {
 constexpr std::chrono::seconds kTrialLimit{60};
 
 constexpr std::string_view kRrVariable = "MPIRR_RR";
+constexpr std::string_view kCountersVariable = "MPIRR_RR_COUNTERS";
 
 std::string kernel_setting(const char* name) {
   return std::string(trim(read_system_file(fs::path("/proc/sys/kernel") / name).value_or("")));
@@ -31,9 +33,16 @@ std::string kernel_setting(const char* name) {
 std::string first_words(const Captured& run) {
   if (!run.ending) return "it hung";
   for (const std::string_view line : split(run.output, '\n')) {
-    if (!parse_integer<int>(line)) return printable(trim(line));  // A number is the trial's own output.
+    // A number is the trial's own output.
+    if (!trim(line).empty() && !parse_integer<int>(line)) return printable(trim(line));
   }
   return fmt::format("it ended with {}", run.ending->describe());
+}
+
+// A warning counts as a failure: rr gives one where a CPU's counters are known to be inexact.
+Captured run_trial(Launch rr, const Recorder& recorder) {
+  if (recorder.counters && Environment::current().get(kCountersVariable) != "1") std::erase(rr.arguments, kQuietFlag);
+  return run_captured(rr, kTrialLimit);
 }
 
 // Empty if it worked.
@@ -45,12 +54,10 @@ std::string try_out(const Recorder& recorder) {
   const char* compete = "count() { i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; }; count & count; wait; echo $$";
   Launch command{.arguments = {"sh", "-c", recorder.counters ? compete : "echo $$"}, .program = "/bin/sh"};
   command.environment.unset("LD_PRELOAD");
-  const Captured recorded = run_captured(record_command(recorder, command, {trace, nowhere.get()}), kTrialLimit);
-  // A warning counts as a failure: rr gives one where a CPU's counters are known to be inexact.
+  const Captured recorded = run_trial(record_command(recorder, command, {trace, nowhere.get()}), recorder);
   if (!recorded.succeeded() || !parse_integer<int>(trim(recorded.output))) return first_words(recorded);
   if (!recorder.counters) forget_forced_ticks(trace);
-  const Captured replayed =
-      run_captured(replay_command(recorder.program, trace, recorder.counters, {"-a"}), kTrialLimit);
+  const Captured replayed = run_trial(replay_command(recorder.program, trace, recorder.counters, {"-a"}), recorder);
   return replayed.succeeded() && replayed.output == recorded.output ? "" : first_words(replayed);
 }
 
@@ -73,13 +80,24 @@ void check_descriptor_limit() {
   if (limit.rlim_cur < kNeeded) throw Error("ulimit -n is {}, and rr needs {}; raise it", limit.rlim_cur, kNeeded);
 }
 
-// The letters of the first way that works: c for counters, b for the buffer.
+// rr makes a file of 1 MiB for each thread's buffer, and writes its trace in blocks of that size.
+void check_file_size_limit() {
+  constexpr rlim_t kNeeded = 4 << 20;
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (limit.rlim_cur >= kNeeded) return;
+  throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(limit.rlim_cur), format_size(kNeeded));
+}
+
+// The letters of the first way that works, c for counters and b for the buffer; then a colon, and why counters failed.
 std::string find_working_way(const Program& program, bool may_count) {
   std::string failure;
+  std::string with_counters;
   for (const std::string_view way : {"cb", "c", "b", ""}) {
     if (contains(way, "c") && !may_count) continue;
     failure = try_out({program, contains(way, "c"), contains(way, "b")});
-    if (failure.empty()) return std::string(way);
+    if (failure.empty()) return fmt::format("{}:{}", way, contains(way, "c") ? "" : with_counters);
+    if (contains(way, "c")) with_counters = failure;
   }
   throw Error("{} fails here ({}); {}", program.path.string(), failure, remedy_for(failure));
 }
@@ -120,17 +138,21 @@ Probe probe(bool afresh) {
   try {
     const Program program = find_rr();
     check_descriptor_limit();
-    const bool may_count = Environment::current().get("MPIRR_RR_COUNTERS") != "0" && has_hardware_counter();
+    check_file_size_limit();
+    const std::string wish = Environment::current().get(kCountersVariable).value_or("");
+    const bool may_count = wish != "0" && has_hardware_counter();
     // Containers on one node may share the cache and differ in what they allow.
-    std::string circumstances =
-        fmt::format("{} {} {} {} {}", file_identity(program.path), may_count, kernel_setting("perf_event_paranoid"),
-                    kernel_setting("yama/ptrace_scope"), Environment::current().has("RUNNING_UNDER_RR"));
+    std::string circumstances = fmt::format("{} {} {} {} {} {}", file_identity(program.path), may_count, wish,
+                                            kernel_setting("perf_event_paranoid"), kernel_setting("yama/ptrace_scope"),
+                                            Environment::current().has("RUNNING_UNDER_RR"));
     for (const char* label : {"CapEff", "Seccomp", "Seccomp_filters"})
       circumstances += labelled_value("/proc/self/status", label);
     const auto search = [&] { return find_working_way(program, may_count); };
     const auto shared_search = [&] { return share_failure(circumstances, search); };
-    const std::string way = afresh ? search() : remember_on_node("rr-way", circumstances, shared_search);
-    return {Recorder{program, contains(way, "c"), contains(way, "b")}};
+    const std::string outcome = afresh ? search() : remember_on_node("rr-way", circumstances, shared_search);
+    const std::string way = outcome.substr(0, outcome.find(':'));
+    return {.recorder = Recorder{program, contains(way, "c"), contains(way, "b")},
+            .counter_problem = outcome.substr(std::min(way.size() + 1, outcome.size()))};
   } catch (const Error& error) {
     return {.problem = error.what()};
   }

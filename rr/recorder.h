@@ -24,11 +24,13 @@ struct Recorder {
 
 struct Probe {
   std::optional<Recorder> recorder;
-  std::string problem;  // If there is no recorder: why, and what to do.
+  std::string problem;          // If there is no recorder: why, and what to do.
+  std::string counter_problem;  // If counters were tried in vain: the first line of what rr said.
 };
 
 // Finds the best way to run rr, by recording and replaying a short command in each. MPIRR_RR_COUNTERS=0 leaves out
-// those with counters. A success is remembered until the node, rr or mpirr changes, unless `afresh`.
+// those with counters, and 1 takes them although rr warns of them. A success is remembered until the node, rr or mpirr
+// changes, unless `afresh`.
 Probe probe(bool afresh = false);
 
 // Whether the kernel offers this process a hardware counter. rr may still be unable to use it.
