@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "launcher/notices.h"
 #include "recording/layout.h"
 #include "recording/shared_memory.h"
 #include "rr/header.h"
@@ -107,8 +108,9 @@ void Audit::search_other_processes(const SharedMappings& wanted) {
 
 void Audit::report(const std::string& path, const std::string& finding) {
   if (!findings_.try_emplace(path, finding).second) return;
-  say("rank {} {}; what comes that way is not recorded, so the rank will not replay{}", plan_.placement.rank,
-      printable(finding), plan_.recorder ? " under rr" : "");
+  say_once(plan_, recording::is_device(path) ? "a device" : "shared memory",
+           fmt::format("rank {} {}, so it will not replay{}; mpirr info lists all such ranks", plan_.placement.rank,
+                       printable(finding), plan_.recorder ? " under rr" : ""));
 }
 
 }  // namespace mpirr::launcher

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "launcher/closing.h"
 #include "launcher/job_end.h"
+#include "launcher/notices.h"
 #include "launcher/output_capture.h"
 #include "launcher/watch.h"
 #include "recording/layout.h"
@@ -54,10 +55,12 @@ recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front,
 void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   const int rank = plan.placement.rank;
   const std::string directory = shell_quote(plan.job_directory.string());
-  for (size_t i = notes_told; i < end.notes.size(); ++i) say("rank {}: {}", rank, end.notes[i]);
+  for (size_t i = notes_told; i < end.notes.size(); ++i) say_once(plan, fmt::format("rank {}: {}", rank, end.notes[i]));
   if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
-    say("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(), directory, rank);
+    say_once(plan, end.ending.describe(),
+             fmt::format("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(),
+                         directory, rank));
   }
 }
 

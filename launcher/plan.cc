@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "journal/control.h"
 #include "launcher/libraries.h"
+#include "launcher/notices.h"
 #include "launcher/preload/control.h"
 #include "launcher/profile.h"
 #include "recording/job_directory.h"
@@ -121,7 +122,8 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   make_room_for_sanitizer(plan, libraries);
 
   if (!probe.problem.empty() && is_chosen && (speaks || plan.isolated)) {
-    say("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem);
+    say_once(plan, probe.problem,
+             fmt::format("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem));
   }
   if (speaks && !overridden.empty()) say("rr needs other settings than yours: {}", join(overridden, ", "));
   if (speaks) announce(plan);

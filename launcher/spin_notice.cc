@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "launcher/notices.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -22,16 +23,16 @@ bool one_runs_while_another_waits(const RankProcess& rank) {
 
 }  // namespace
 
-void SpinNotice::look(const RankProcess& rank, int rank_number) {
+void SpinNotice::look(const RankProcess& rank, const Plan& plan) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_look_) return;
   next_look_ = now + kSuspiciousTurn;
   const uint64_t sleeps = sleeps_of(rank.rr_pid());
   if (std::exchange(rr_sleeps_, sleeps) != sleeps || !one_runs_while_another_waits(rank)) return;
   next_look_ = std::chrono::steady_clock::time_point::max();
-  say("rank {}: one thread has kept the others waiting for {} s, as rr without counters switches only at system calls; "
-      "if it spins until they act, the job hangs here: make it yield, or record with --engine calls",
-      rank_number, kSuspiciousTurn.count());
+  say_once(plan, fmt::format("rank {}: one thread has kept the others waiting for {} s; if it spins on them, make it "
+                             "yield, or use --engine calls",
+                             plan.placement.rank, kSuspiciousTurn.count()));
 }
 
 }  // namespace mpirr::launcher

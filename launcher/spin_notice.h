@@ -12,7 +12,7 @@ namespace mpirr::launcher {
 class SpinNotice {
  public:
   // Call it often. It speaks once at most.
-  void look(const RankProcess& rank, int rank_number);
+  void look(const RankProcess& rank, const Plan& plan);
 
  private:
   std::chrono::steady_clock::time_point next_look_;

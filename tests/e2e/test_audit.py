@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, mpirr, need_rr, record, start_recording
+from harness import INTEL, MPICH, MPIRR, Job, mpirr, need_rr, record, start_recording
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 
@@ -35,9 +35,18 @@ def test_sharing_with_a_process_that_is_not_recorded_is_named_at_once(engine, tm
     mpirr("replay", cwd=tmp_path).expect_refusal("board with process")
 
 
+def test_sharing_among_many_ranks_is_said_once(tmp_path):
+    command = [MPICH.compile("shared_file.c"), "board", "hold"]
+    with start_recording(MPICH, 4, command, tmp_path, engine="calls") as running:
+        running.wait_for("board with process")
+        result = running.finish().expect(0)
+    assert sum("shares" in line for line in result.messages()) == 1, result
+    assert all(rank["shared_memory"] for rank in Job(MPICH, tmp_path).json("info")["ranks"])
+
+
 def test_ranks_that_map_their_own_parts_of_a_file_replay(tmp_path):
     job = record(MPICH, 2, [MPICH.compile("shared_file.c"), "slices"], tmp_path)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
 
 
 def test_the_librarys_own_sharing_is_named_and_the_journal_still_replays(tmp_path):

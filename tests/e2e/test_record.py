@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, Running, compile_plain, mpirr, need_rr, record, run, wait_until
+from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Running, compile_plain, mpirr, need_rr, record, run, wait_until
 from harness.hosts import two_hosts
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
@@ -74,6 +74,14 @@ def test_a_process_left_running_is_killed_and_named(tmp_path):
     assert "left running" in result.stderr
 
 
+def test_what_every_rank_finds_is_said_once(tmp_path):
+    script = "sleep 1000 & kill -SEGV $$"
+    result = run([*OPEN_MPI.launcher(4), *recorder("calls"), "-o", "rec", "sh", "-c", script], env=OPEN_MPI.env,
+                 cwd=tmp_path)
+    assert [sum(text in line for line in result.messages()) for text in ("left running", "died of SIGSEGV")] == [1, 1]
+    assert len(result.messages()) == 3 and all(len(line) < 120 for line in result.messages()), result
+
+
 def test_an_orphan_of_the_rank_is_reaped(tmp_path):
     script = 'pid=$(sh -c "true & echo \\$!"); while kill -0 "$pid" 2>/dev/null; do :; done; echo gone'
     assert run([*recorder("calls"), "sh", "-c", script], cwd=tmp_path).expect(0).stdout == "gone\n"
@@ -109,7 +117,7 @@ def test_only_the_chosen_ranks_are_recorded(engine, tmp_path):
     job = record(MPICH, 3, [MPICH.compile("wildcards.c")], tmp_path, engine=engine, options=["--ranks", "1"])
     assert [rank["rank"] for rank in job.json("info")["ranks"]] == [1]
     assert "rank 2 of 3" in job.output(2)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", engine)
     job.replay(2).expect_refusal("no rank 2", "rank 1")
 
 
