@@ -11,6 +11,7 @@ namespace mpirr::launcher {
 
 OutputCapture::OutputCapture(const fs::path& file, uint64_t size_limit, bool outlives_reader)
     : file_(create_file(file)),
+      disk_(file_.get()),
       room_(size_limit),
       outlives_reader_(outlives_reader),
       channel_(make_output_channel(isatty(STDOUT_FILENO) != 0)) {}
@@ -32,6 +33,7 @@ void OutputCapture::copy() {
   while (TEMP_FAILURE_RETRY(poll(watched.data(), watched.size(), -1)) > 0 && watched[0].revents != 0) {
     const std::string_view bytes = read_some(channel_.read_end.get(), buffer);
     if (bytes.empty()) break;
+    if (file_ && !disk_.take(file_.get(), bytes.size())) file_.close();
     if (file_ && (!write_all(file_.get(), bytes.substr(0, room_)) || bytes.size() > room_)) file_.close();
     room_ -= std::min<uint64_t>(room_, bytes.size());
     if (!write_all(STDOUT_FILENO, bytes) && !outlives_reader_) break;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <thread>
 
+#include "base/disk_share.h"
 #include "base/files.h"
 
 namespace mpirr::launcher {
@@ -30,6 +31,7 @@ class OutputCapture {
   void copy();
 
   Fd file_;
+  DiskShare disk_;
   uint64_t room_;
   bool outlives_reader_;
   Channel channel_;

@@ -1,8 +1,11 @@
 #include "launcher/trace_files.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/disk_share.h"
 #include "base/error.h"
 #include "recording/file_store.h"
 #include "recording/layout.h"
@@ -27,13 +30,19 @@ void check_unchanged(const rr::MappedFile& file, const fs::path& backing) {
   }
 }
 
-// Returns its path within the rank's directory.
-fs::path store(const fs::path& rank_directory, const fs::path& source) {
+// Returns its path within the rank's directory, or nothing if there is no room: other ranks may still write results.
+std::optional<fs::path> store(const fs::path& rank_directory, const fs::path& source, DiskShare& disk) {
   recording::FileStore files(rank_directory);
   const Fd input = open_for_reading(source);
   const uint64_t size = fs::file_size(source);
   const std::string hash = files.hash(input.get(), size);
-  if (!files.holds(hash)) files.add(hash, input.get(), size);
+  if (!files.holds(hash)) {
+    const Fd directory(open(rank_directory.c_str(), O_PATH | O_CLOEXEC));
+    rlimit limit{};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    if (size > limit.rlim_cur || !disk.take(directory.get(), size)) return std::nullopt;
+    files.add(hash, input.get(), size);
+  }
   return fs::path(recording::stored_file_path(rank_directory, hash)).lexically_relative(rank_directory);
 }
 
@@ -42,16 +51,17 @@ fs::path store(const fs::path& rank_directory, const fs::path& source) {
 void secure_trace_files(const fs::path& rank_directory, const fs::path& executable, recording::RankEnd& end) {
   const fs::path trace = rank_directory / recording::kTraceName;
   const fs::path real_executable = fs::weakly_canonical(executable);
+  DiskShare disk(Fd(open(rank_directory.c_str(), O_PATH | O_CLOEXEC)).get());
   std::map<std::string, std::string> moves;
   for (const rr::MappedFile& file : rr::read_mapped_files(trace)) {
     if (file.backing.empty() || moves.contains(file.backing)) continue;
     const fs::path backing = trace / file.backing;
     if (!is_rr_copy(file)) check_unchanged(file, backing);
     moves[file.backing] = file.backing;
-    if (is_rr_copy(file) || is_users_unlinked_file(file) || file.path == real_executable) {
-      const fs::path stored = store(rank_directory, backing);
-      moves[file.backing] = ".." / stored;
-      end.seals[stored] = recording::seal_of(rank_directory / stored);
+    const bool is_wanted = is_rr_copy(file) || is_users_unlinked_file(file) || file.path == real_executable;
+    if (const auto stored = is_wanted ? store(rank_directory, backing, disk) : std::nullopt) {
+      moves[file.backing] = ".." / *stored;
+      end.seals[*stored] = recording::seal_of(rank_directory / *stored);
     } else if (file.backing.starts_with('/')) {
       end.trace->outside_files[file.backing] = recording::seal_of(backing);
     }

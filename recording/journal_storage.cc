@@ -58,6 +58,7 @@ void JournalStorage::create_file(const std::string& path, uint64_t size_limit, b
   path_ = path;
   avoids_syscalls_ = avoids_syscalls;
   adopt(descriptor);
+  disk_ = DiskShare(descriptor_);
 
   limit_ = size_limit;
   limit_reason_ = fmt::format("it reached the size limit of {} bytes (--max-size)", size_limit);
@@ -106,13 +107,14 @@ void JournalStorage::write(uint64_t offset, Bytes bytes) {
   if (address != nullptr && (descriptor_ < 0 || bytes.size() <= kMaxMappedWrite)) {
     std::memcpy(address, bytes.data(), bytes.size());
   } else {
+    check_disk(offset + bytes.size());
     write_to_file(offset, bytes);
     reserved_end_ = std::max(reserved_end_, offset + bytes.size());
   }
 }
 
 bool JournalStorage::charge(uint64_t bytes) {
-  if (header().end > limit_ || bytes > limit_ - header().end) return false;
+  if (header().end > limit_ || bytes > limit_ - header().end || !disk_.take(descriptor_, bytes)) return false;
   limit_ -= bytes;
   return true;
 }
@@ -132,7 +134,7 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
   try {
     reserve(end);
   } catch (const Error&) {
-    end = needed;  // Use the disk to its last block.
+    end = std::min(needed + kSmallestWindow, end);  // There may be room for less.
     reserve(end);
   }
   window_begin_ = window_end_ = 0;
@@ -146,6 +148,7 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
 
 // Every file system can write zeros, and the page faults that follow are cheaper than after fallocate.
 void JournalStorage::reserve(uint64_t end) {
+  check_disk(end);
   if (avoids_syscalls_ && reserved_end_ < end &&
       fallocate(descriptor_, 0, static_cast<off_t>(reserved_end_), static_cast<off_t>(end - reserved_end_)) == 0) {
     reserved_end_ = end;
@@ -155,6 +158,12 @@ void JournalStorage::reserve(uint64_t end) {
     const size_t size = std::min(end - reserved_end_, zeros.size() - reserved_end_ % zeros.size());
     write_to_file(reserved_end_, {zeros.data(), size});
     reserved_end_ += size;
+  }
+}
+
+void JournalStorage::check_disk(uint64_t end) {
+  if (end > reserved_end_ && !disk_.take(descriptor_, end - reserved_end_)) {
+    throw Error("the disk is full but for the job's share");
   }
 }
 

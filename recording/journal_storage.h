@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/disk_share.h"
 #include "recording/journal_format.h"
 
 namespace mpirr::recording {
@@ -46,13 +47,14 @@ class JournalStorage {
   void check_limit(uint64_t end) const {
     if (end > limit_) fail_on_limit();
   }
-  // Lowers the limit. False if there is not that much left.
+  // Lowers the limit. False if there is not that much left, of it or of the disk.
   bool charge(uint64_t bytes);
 
  private:
   [[nodiscard]] std::byte* window() const { return memory_ + kFirstRecordOffset; }
   void slide_window(uint64_t offset, size_t size);
   void write_to_file(uint64_t offset, Bytes bytes);
+  void check_disk(uint64_t end);
   void reserve(uint64_t end);
   void map_file(std::byte* address, uint64_t offset, size_t size) const;
   void adopt(int descriptor);
@@ -66,6 +68,7 @@ class JournalStorage {
   bool avoids_syscalls_ = false;
   uint64_t limit_;
   std::string limit_reason_;
+  DiskShare disk_;
   std::string path_;
   int descriptor_ = -1;
   dev_t device_ = 0;
