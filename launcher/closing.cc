@@ -41,8 +41,8 @@ void note_missing_peers(const Plan& plan, RankEnd& end) {
   const auto recorded = std::ssize(recording::Recording(plan.job_directory).ranks());
   if (plan.request.ranks || recorded >= plan.placement.local_size) return;
   end.notes.push_back(fmt::format(
-      "MPI did not start, and only {} of this node's {} ranks ran under mpirr; for rr, put 'mpirr record --ranks LIST' "
-      "before every program, or else use --engine calls",
+      "MPI did not start, and only {} of this node's {} ranks ran under mpirr; put 'mpirr record' before every "
+      "program, or use --engine calls",
       recorded, plan.placement.local_size));
 }
 
@@ -67,32 +67,41 @@ std::optional<recording::ProcessImage> close_journal(const Plan& plan, pid_t fir
 
 void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
   if (!facts.counters) rr::forget_forced_ticks(trace);
+  const rr::Shortage shortage = rr::shortage_of(trace);
+  if (shortage != rr::Shortage::None) rr::mend_after_shortage(trace);
   const std::set<int> own_signals{journal::kSaveStackSignal, journal::kGentleKillSignal};
   const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, own_signals});
   facts.exec_event = events.exec_event;
   facts.last_event = events.last_event;
   facts.fatal_signal_event = events.fatal_signal_event;
   facts.longest_gap_ns = events.longest_gap.count();
+  if (!events.horizon && shortage != rr::Shortage::None) {
+    facts.unplaced = {.event = facts.last_event + 1,
+                      .what = shortage == rr::Shortage::Disk ? "the disk was nearly full" : "it reached ulimit -f",
+                      .is_lack_of_room = true};
+  }
   if (!events.horizon) return;
 
   const rr::Horizon& horizon = *events.horizon;
   rr::cut_events(trace, horizon);
   const bool is_ours = own_signals.contains(horizon.signal);
-  const bool is_kill = is_ours || (horizon.signal == 0 && horizon.is_thread_end);
+  // To rr a SIGKILL looks like a preemption, and so does the shim's of a thread that spins, after which others go on.
+  const bool was_killed = end.ending.signal == SIGKILL || end.ended_by != EndedBy::Itself;
+  const bool is_thread_end = horizon.is_thread_end && (horizon.signal != 0 || was_killed);
+  const bool is_kill = is_ours || (horizon.signal == 0 && is_thread_end);
   facts.unplaced = {horizon.event, is_kill               ? "SIGKILL"
-                                   : horizon.signal == 0 ? "a preemption"
+                                   : horizon.signal == 0 ? "a switch from a spinning thread"
                                                          : signal_name(horizon.signal)};
   // Slurm sends SIGCONT ahead of its SIGTERM.
   const int request = horizon.signal == SIGCONT ? SIGTERM : horizon.signal;
   const bool was_answered_by_end =
       (request == SIGTERM || request == SIGINT || request == SIGHUP) && launcher_signals.contains(request);
-  facts.unplaced_is_final_kill =
-      (end.ending != Ending{} || end.abort_code) && (is_ours || horizon.is_thread_end || was_answered_by_end);
+  facts.unplaced_is_final_kill = shortage == rr::Shortage::None && (end.ending != Ending{} || end.abort_code) &&
+                                 (is_ours || is_thread_end || was_answered_by_end);
   if (!facts.unplaced_is_final_kill) {
-    end.notes.push_back(fmt::format(
-        "without hardware counters rr cannot place {}, which came while the rank computed; its trace ends there, at "
-        "event {}; try --engine calls",
-        facts.unplaced->what, horizon.event));
+    end.notes.push_back(
+        fmt::format("without hardware counters rr cannot place {}, so its trace ends at event {}; try --engine calls",
+                    facts.unplaced->what, horizon.event));
   }
 }
 
@@ -109,6 +118,10 @@ void close_trace(const Plan& plan, const std::set<int>& launcher_signals, const 
   }
   facts.problem = "its closing failed";
   examine_trace(trace, launcher_signals, end, facts);
+  if (facts.unplaced && facts.unplaced->is_lack_of_room && facts.last_event <= facts.exec_event) {
+    facts.problem = fmt::format("its trace ended before the program began, as {}", facts.unplaced->what);
+    return;
+  }
   secure_trace_files(plan.rank_directory, executable, end);
   facts.problem.clear();
 }

@@ -1,23 +1,21 @@
 #include "launcher/space_guard.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/quantities.h"
+#include "launcher/notices.h"
 #include "recording/layout.h"
+#include "rr/events.h"
 
 namespace mpirr::launcher {
 namespace {
 
-// rr aborts if a write fails. So each rank of the node needs room for what rr has buffered, and for going on as it did
-// since the last look, journal and all.
-constexpr uint64_t kFreeSpaceMargin = 24 << 20;
-constexpr uint64_t kGrowthMargin = 4;
-
-// Asking a parallel file system for its free space involves all its servers, so it is done only now and then.
-constexpr uint64_t kGrowthBetweenLooks = 1 << 20;
-constexpr std::chrono::seconds kTimeBetweenLooks{10};
+// For what rr has buffered, and what comes between two looks.
+constexpr uint64_t kFileLimitMargin = 64 << 20;
 
 uint64_t size_or_zero(const fs::path& path) {
   std::error_code error;
@@ -25,26 +23,41 @@ uint64_t size_or_zero(const fs::path& path) {
   return error ? 0 : size;
 }
 
+uint64_t file_size_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
+}
+
 }  // namespace
+
+SpaceGuard::SpaceGuard(const Plan& plan) : plan_(plan), file_limit_(file_size_limit()) {}
+
+bool SpaceGuard::is_tight() const { return plan_.recorder && file_limit_ / 2 < kFileLimitMargin; }
 
 std::optional<std::string> SpaceGuard::reason_to_stop() {
   if (!plan_.recorder) return std::nullopt;
   const fs::path trace = plan_.rank_directory / recording::kTraceName;
-  uint64_t size = size_or_zero(trace / "data") + size_or_zero(trace / "events");
-  if (const auto limit = plan_.request.max_size) {
-    size += size_or_zero(plan_.rank_directory / recording::kJournalName) +
-            size_or_zero(plan_.rank_directory / recording::kStdoutName);
-    if (size > *limit) return fmt::format("its recording has reached --max-size {}", format_size(*limit));
+  const rr::Shortage shortage = rr::shortage_of(trace);
+  if (shortage == rr::Shortage::Disk && !std::exchange(has_told_of_disk_, true)) {
+    say_once(plan_, fmt::format("rank {}: the disk is nearly full, so its rr trace ends here; the job goes on",
+                                plan_.placement.rank));
   }
-  const auto now = std::chrono::steady_clock::now();
-  if (size < size_at_last_look_ + kGrowthBetweenLooks && now < next_look_) return std::nullopt;
-  const uint64_t growth = size - std::min(size, std::exchange(size_at_last_look_, size));
-  next_look_ = now + kTimeBetweenLooks;
-  std::error_code error;
-  const uint64_t available = fs::space(trace, error).available;
-  if (error || available > (kFreeSpaceMargin + kGrowthMargin * growth) * std::max(plan_.placement.local_size, 1))
-    return std::nullopt;
-  return fmt::format("the disk has only {} left", format_size(available));
+  const std::optional<uint64_t> max_size = plan_.request.max_size;
+  if (!max_size && file_limit_ == RLIM_INFINITY) return std::nullopt;
+
+  const uint64_t data = size_or_zero(trace / "data");
+  const uint64_t events = size_or_zero(trace / "events");
+  if (shortage == rr::Shortage::FileLimit ||
+      std::max(data, events) > file_limit_ - std::min(file_limit_ / 2, kFileLimitMargin)) {
+    return fmt::format("its trace nears ulimit -f ({})", format_size(file_limit_));
+  }
+  if (max_size && data + events + size_or_zero(plan_.rank_directory / recording::kJournalName) +
+                          size_or_zero(plan_.rank_directory / recording::kStdoutName) >
+                      *max_size) {
+    return fmt::format("its recording has reached --max-size {}", format_size(*max_size));
+  }
+  return std::nullopt;
 }
 
 }  // namespace mpirr::launcher

@@ -1,7 +1,6 @@
-// Watches the space that a rank's recording takes.
+// Watches the space that a rank's rr trace takes.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,15 +11,18 @@ namespace mpirr::launcher {
 
 class SpaceGuard {
  public:
-  explicit SpaceGuard(const Plan& plan) : plan_(plan) {}
+  explicit SpaceGuard(const Plan& plan);
 
-  // Why an rr trace must end now, while rr can still write what it holds. Call it often.
+  // Why the job must end now, while rr can still write what it holds. A full disk is no reason: that is only said.
   std::optional<std::string> reason_to_stop();
+
+  // Whether the trace could pass its limit in a moment, so that it needs a look every few milliseconds.
+  bool is_tight() const;
 
  private:
   const Plan& plan_;
-  uint64_t size_at_last_look_ = 0;
-  std::chrono::steady_clock::time_point next_look_;
+  uint64_t file_limit_;
+  bool has_told_of_disk_ = false;
 };
 
 }  // namespace mpirr::launcher

@@ -12,6 +12,7 @@
 #include "base/quantities.h"
 #include "base/text.h"
 #include "journal/stacks/control.h"
+#include "launcher/notices.h"
 #include "pmi_proxy/vocabulary.h"
 #include "recording/layout.h"
 
@@ -22,6 +23,7 @@ using namespace std::chrono_literals;
 using recording::EndedBy;
 
 constexpr auto kWatchTick = 100ms;
+constexpr auto kTightTick = 5ms;
 constexpr auto kLongestStackSaving = 5s;
 constexpr auto kGentleKillGrace = 3s;  // The rank may block that signal.
 // A dying launcher closes the socket and kills the front in either order, and the rank must not take the blame.
@@ -49,14 +51,14 @@ void Watch::run() {
   while (!rank_.has_ended()) {
     std::array<pollfd, 3> watched{
         {{rank_.exit_fd(), POLLIN}, {from_front_, POLLIN}, {proxy_ != nullptr ? proxy_->event_fd() : -1, POLLIN}}};
-    poll(watched.data(), watched.size(), kWatchTick.count());
+    poll(watched.data(), watched.size(), (space_ != nullptr && space_->is_tight() ? kTightTick : kWatchTick).count());
     if (watched[0].revents != 0) break;
     if (watched[1].revents != 0) hear_front();
     if (watched[2].revents != 0) hear_proxy();
     rank_.reap_orphans();
     if (!intervention_) check_limits();
     if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
-    if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_.placement.rank);
+    if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_);
     if (Clock::now() >= hang_up_time_) proxy_->hang_up();
     if (Clock::now() >= kill_time_) kill_rank();
   }
@@ -108,9 +110,9 @@ void Watch::check_limits() {
     kill_time_ = Clock::now() + kTimeoutGrace;
   } else if (const auto reason = space_ != nullptr ? space_->reason_to_stop() : std::nullopt) {
     intervene(EndedBy::SizeLimit);
+    notes_.push_back(fmt::format("ended the job because {}", *reason));
+    say_once(plan_, fmt::format("rank {}: {}", plan_.placement.rank, notes_.back()));
     save_stacks();
-    notes_.push_back(fmt::format("ended the job because {}, and rr cannot let go of a running rank", *reason));
-    say("rank {}: {}", plan_.placement.rank, notes_.back());
     // While the rank is frozen: at its death, a peer's own error would decide the job's status.
     if (proxy_ != nullptr && plan_.placement.launcher == "hydra") proxy_->abort_job(kFailureStatus);
   }

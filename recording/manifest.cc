@@ -49,6 +49,7 @@ template <typename Visit>
 void fields(UnplacedEvent& value, Visit visit) {
   visit("event", value.event);
   visit("what", value.what);
+  visit("is_lack_of_room", value.is_lack_of_room);
 }
 
 template <typename Visit>

@@ -53,10 +53,12 @@ enum class EndedBy {
 
 std::string_view ended_by_name(EndedBy ended_by);
 
-// An event of an rr trace that a replay without hardware counters cannot put in its place.
+// An event of an rr trace that a replay without hardware counters cannot put in its place, or the first for which
+// there was no room.
 struct UnplacedEvent {
   uint64_t event = 0;
-  std::string what;  // Such as "SIGALRM".
+  std::string what;  // Such as "SIGALRM", or "the disk was nearly full".
+  bool is_lack_of_room = false;
 };
 
 struct TraceFacts {

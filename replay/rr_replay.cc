@@ -84,6 +84,10 @@ Launch prepare_rr_replay(const recording::RecordedRank& rank, const std::vector<
 std::optional<std::string> describe_early_end(const recording::RecordedRank& rank) {
   const recording::TraceFacts& facts = facts_of(rank);
   if (!facts.unplaced) return std::nullopt;
+  if (facts.unplaced->is_lack_of_room) {
+    return fmt::format("the trace of rank {} is incomplete after event {} because {}; record again with more room",
+                       rank.start.rank, facts.last_event, printable(facts.unplaced->what));
+  }
   if (facts.unplaced_is_final_kill) {
     return fmt::format("rank {} was ended by {} after event {}, the last that can be replayed exactly", rank.start.rank,
                        printable(facts.unplaced->what), facts.last_event);

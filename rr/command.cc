@@ -32,10 +32,10 @@ std::vector<std::string> prepare_rr(const Program& rr, bool counters, Environmen
   environment.set("LD_PRELOAD", preloadable_part(kShimName).string());
   // rr's default is in the home directory, which nodes share.
   environment.set(kCpuLockVariable, (node_cache_directory() / "rr-cpus").string());
-  if (counters) return {rr.path, "--suppress-environment-warnings"};
+  if (counters) return {rr.path, kQuietFlag};
   // Naming a CPU skips its identification (5.6 knows no Zen 4 or Sapphire Rapids), and this one skips the checks for
   // Intel's faults, which abort on a still counter.
-  return {rr.path, "--suppress-environment-warnings", "--microarch=AMD Zen"};
+  return {rr.path, kQuietFlag, "--microarch=AMD Zen"};
 }
 
 void block_shielded_signals() {
@@ -50,6 +50,8 @@ void block_shielded_signals() {
 Launch record_command(const Recorder& recorder, Launch command, const RecordOptions& options) {
   const std::string preload = command.environment.get("LD_PRELOAD").value_or("");
   std::vector<std::string> words = prepare_rr(recorder.program, recorder.counters, command.environment);
+  command.environment.set(kShimVariable, command.environment.get(kShimVariable).value_or("") + kCureLackOfRoom);
+  command.environment.set(kTraceVariable, fs::weakly_canonical(fs::absolute(options.trace)).string());
   words.insert(words.end(), {"record", "--wait", "--output-trace-dir", options.trace});
   if (!recorder.buffered) words.emplace_back("--no-syscall-buffer");
   if (options.cpu) words.push_back(fmt::format("--bind-to-cpu={}", *options.cpu));

@@ -6,12 +6,14 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/error.h"
+#include "rr/protocol.h"
 #include "rr/stream.h"
 
 namespace mpirr::rr {
 namespace {
 
-// Offsets and pointer indices in rr's messages TaskEvent, Frame, Signal and MemWrite.
+// Offsets and pointer indices in rr's messages TaskEvent, Frame, Signal, MemWrite and WriteHole.
 namespace task_at {
 constexpr size_t kEvent = 0, kThread = 8, kParent = 12, kExitStatus = 12, kCloneFlags = 16, kKind = 24;
 }
@@ -20,7 +22,8 @@ constexpr size_t kThread = 0, kKind = 6, kSeconds = 16;
 constexpr unsigned kWrites = 0, kRegisters = 1, kSignal = 3;
 }  // namespace frame_at
 constexpr size_t kSignalIsFaultAt = 2;
-constexpr size_t kWriteAddressAt = 8, kWriteSizeAt = 16;
+constexpr size_t kWriteAddressAt = 8, kWriteSizeAt = 16, kHoleSizeAt = 8;
+constexpr unsigned kWriteHoles = 0;
 
 enum class TaskKind : uint16_t { Clone = 0, Exec = 1, Exit = 2 };
 enum class FrameKind : uint16_t {
@@ -71,6 +74,20 @@ FrameSignal signal_of(Record frame) {
   return {field<int>(bytes_field(details, 0), 0), (field<uint8_t>(details, kSignalIsFaultAt) & 1U) != 0};
 }
 
+capnp::List<capnp::AnyStruct>::Reader list_field(Record record, unsigned index) {
+  return pointer_field(record, index).getAs<capnp::AnyList>().as<capnp::List<capnp::AnyStruct>>();
+}
+
+// How much of the file `data` belongs to the frame.
+uint64_t data_size_of(Record frame) {
+  uint64_t size = 0;
+  for (const Record write : list_field(frame, frame_at::kWrites)) {
+    size += field<uint64_t>(write, kWriteSizeAt);
+    for (const Record hole : list_field(write, kWriteHoles)) size -= field<uint64_t>(hole, kHoleSizeAt);
+  }
+  return size;
+}
+
 // Tells the moments that a replay meets only once after the event before them.
 class Landmarks {
  public:
@@ -90,8 +107,7 @@ class Landmarks {
  private:
   // rr holds back a signal that arrives in its buffer's code until the thread is back behind the patched call.
   void note_patch(Record frame) {
-    const auto writes = pointer_field(frame, frame_at::kWrites).getAs<capnp::AnyList>();
-    for (const Record write : writes.as<capnp::List<capnp::AnyStruct>>()) {
+    for (const Record write : list_field(frame, frame_at::kWrites)) {
       after_syscalls_.insert(field<uint64_t>(write, kWriteAddressAt) + field<uint64_t>(write, kWriteSizeAt));
     }
   }
@@ -114,6 +130,8 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question) 
     const auto thread = field<pid_t>(frame, frame_at::kThread);
     const auto kind = field<FrameKind>(frame, frame_at::kKind);
     if (facts.horizon) {
+      // What the thread does from then on is mpirr's doing.
+      if (kind == FrameKind::Signal && question.last_signals.contains(signal_of(frame).number)) horizon_thread = 0;
       const bool is_syscall = kind == FrameKind::Syscall || kind == FrameKind::BufferedSyscalls;
       if (thread == horizon_thread && (is_syscall || (kind == FrameKind::Signal && signal_of(frame).is_fault)))
         facts.horizon->is_thread_end = false;
@@ -150,6 +168,26 @@ std::vector<bool> cloneable_events(const fs::path& trace) {
   });
   cloneable.back() = false;  // The end of the trace has the same number.
   return cloneable;
+}
+
+Shortage shortage_of(const fs::path& trace) {
+  std::error_code ignored;
+  if (fs::exists(trace / kFullDiskMark, ignored)) return Shortage::Disk;
+  return fs::exists(trace / kFileLimitMark, ignored) ? Shortage::FileLimit : Shortage::None;
+}
+
+void mend_after_shortage(const fs::path& trace) {
+  const uint64_t data_size = size_of_whole_blocks(trace / "data");
+  uint64_t needed = 0;
+  uint64_t end = 0;
+  try {
+    for_each_record(trace / "events", [&](Record frame, uint64_t position) {
+      if (needed <= data_size) end = position;
+      needed += data_size_of(frame);
+    });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the file may end within an event.
+  }
+  cut_records(trace / "events", end);
 }
 
 void cut_events(const fs::path& trace, const Horizon& horizon) { cut_records(trace / "events", horizon.position); }

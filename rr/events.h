@@ -49,6 +49,13 @@ EventFacts examine_events(const fs::path& trace, const EventQuestion& question);
 // By event number: whether rr can copy its processes on the way to that event, for a checkpoint.
 std::vector<bool> cloneable_events(const fs::path& trace);
 
+// Why the shim has dropped the rest of a trace, which may still be open.
+enum class Shortage { None, Disk, FileLimit };
+Shortage shortage_of(const fs::path& trace);
+
+// Makes such a trace, once it is closed, end with an event that it holds whole.
+void mend_after_shortage(const fs::path& trace);
+
 // Makes the trace end before the horizon, so that nothing, not even rr run by hand, replays it wrongly.
 void cut_events(const fs::path& trace, const Horizon& horizon);
 

@@ -15,6 +15,13 @@ inline constexpr char kCureNoCounters = 'c';
 inline constexpr char kCureSplitVvar = 'v';
 inline constexpr char kCureDebugging = 'd';
 inline constexpr char kCureSlowCompression = 'z';
+inline constexpr char kCureLackOfRoom = 'r';
+
+// For that last cure: the trace's directory, absolute and free of links.
+inline constexpr const char* kTraceVariable = "MPIRR_RR_TRACE";
+// In that directory: an empty file, if the shim has dropped the rest of the trace for this reason.
+inline constexpr const char* kFullDiskMark = "cut-by-disk";
+inline constexpr const char* kFileLimitMark = "cut-by-ulimit";
 
 // The file that stands in for a traced thread's counter, if it is not /dev/zero.
 inline constexpr const char* kCounterVariable = "MPIRR_RR_COUNTER";
@@ -22,7 +29,7 @@ inline constexpr const char* kCounterVariable = "MPIRR_RR_COUNTER";
 inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
 
 // Slurm signals every process of a step. These would end rr, or make it kill the rank after 5 s, so rr starts with them
-// blocked, and the stub unblocks them.
-inline constexpr std::array kShieldedSignals{SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+// blocked, and the stub unblocks them. SIGXFSZ is for the shim to see `ulimit -f` as a failed write.
+inline constexpr std::array kShieldedSignals{SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
 
 }  // namespace mpirr::rr

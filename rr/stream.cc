@@ -136,6 +136,18 @@ void for_each_record(const fs::path& file, const std::function<void(Record, uint
   }
 }
 
+uint64_t size_of_whole_blocks(const fs::path& file) {
+  const Fd input = open_for_reading(file);
+  const uint64_t end = fs::file_size(file);
+  uint64_t size = 0;
+  BlockHeader header;
+  for (uint64_t offset = 0; pread(input.get(), &header, sizeof header, static_cast<off_t>(offset)) == sizeof header;) {
+    offset += sizeof header + header.compressed_size;
+    if (offset <= end) size += header.size;
+  }
+  return size;
+}
+
 void edit_records(const fs::path& file, const RecordEditor& edit) {
   std::string edited;
   for_each_record(file, [&](Record record, uint64_t /*position*/) { edited += edit_packed(record, edit); });

@@ -37,6 +37,9 @@ std::string_view bytes_field(Record record, unsigned index);
 // Calls `visit` for each message, with the place at which it starts among the uncompressed bytes.
 void for_each_record(const fs::path& file, const std::function<void(Record, uint64_t position)>& visit);
 
+// How many uncompressed bytes the file holds, without a last block that is there only in part.
+uint64_t size_of_whole_blocks(const fs::path& file);
+
 void edit_records(const fs::path& file, const RecordEditor& edit);
 
 // Drops all from `position` on.

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <sys/user.h>
 #include <unistd.h>
 
@@ -23,10 +22,7 @@
 
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
-
-#define SHIM_EXPORT extern "C" __attribute__((visibility("default")))
-#define SHIM_NEXT(function) \
-  static const auto next = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+#include "rr/shim/preemption.h"
 
 namespace {
 
@@ -105,12 +101,6 @@ SHIM_EXPORT int ioctl(int fd, unsigned long request, ...) {
   return result < 0 && errno == ENOTTY && _IOC_TYPE(request) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) ? 0 : result;
 }
 
-// rr preempts a computing thread by this timer. Without counters, a replay cannot find that moment again.
-SHIM_EXPORT int setitimer(__itimer_which_t which, const itimerval* value, itimerval* old_value) {
-  SHIM_NEXT(setitimer);
-  return applies(mpirr::rr::kCureNoCounters) ? 0 : next(which, value, old_value);
-}
-
 // rr copies a mapped file that it could write, which for root is every library: 25 MB and seconds for each rank.
 // mpirr checks these files against their checksums before a replay, so a link will do.
 SHIM_EXPORT int access(const char* path, int mode) {
@@ -146,6 +136,7 @@ SHIM_EXPORT long ptrace(__ptrace_request request, ...) {
   const size_t address = va_arg(list, size_t);
   void* data = va_arg(list, void*);
   va_end(list);
+  note_ptrace_request(request, thread);
   const long result = next(request, thread, address, data);
   if (request != PTRACE_PEEKUSER || address != kDebugStatus || !applies(mpirr::rr::kCureDebugging)) return result;
   siginfo_t info{};

@@ -44,6 +44,7 @@ int main(int argc, char** argv) {
   unblock_shielded_signals();
   unsetenv(mpirr::rr::kShimVariable);
   unsetenv(mpirr::rr::kCpuLockVariable);
+  unsetenv(mpirr::rr::kTraceVariable);
   if (refuse_what_rr_does_not_know() && replace_shim_in_preload(argv[2], argv[3]) &&
       dprintf(pid_fd, "%d", getpid()) > 0) {
     close(pid_fd);

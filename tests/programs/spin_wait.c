@@ -1,6 +1,8 @@
-// The main thread spins until another has slept.
+// The main thread keeps another from running, with no system call. It only spins, or counts its turns, or works.
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 static atomic_int started, done;
@@ -11,10 +13,24 @@ static void* sleep_then_act(void* unused) {
   return unused;
 }
 
-int main(void) {
+int main(int argc, char** argv) {
+  const char* way = argc > 1 ? argv[1] : "";
+  printf("pid %d\n", getpid());
+  fflush(stdout);
   pthread_t thread;
   pthread_create(&thread, NULL, sleep_then_act, NULL);
+  usleep(5000);
   started = 1;
-  while (!done) continue;
-  return pthread_join(thread, NULL);
+  if (strcmp(way, "count") == 0) {
+    register long turns = 0;
+    while (!done) ++turns;
+    printf("%ld turns\n", turns);
+  } else if (strcmp(way, "work") == 0) {
+    for (volatile double sum = 0; sum < 5e8;) sum += 1;
+  } else {
+    while (!done) continue;
+  }
+  pthread_join(thread, NULL);
+  puts("done");
+  return strcmp(way, "fail") == 0 ? 3 : 0;
 }
