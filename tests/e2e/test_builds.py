@@ -11,10 +11,10 @@ def test_messages_windows_and_files_replay(mpi, engine, tmp_path):
     job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, engine=engine)
     assert len(job.result.messages()) == (2 if (mpi, engine) == (MPICH5_UCX, "rr") else 1), job.result
     assert [rank["shared_memory"] for rank in job.json("info")["ranks"]] == [[], []]
-    job.expect_replay(0)
+    job.expect_replay(0, "--engine", engine)
     job.expect_replay(1, "--engine", "calls")
     if engine == "rr":
-        job.expect_replay(1)
+        job.expect_replay(1, "--engine", "rr")
 
 
 @pytest.mark.parametrize("mpi, settings", [
@@ -27,7 +27,7 @@ def test_settings_that_would_spoil_the_recording_give_way_and_are_named(mpi, set
     job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, env=settings)
     [message] = [line for line in job.result.messages() if "settings" in line]
     assert all(f"{name}={value} (now " in message for name, value in settings.items()), message
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
 
 
 @pytest.mark.parametrize("engine, unused, used", [("rr", "ucx", "ofi"), ("calls", "ofi", "ucx")])

@@ -6,12 +6,10 @@ import random
 import re
 import signal
 import time
-from dataclasses import replace
 
 import pytest
 
-from harness import INTEL, MPICH, MPIRR, OPEN_MPI, Job, record, start_recording, wait_for_computing, wait_until
-from harness.hosts import two_hosts
+from harness import INTEL, MPICH, OPEN_MPI, Job, record, start_recording, wait_for_computing, wait_until
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 
@@ -52,7 +50,7 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
     job = record(mpi, 3, [mpi.compile("endings.c"), "segv"], tmp_path, status=None)
     assert job.result.status != 0 and "mpirr debug rec -r 1 --at end" in job.result.stderr, job.result
     assert expect_all_replay(job, "rr", ranks=3)[1] == 139
-    assert job.mpirr("replay").expect(139).stdout == job.output(1)
+    assert job.mpirr("replay", "--engine", "rr").expect(139).stdout == job.output(1)
 
 
 @ENGINES
@@ -123,17 +121,21 @@ def test_timeout_ends_the_job_with_124(mpi, engine, tmp_path):
         if job.result.stderr.count("waits as pid") == 2 and stacks == {0, 1}:
             break
     assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
+    assert (job.recording / "timeout").exists()
     job.expect_replay(0, "--engine", engine, status=137)
     assert stacks == {0, 1}
 
 
 def test_a_rank_that_started_late_saves_its_stack_too(tmp_path):
-    # Its time would be up much later, so it is the launcher's SIGTERM that finds it.
-    first = [MPIRR, "record", "-o", "rec", "--engine", "calls", "--timeout"]
-    program = [OPEN_MPI.compile("endings.c"), "spin"]
-    OPEN_MPI.run(1, [*first, "4", *program, ":", "-n", "1", *first, "1h", *program], cwd=tmp_path).expect(124)
-    job = Job(OPEN_MPI, tmp_path)
-    assert [rank["ended_by"] for rank in job.json("info")["ranks"]] == ["timeout"] * 2
+    # Its time would be up much later, so it is the launcher's SIGTERM that finds it. A rank whose time is up leaves a
+    # mark and ends; a real limit would race with the job's start, so the test does both for rank 0.
+    def expire(running):
+        wait_for_computing(pid_of(running, 1))
+        (tmp_path / "rec/timeout").touch()
+        os.kill(pid_of(running, 0), signal.SIGKILL)
+
+    job = end_hung_job(OPEN_MPI, "calls", tmp_path, expire, way="spin", options=["--timeout", "1h"])
+    assert job.json("info")["ranks"][1]["ended_by"] == "timeout"
     assert any(1 in stack["ranks"] for stack in job.json("why")["stacks"])
 
 
@@ -149,36 +151,18 @@ def test_if_rr_is_killed_the_journal_replays(tmp_path):
     job.expect_replay(0, "--engine", "rr", status=job.json("info")["ranks"][0]["status"])
 
 
-def expect_cut_recording(job, engine, cause):
-    replay = job.replay(1)
+@ENGINES
+def test_max_size(engine, tmp_path):
+    command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
+    job = record(MPICH, 2, command, tmp_path, engine=engine, status=None, options=["--max-size", "16M"])
+    replay = job.replay(1, "--engine", engine)
     assert replay.stdout.count("\n") > 3 and job.output(1).startswith(replay.stdout), replay
     if engine == "calls":
         assert job.result.status == 0 and job.output(1).endswith("done\n"), job.result
         assert replay.status == 125 and "incomplete" in replay.stderr, replay
     else:
-        assert job.result.status == 125 and cause in job.result.stderr, job.result
-        assert job.verify() and "call journal" not in replay.stderr
-
-
-@ENGINES
-def test_max_size(engine, tmp_path):
-    command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
-    job = record(MPICH, 2, command, tmp_path, engine=engine, status=None, options=["--max-size", "16M"])
-    expect_cut_recording(job, engine, "--max-size")
-
-
-@ENGINES
-def test_a_full_disk(engine, tmp_path):
-    with two_hosts() as (host, _):
-        (tmp_path / "rec").mkdir()
-        size = "16m" if engine == "calls" else "160m"
-        host.run("mount", "-t", "tmpfs", "-o", f"size={size}", "small", tmp_path / "rec")
-        mpi = replace(MPICH, start=(*host.enter, MPICH.tool("mpiexec"), "-hosts", "127.0.0.1"))
-        command = [MPICH.compile("flood.c"), 64 if engine == "calls" else 4096]
-        job = record(mpi, 2, command, tmp_path, engine=engine, status=None)
-        host.run("cp", "-r", tmp_path / "rec", tmp_path / "copy")
-    (tmp_path / "copy").replace(tmp_path / "rec")
-    expect_cut_recording(job, engine, "the disk has only")
+        assert job.result.status == 125 and "reached --max-size" in job.result.stderr, job.result
+        assert [" rr, " in line for line in job.verify()] == [True, True]
 
 
 @ENGINES

@@ -18,7 +18,7 @@ def exchange(job):
 def test_hydra_with_a_pmi_port(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile("wildcards.c")], tmp_path, launcher_options=["-pmi-port", "-hosts", "127.0.0.1"])
     assert "(vector,(0,2,1))" in exchange(job)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
 
 
 def test_an_mpmd_command_line(tmp_path):
@@ -36,7 +36,7 @@ def test_an_mpmd_command_line(tmp_path):
 def test_pmi_1_2_and_pmi_2(mpi, version, mark, tmp_path):
     job = record(mpi, 2, [mpi.compile("wildcards.c")], tmp_path, env={"MPIR_CVAR_PMI_VERSION": version})
     assert mark in exchange(job) and "(vector,(0,2,1))" in exchange(job)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
     assert "served cmd=" in job.replay(1, "--startup").expect(0).stderr
 
 
@@ -47,7 +47,7 @@ def test_srun_with_pmi2(slurm, mpi, request_name, engine, tmp_path):
     env = {"I_MPI_PMI_LIBRARY": "libpmi2.so.0", "I_MPI_PMI": "pmi2"}
     job = record(mpi, 2, [mpi.compile("tour.c")], tmp_path, engine=engine, env=env)
     assert job.json("info")["launcher"] == "slurm" and request_name in exchange(job)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", engine)
     spread = mpi.run(2, [MPIRR, "verify", "rec"], cwd=tmp_path).expect(0)
     assert sorted(spread.stdout.splitlines()) == [f"rank {rank} matches: {engine}, exit 0" for rank in (0, 1)]
 
@@ -91,4 +91,4 @@ def test_two_hosts(mpi, engine, shared, tmp_path):
         shutil.rmtree(tmp_path / host.name)
     assert [rank["host"] for rank in job.json("info")["ranks"]] == ["alpha", "beta"]
     for rank in (0, 1):
-        assert job.expect_replay(rank).stderr == ""
+        assert job.expect_replay(rank, "--engine", engine).stderr == ""

@@ -1,20 +1,30 @@
 """Recording under rr, and replaying one rank alone."""
 
+import json
 import os
 import re
 import shutil
 
 import pytest
 
-from harness import (INTEL, MPICH, MPIRR, SOURCE, Running, compile_plain, has_counters, mpirr, need_rr, record, run,
-                     wait_until)
+from harness import (BUILD, INTEL, MPICH, MPIRR, SOURCE, Running, compile_plain, has_counters, mpirr, need_rr, record,
+                     run, wait_until)
 
 HYDRA = pytest.mark.parametrize("mpi", [MPICH, INTEL])
+NO_COUNTERS = {"MPIRR_RR_COUNTERS": "0"}
 
 
 def record_alone(cwd, *command, status=0, **options):
     need_rr()
     return mpirr("record", "-o", "rec", "--engine", "rr", *command, cwd=cwd, **options).expect(status)
+
+
+def replay_alone(cwd, **options):
+    return mpirr("replay", "--engine", "rr", cwd=cwd, **options)
+
+
+def expect_replay_alone(cwd, recorded, **options):
+    assert replay_alone(cwd, **options).expect(0).stdout == recorded.stdout != ""
 
 
 @HYDRA
@@ -23,7 +33,7 @@ def test_each_rank_replays_byte_for_byte_twice(mpi, tmp_path):
     assert len({job.output(rank) for rank in range(3)}) == 3
     assert [line for line in job.result.messages() if "mpirr replay rec" in line] == job.result.messages()[:1]
     for rank in (0, 1, 2, 0, 1, 2):
-        assert job.expect_replay(rank).stderr == ""
+        assert job.expect_replay(rank, "--engine", "rr").stderr == ""
 
 
 def shared_files(output):
@@ -44,12 +54,12 @@ def test_intel_mpi_shares_memory_whatever_it_is_told_but_not_under_mpirr(tmp_pat
     for rank in (0, 1):
         assert f"hello from rank {rank} of 2" in job.output(rank)
         assert not shared_files(job.output(rank))
-        job.expect_replay(rank)
+        job.expect_replay(rank, "--engine", "rr")
 
 
 @HYDRA
 def test_a_rank_that_finalizes_late_does_not_hang_the_job(mpi, tmp_path):
-    record(mpi, 2, [mpi.compile("endings.c"), "late"], tmp_path).expect_replay(1)
+    record(mpi, 2, [mpi.compile("endings.c"), "late"], tmp_path).expect_replay(1, "--engine", "rr")
 
 
 @HYDRA
@@ -59,13 +69,13 @@ def test_openmp_keeps_its_threads(mpi, tmp_path):
     native = mpi.run(1, [program], env=unbound).expect(0)
     job = record(mpi, 2, [program], tmp_path, env=unbound)
     assert job.output(1).splitlines()[0] == native.stdout.splitlines()[0] == f"{len(os.sched_getaffinity(0))} threads"
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
 
 
 def test_a_timer_signal_in_a_compute_loop_replays_rightly_or_is_refused(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("timer_signal.c"))
     assert re.fullmatch(r"pid \d+\n\d{4,} steps\n", recorded.stdout)
-    replay = mpirr("replay", cwd=tmp_path)
+    replay = replay_alone(tmp_path)
     if has_counters():
         assert replay.expect(0).stdout == recorded.stdout
     else:
@@ -75,19 +85,19 @@ def test_a_timer_signal_in_a_compute_loop_replays_rightly_or_is_refused(tmp_path
 
 
 def test_a_crash_beyond_an_unplaced_signal_does_not_pass_for_a_final_kill(tmp_path):
-    record_alone(tmp_path, compile_plain("timer_signal.c", "-DCRASH"), status=139, env={"MPIRR_RR_COUNTERS": "0"})
-    mpirr("replay", cwd=tmp_path).expect_refusal("SIGVTALRM")
+    record_alone(tmp_path, compile_plain("timer_signal.c", "-DCRASH"), status=139, env=NO_COUNTERS)
+    replay_alone(tmp_path).expect_refusal("SIGVTALRM")
 
 
 def test_a_signal_in_a_system_call_replays(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("timer_signal.c"), "wait")
-    assert mpirr("replay", cwd=tmp_path).expect(0).stdout == recorded.stdout != ""
+    expect_replay_alone(tmp_path, recorded)
 
 
-def test_requests_newer_than_rr_fail_and_replay(tmp_path):
+def test_requests_that_rr_lacks_fail_and_replay(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("new_syscalls.c"))
-    assert recorded.stdout.count(" -1\n") == 6
-    assert mpirr("replay", cwd=tmp_path).expect(0).stdout == recorded.stdout
+    assert re.fullmatch(r"pid \d+\ncalls: (\d{3}) of \1\nrequests: (\d{3}) of \2\nread\n", recorded.stdout), recorded
+    expect_replay_alone(tmp_path, recorded)
 
 
 def test_a_wrapper_script_is_recorded_with_its_rank(tmp_path):
@@ -96,19 +106,19 @@ def test_a_wrapper_script_is_recorded_with_its_rank(tmp_path):
     wrapper.chmod(0o755)
     job = record(MPICH, 2, [wrapper, MPICH.compile("wildcards.c")], tmp_path)
     assert re.match(r"wrapper \d+ \d+\nrank 1 of 2.*\ndone \d+\n$", job.output(1), re.DOTALL)
-    job.expect_replay(1)
+    job.expect_replay(1, "--engine", "rr")
 
 
 def test_a_rebuilt_program_does_not_spoil_the_trace(tmp_path):
     program = shutil.copy(compile_plain("new_syscalls.c"), tmp_path / "program")
     recorded = record_alone(tmp_path, program)
     shutil.copyfile(compile_plain("timer_signal.c"), program)
-    assert mpirr("replay", cwd=tmp_path).expect(0).stdout == recorded.stdout != ""
+    expect_replay_alone(tmp_path, recorded)
 
 
 def test_a_program_with_address_sanitizer_records(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("timer_signal.c", "-fsanitize=address"), "wait")
-    assert mpirr("replay", cwd=tmp_path).expect(0).stdout == recorded.stdout != ""
+    expect_replay_alone(tmp_path, recorded)
 
 
 def test_mpirr_rr_names_another_rr(tmp_path):
@@ -117,7 +127,7 @@ def test_mpirr_rr_names_another_rr(tmp_path):
     other.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/uses\nexec {shutil.which("rr")} "$@"\n')
     other.chmod(0o755)
     recorded = record_alone(tmp_path, "date", "+%N", env={"MPIRR_RR": other})
-    assert mpirr("replay", cwd=tmp_path, env={"MPIRR_RR": other}).expect(0).stdout == recorded.stdout != ""
+    expect_replay_alone(tmp_path, recorded, env={"MPIRR_RR": other})
     assert " replay " in (tmp_path / "uses").read_text().splitlines()[-1]
 
 
@@ -142,7 +152,7 @@ def test_a_library_that_has_changed_is_refused(tmp_path):
     with open(library, "r+b") as file:
         file.seek(4096)
         file.write(b"\xcc" * 64)
-    replay = mpirr("replay", cwd=tmp_path)
+    replay = replay_alone(tmp_path)
     if replay.status == 0:  # The file system can clone files, so rr has its own copy.
         assert replay.stdout == recorded.stdout != ""
     else:
@@ -151,14 +161,14 @@ def test_a_library_that_has_changed_is_refused(tmp_path):
 
 def test_the_first_rank_of_a_pipeline_sees_it_break(tmp_path):
     need_rr()
-    result = run(["bash", "-c", '"$0" record yes | head -1; echo "${PIPESTATUS[0]}"', MPIRR], cwd=tmp_path)
+    result = run(["bash", "-c", '"$0" record --engine rr yes | head -1; echo "${PIPESTATUS[0]}"', MPIRR], cwd=tmp_path)
     assert result.stdout == "y\n141\n", result
 
 
 def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
     need_rr()
-    command = [MPIRR, "record", compile_plain("foreign_write.c")]
-    with Running(command, env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
+    command = [MPIRR, "record", "--engine", "rr", compile_plain("foreign_write.c")]
+    with Running(command, env=NO_COUNTERS, cwd=tmp_path) as running:
         running.wait_for(" 0x")
         pid, address = running.stdout.split()
         # As a device would, once the program spins.
@@ -167,15 +177,50 @@ def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
             memory.seek(int(address, 16))
             memory.write(b"\1")
         running.finish().expect(0)
-    mpirr("replay", cwd=tmp_path).expect_refusal("without reaching its next event")
+    replay_alone(tmp_path).expect_refusal("without reaching its next event")
 
 
-def test_a_thread_that_spins_on_another_is_pointed_out(tmp_path):
+@pytest.mark.parametrize("way, status", [("spin", 0), ("fail", 3)])
+def test_a_thread_that_spins_on_another_ends_the_trace_and_not_the_job(way, status, tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), way, status=status, env=NO_COUNTERS)
+    assert recorded.stdout.endswith("\ndone\n") and "a spinning thread" in recorded.stderr, recorded
+    replay = replay_alone(tmp_path)
+    replay.expect_refusal("a spinning thread", "--engine calls")
+    assert replay.stdout == recorded.stdout.removesuffix("done\n")
+
+
+def test_a_thread_that_works_while_another_waits_is_left_alone(tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), "work", env=NO_COUNTERS)
+    expect_replay_alone(tmp_path, recorded)
+
+
+def test_a_thread_that_may_be_spinning_is_pointed_out(tmp_path):
     need_rr()
-    command = [MPIRR, "record", compile_plain("spin_wait.c", "-pthread")]
-    with Running(command, env={"MPIRR_RR_COUNTERS": "0"}, cwd=tmp_path) as running:
+    command = [MPIRR, "record", "--engine", "rr", compile_plain("spin_wait.c", "-pthread"), "count"]
+    with Running(command, env=NO_COUNTERS, cwd=tmp_path) as running:
         running.wait_for("one thread has kept the others waiting")
         assert "--engine calls" in running.stderr
+
+
+@pytest.mark.parametrize("warning, wish, counters", [
+    ("", None, True), ("rr will not work reliably", None, False), ("rr will not work reliably", "1", True)])
+def test_counters_that_rr_warns_of_are_left_unused(warning, wish, counters, tmp_path):
+    """The shim gives mpirr a counter to find. This rr claims to use it, and warns as 5.9 does on AMD."""
+    need_rr()
+    mock = tmp_path / "rr"
+    mock.write_text(f"""#!/bin/bash
+case "$*" in --version | *--microarch*) exec {shutil.which("rr")} "$@" ;; esac
+[[ $1 = --suppress-environment-warnings ]] && shift || {shutil.which("grep")} . <<< '{warning}' >&2
+[[ $1 = replay ]] && exec /bin/cat "$0.output"
+MPIRR_RR_SHIM+=c {shutil.which("rr")} -S '--microarch=AMD Zen' "$@" > "$0.output" && /bin/cat "$0.output"
+""")
+    mock.chmod(0o755)
+    env = {"MPIRR_RR": mock, "MPIRR_RR_COUNTERS": wish, "MPIRR_RR_SHIM": "c",
+           "LD_PRELOAD": BUILD / "lib/mpirr/libmpirr_rr_shim.so"}
+    probe = json.loads(mpirr("probe-rr", env=env).expect(0).stdout)
+    assert not probe["problem"] and probe["counters"] == counters
+    if not counters:
+        assert f"rr said '{warning}'" in mpirr("doctor", env={**env, "PATH": tmp_path}, cwd=tmp_path).stdout
 
 
 def test_the_demo_replays_its_race(tmp_path):
