@@ -1,9 +1,11 @@
-// Without counters, rr switches threads only at system calls. A thread that spins on another's progress then hangs a
-// job that runs well without mpirr. From outside it looks like long computing, so all that can be done is to say so.
+// Without counters, rr switches threads only at system calls. The shim preempts a thread that merely spins on another.
+// One that counts its turns, or reads a clock, looks like long computing, so all that can be done is to say so.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
+#include <set>
+#include <utility>
 
 #include "launcher/rank_process.h"
 
@@ -16,7 +18,8 @@ class SpinNotice {
 
  private:
   std::chrono::steady_clock::time_point next_look_;
-  uint64_t rr_sleeps_ = 0;
+  std::set<std::pair<pid_t, uint64_t>>
+      waiting_;  // Threads that rr held at the last look, and how often each had slept.
 };
 
 }  // namespace mpirr::launcher

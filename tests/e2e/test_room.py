@@ -51,7 +51,7 @@ def test_the_results_fit_on_the_disk_that_the_recording_would_fill(engine, ranks
 
 def test_the_copy_of_the_output_leaves_room_too(tmp_path):
     with small_disk(tmp_path / "rec", 8 * MIB) as host:
-        script = '"$0" record -o rec --engine calls sh -c "yes | head -c 16M; head -c 1M /dev/zero > rec/result" | wc -c'
+        script = '"$0" record -o rec --engine calls sh -c "yes | head -c 16M; yes | head -c 1M > rec/result" | wc -c'
         assert run([*host.enter, "env", "-C", tmp_path, "sh", "-c", script, MPIRR]).expect(0).stdout == f"{16 * MIB}\n"
     assert (tmp_path / "rec/result").stat().st_size == MIB
 
@@ -62,8 +62,8 @@ def test_rr_outlives_a_disk_that_the_job_itself_has_filled(tmp_path):
     script = ("head -c 8M /dev/urandom > /dev/null; echo $$; cat /dev/zero > rec/filler; "
               "head -c 16M /dev/urandom > /dev/null; echo done")
     with small_disk(tmp_path / "rec", 32 * MIB) as host:
-        command = [*host.enter, "env", "-C", tmp_path, MPIRR, "record", "-o", "rec", "--engine", "rr", "sh", "-c", script]
-        recorded = run(command).expect(0)
+        recorder = [MPIRR, "record", "-o", "rec", "--engine", "rr"]
+        recorded = run([*host.enter, "env", "-C", tmp_path, *recorder, "sh", "-c", script]).expect(0)
     assert recorded.stdout.endswith("\ndone\n") and "the job goes on" in recorded.stderr, recorded
     replay = mpirr("replay", tmp_path / "rec").expect(125)
     assert "incomplete" in replay.stderr and "done" not in replay.stdout, replay
