@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "journal/stacks/control.h"
 #include "launcher/rank_process.h"
+#include "launcher/space_guard.h"
 #include "launcher/trace_files.h"
 #include "recording/call_reader.h"
 #include "recording/journal_seal.h"
@@ -68,7 +69,10 @@ std::optional<recording::ProcessImage> close_journal(const Plan& plan, pid_t fir
 void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals, RankEnd& end, TraceFacts& facts) {
   if (!facts.counters) rr::forget_forced_ticks(trace);
   const rr::Shortage shortage = rr::shortage_of(trace);
-  if (shortage != rr::Shortage::None) rr::mend_after_shortage(trace);
+  if (shortage != rr::Shortage::None) {
+    rr::mend_after_shortage(trace);
+    end.notes.emplace_back(shortage == rr::Shortage::Disk ? kFullDiskNote : "its rr trace ends early, at ulimit -f");
+  }
   const std::set<int> own_signals{journal::kSaveStackSignal, journal::kGentleKillSignal};
   const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, own_signals});
   facts.exec_event = events.exec_event;

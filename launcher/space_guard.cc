@@ -40,8 +40,7 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
   const fs::path trace = plan_.rank_directory / recording::kTraceName;
   const rr::Shortage shortage = rr::shortage_of(trace);
   if (shortage == rr::Shortage::Disk && !std::exchange(has_told_of_disk_, true)) {
-    say_once(plan_, fmt::format("rank {}: the disk is nearly full, so its rr trace ends here; the job goes on",
-                                plan_.placement.rank));
+    say_once(plan_, fmt::format("rank {}: {}", plan_.placement.rank, kFullDiskNote));
   }
   const std::optional<uint64_t> max_size = plan_.request.max_size;
   if (!max_size && file_limit_ == RLIM_INFINITY) return std::nullopt;

@@ -4,10 +4,13 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "launcher/plan.h"
 
 namespace mpirr::launcher {
+
+inline constexpr std::string_view kFullDiskNote = "its rr trace ends early, to leave the job room on the disk";
 
 class SpaceGuard {
  public:

@@ -44,7 +44,8 @@ def test_the_results_fit_on_the_disk_that_the_recording_would_fill(engine, ranks
         assert 4 * MIB < free_bytes(host, job.recording) < 32 * MIB
     for rank in range(ranks):
         assert (job.recording / f"result.{rank}").stat().st_size == MIB and job.output(rank).endswith("done\n")
-    assert sum("rr trace ends here" in line for line in job.result.messages()) == (engine == "rr"), job.result
+    assert sum("rr trace ends early" in line for line in job.result.messages()) == (engine == "rr"), job.result
+    assert job.mpirr("info").expect(0).stdout.count("rr trace ends early") == (ranks if engine == "rr" else 0)
     for rank in (0, 1):
         expect_first_part(job, rank, engine, "the disk")
 
@@ -64,7 +65,7 @@ def test_rr_outlives_a_disk_that_the_job_itself_has_filled(tmp_path):
     with small_disk(tmp_path / "rec", 32 * MIB) as host:
         recorder = [MPIRR, "record", "-o", "rec", "--engine", "rr"]
         recorded = run([*host.enter, "env", "-C", tmp_path, *recorder, "sh", "-c", script]).expect(0)
-    assert recorded.stdout.endswith("\ndone\n") and "the job goes on" in recorded.stderr, recorded
+    assert recorded.stdout.endswith("\ndone\n") and "rr trace ends early" in recorded.stderr, recorded
     replay = mpirr("replay", tmp_path / "rec").expect(125)
     assert "incomplete" in replay.stderr and "done" not in replay.stdout, replay
 
