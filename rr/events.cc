@@ -1,8 +1,10 @@
 #include "rr/events.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <sys/user.h>
 
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -31,6 +33,7 @@ enum class FrameKind : uint16_t {
   PatchSyscall = 1,
   Preemption = 4,
   Signal = 6,
+  ThreadExit = 9,
   BufferedSyscalls = 10,
   Syscall = 11,
   PatchAfterSyscall = 12
@@ -88,14 +91,19 @@ uint64_t data_size_of(Record frame) {
   return size;
 }
 
+std::optional<user_regs_struct> registers_of(Record frame) {
+  const std::string_view bytes = bytes_field(pointer_field(frame, frame_at::kRegisters).getAs<capnp::AnyStruct>(), 0);
+  return bytes.size() == sizeof(user_regs_struct) ? std::optional(field<user_regs_struct>(bytes, 0)) : std::nullopt;
+}
+
 // Tells the moments that a replay meets only once after the event before them.
 class Landmarks {
  public:
   // Returns whether the frame's thread stands at one.
   bool visit(Record frame, FrameKind kind) {
-    const std::string_view bytes = bytes_field(pointer_field(frame, frame_at::kRegisters).getAs<capnp::AnyStruct>(), 0);
-    if (bytes.size() != sizeof(user_regs_struct)) return false;
-    const auto registers = field<user_regs_struct>(bytes, 0);
+    const std::optional<user_regs_struct> recorded = registers_of(frame);
+    if (!recorded) return false;
+    const user_regs_struct& registers = *recorded;
     if (kind == FrameKind::PatchSyscall || kind == FrameKind::PatchAfterSyscall) note_patch(frame);
     const std::pair here{registers.rip, registers.rsp};
     const bool has_not_moved = std::exchange(last_places_[field<pid_t>(frame, frame_at::kThread)], here) == here;
@@ -188,6 +196,41 @@ void mend_after_shortage(const fs::path& trace) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the file may end within an event.
   }
   cut_records(trace / "events", end);
+}
+
+// rr lets no debugger run on into the return from an exec, so the barrier is the rank's own exec once more. Left to
+// itself, rr ends a dying rank's threads one by one, and from 5.8 it aborts at the end of a cut trace.
+uint64_t copy_events_with_barrier(const fs::path& trace, pid_t rank, const fs::path& copy) {
+  const RankTasks tasks = read_rank_tasks(trace, rank);
+  std::map<pid_t, bool> asks_to_exit;  // Of the living threads.
+  std::string exec;
+  std::optional<uint64_t> death;
+  uint64_t event = 1;
+  for_each_record(trace / "events", [&, left = tasks.threads.size()](Record frame, uint64_t position) mutable {
+    const auto thread = field<pid_t>(frame, frame_at::kThread);
+    const auto kind = field<FrameKind>(frame, frame_at::kKind);
+    if (!death && tasks.threads.contains(thread)) {
+      if (kind == FrameKind::Syscall && thread == rank && event >= tasks.exec_event && exec.empty())
+        exec = edit_packed(frame, [](capnp::AnyStruct::Builder /*unchanged*/) {});
+      if (const auto registers = registers_of(frame)) asks_to_exit[thread] = registers->orig_rax == SYS_exit;
+      if (kind == FrameKind::ThreadExit && !exec.empty() && (--left == 0 || !asks_to_exit[thread])) death = position;
+      if (kind == FrameKind::ThreadExit && !death) asks_to_exit.erase(thread);
+    }
+    if (!death) ++event;
+  });
+  if (exec.empty() || asks_to_exit.empty()) throw Error("{} ends before the rank's program starts", trace.string());
+
+  if (std::error_code failure; !fs::copy_file(trace / "events", copy, failure))
+    throw Error("cannot write {}: {}; set TMPDIR to a directory with room", copy.string(), failure.message());
+  fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
+  if (death) cut_records(copy, *death);
+  const pid_t thread = asks_to_exit.contains(rank) ? rank : asks_to_exit.begin()->first;
+  visit_packed(exec, copy, [&](Record frame) {
+    append_packed(copy, edit_packed(frame, [&](capnp::AnyStruct::Builder barrier) {
+                    memcpy(&barrier.getDataSection()[frame_at::kThread], &thread, sizeof thread);
+                  }));
+  });
+  return event;
 }
 
 void cut_events(const fs::path& trace, const Horizon& horizon) { cut_records(trace / "events", horizon.position); }

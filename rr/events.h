@@ -56,6 +56,10 @@ Shortage shortage_of(const fs::path& trace);
 // Makes such a trace, once it is closed, end with an event that it holds whole.
 void mend_after_shortage(const fs::path& trace);
 
+// Writes to `copy` the events of a trace, such that `rr replay` stops by itself after the rank's last, with all its
+// threads still there, and goes no further. Returns the number of the event that it then stands before.
+uint64_t copy_events_with_barrier(const fs::path& trace, pid_t rank, const fs::path& copy);
+
 // Makes the trace end before the horizon, so that nothing, not even rr run by hand, replays it wrongly.
 void cut_events(const fs::path& trace, const Horizon& horizon);
 

@@ -166,6 +166,12 @@ void cut_records(const fs::path& file, uint64_t position) {
   }
 }
 
+void append_packed(const fs::path& file, std::string_view packed) {
+  const Fd output(open(file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!output || !write_all(output.get(), compress_blocks(packed)))
+    throw system_error("cannot write {}", file.string());
+}
+
 void visit_packed(std::string_view packed, const fs::path& name, const std::function<void(Record)>& visit) {
   try {
     kj::ArrayInputStream input({reinterpret_cast<const kj::byte*>(packed.data()), packed.size()});

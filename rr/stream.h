@@ -45,7 +45,9 @@ void edit_records(const fs::path& file, const RecordEditor& edit);
 // Drops all from `position` on.
 void cut_records(const fs::path& file, uint64_t position);
 
-// The same for one packed message that is not compressed. `name` is for error messages.
+void append_packed(const fs::path& file, std::string_view packed);
+
+// For one packed message that is not compressed. `name` is for error messages.
 void visit_packed(std::string_view packed, const fs::path& name, const std::function<void(Record)>& visit);
 std::string edit_packed(Record record, const RecordEditor& edit);
 
