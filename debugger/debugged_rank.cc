@@ -1,15 +1,20 @@
 #include "debugger/debugged_rank.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <deque>
 
+#include "analysis/stack_summary.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "debugger/native_machine.h"
 #include "debugger/rr_machine.h"
 #include "recording/call_reader.h"
+#include "recording/layout.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
+#include "rr/mappings.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -21,15 +26,48 @@ std::string describe_call(const recording::CallRecord& call, analysis::RankJourn
   return call.finished ? text : text + ", which never returned";
 }
 
+// Whether the stopped thread is in the innermost of the program's frames of a saved stack. Its stack is searched for
+// their return addresses in turn, which needs no unwinder, and can only err towards yes.
+bool stands_in(const analysis::ThreadStack& saved, Driver& driver) {
+  constexpr size_t kComparedFrames = 4, kMostSearchedBytes = 64 << 20;
+  const Address pc = driver.registers().pc(), sp = driver.registers().sp();
+  const std::vector<Mapping> mappings = driver.machine().mappings();
+  const auto stack = std::ranges::find_if(mappings, [&](const Mapping& one) { return one.span.holds(sp); });
+  if (stack == mappings.end() || !stack->is_writable || stack->span.end - sp > kMostSearchedBytes) return true;
+  const std::string bytes = driver.machine().read(sp, stack->span.end - sp);
+  const std::vector<LoadedModule> modules = driver.image().modules();
+  size_t compared = 0, at = 0;
+  for (const analysis::Frame& frame : saved.frames) {
+    if (frame.in_runtime || ++compared > kComparedFrames) continue;
+    const auto library = std::ranges::find(modules, fs::path(frame.location->module).filename(),
+                                           [](const LoadedModule& one) { return fs::path(one.name).filename(); });
+    const Address after =
+        (library != modules.end() ? library->bias : modules.front().bias) + frame.location->address + 1;
+    if (compared == 1 && after == pc + 1) continue;
+    at = bytes.find(std::string_view(reinterpret_cast<const char*>(&after), sizeof after), at);
+    if (at++ == std::string::npos) return false;
+  }
+  return true;
+}
+
+bool has_same_content(const fs::path& one, const fs::path& other) {
+  std::error_code absent;
+  if (!fs::is_regular_file(one, absent) || access(one.c_str(), R_OK) != 0) return false;
+  return fs::equivalent(one, other, absent) ||
+         (fs::file_size(one) == fs::file_size(other) && recording::seal_of(one) == recording::seal_of(other));
+}
+
 }  // namespace
 
 DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Host& host)
     : rank_(std::move(rank)), engine_(replay::choose_engine(rank_, {.engine = engine})) {
   if (analysis::has_journal(rank_)) journal_.emplace(rank_, resolver_);
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
-  timeline_.emplace(engine_ == recording::Engine::Rr
-                        ? start_rr_machine(rank_, host)
-                        : start_native_machine(rank_, process ? static_cast<ThreadId>(process->pid) : 1, host),
+  const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
+  if (engine_ == recording::Engine::Calls)
+    replay_.emplace(rank_, replay::ReplayRequest{}, replay::CallsStarter::Debugger);
+  timeline_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, host)
+                            : start_rr_machine(rank_, host),
                     rank_.ending().signal, host);
 }
 
@@ -58,7 +96,7 @@ std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
 
 Halt DebuggedRank::go(const Destination& destination) {
   switch (destination.kind) {
-    case Destination::Kind::Unchanged: return {};
+    case Destination::Kind::Unchanged: timeline().driver(); return {};
     case Destination::Kind::Start: return timeline().go_to_start();
     case Destination::Kind::Call: return timeline().go_to_call(destination.call);
     default: break;
@@ -81,6 +119,48 @@ std::string DebuggedRank::describe_present() {
     break;
   }
   return fmt::format("{}, {} call {}: {}", who, progress.inside != 0 ? "in" : "after", wanted, what);
+}
+
+std::vector<std::string> DebuggedRank::describe_departures() {
+  std::vector<std::string> lines;
+  if (!replay_) return lines;
+  if (const uint64_t call = timeline().present().progress.first_difference) lines.push_back(describe_difference(call));
+  if (std::optional<std::string> crash = describe_other_crash()) lines.push_back(std::move(*crash));
+  return lines;
+}
+
+std::string DebuggedRank::describe_difference(uint64_t call) {
+  std::string& what = differences_[call];
+  for (const journal::Report& report : what.empty() ? replay_.value().reports() : std::vector<journal::Report>()) {
+    if (report.reason == journal::StopReason::kDifference)
+      what = fmt::format(" ({})", replay_.value().describe(report));
+  }
+  return fmt::format(
+      "the replay has differed from the recording since call {}, so values here may not be those of the run{}", call,
+      what);
+}
+
+std::optional<std::string> DebuggedRank::describe_other_crash() {
+  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+  const Moment& present = timeline().present();
+  if (present.stop.kind != Stop::Kind::Signal || std::ranges::count(kFaults, present.stop.signal) == 0 ||
+      timeline().is_lost() || timeline().is_altered())
+    return std::nullopt;
+  const std::string denial =
+      fmt::format("the recorded rank {} did not die of a {} here", number(), signal_name(present.stop.signal));
+  const uint64_t last_call = journal_ ? journal_->reader().header().last_call : 0;
+  const auto crash = recording::last_crash(recording::read_stacks(rank_));
+  if (crash && crash->signal == present.stop.signal) {
+    std::set<std::string> problems;
+    const analysis::ThreadStack stack = analysis::summarise_stack(*crash, rank_, resolver_, problems);
+    if (const auto* place = stack.program_location(); place != nullptr && !stands_in(stack, timeline().driver()))
+      return fmt::format("{}, but in {}", denial, analysis::Frame{place}.describe());
+  } else if (rank_.ending().signal != present.stop.signal) {
+    return fmt::format("{}; it ended with {}", denial, rank_.ending().describe());
+  }
+  // Other threads may have gone on calling.
+  if (present.progress.call >= last_call || present.progress.threads > 0) return std::nullopt;
+  return fmt::format("{}; it went on to call {}", denial, last_call);
 }
 
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
@@ -120,17 +200,43 @@ std::string DebuggedRank::describe_end() {
                      message.empty() ? "it runs another program" : printable(message));
 }
 
-fs::path DebuggedRank::local_copy(const fs::path& recorded) const {
-  const auto process = journal_ && recorded.is_relative() ? journal_->reader().process() : std::nullopt;
-  fs::path path = ((process ? process->directory : rank_.start.directory) / recorded).lexically_normal();
-  // The calls engine loads files from this machine, whichever they are.
-  if (engine_ == recording::Engine::Calls) return path;
-  std::error_code ignored;
-  for (const fs::path& name : {path, fs::weakly_canonical(path, ignored)}) {
-    fs::path packed = rank_.directory / recording::kModuleRootName / name.relative_path();
-    if (fs::is_regular_file(packed, ignored)) return packed;
+fs::path DebuggedRank::executable() {
+  fs::path running = timeline().driver().machine().executable();
+  if (replay_) return running;
+  if (const auto known = best_copies_.find(running); known != best_copies_.end()) return known->second;
+  for (const rr::MappedFile& file : rr::read_mapped_files(rank_.directory / recording::kTraceName)) {
+    if (fs::path(file.backing).filename() == running.filename()) return best_copy(file.path, running);
   }
-  return path;
+  return running;
+}
+
+std::vector<LoadedModule> DebuggedRank::modules() {
+  std::vector<LoadedModule> modules = timeline().driver().image().modules();
+  const std::vector<Mapping> mappings = timeline().driver().machine().mappings();
+  const auto process = journal_ ? journal_->reader().process() : std::nullopt;
+  for (LoadedModule& module : modules) {
+    if (!contains(module.name, "/")) continue;
+    module.name = ((process ? process->directory : rank_.start.directory) / fs::path(module.name)).lexically_normal();
+    // Only its code is sure to be mapped from a file under rr.
+    const auto mapped = std::ranges::find_if(mappings, [&](const Mapping& one) {
+      return one.is_executable && Span{module.bias, module.dynamic}.holds(one.span.begin);
+    });
+    std::error_code absent;
+    if (mapped != mappings.end() && fs::is_regular_file(mapped->path, absent))
+      module.name = best_copy(module.name, mapped->path);
+  }
+  return modules;
+}
+
+// gdb finds a file's scripts and separate debug information by its path, so the recorded one is best while it holds
+// what the replay has mapped. Any other build would show wrong values.
+fs::path DebuggedRank::best_copy(const fs::path& recorded, const fs::path& mapped) {
+  const auto [entry, is_new] = best_copies_.try_emplace(mapped, mapped);
+  if (!is_new) return entry->second;
+  for (const fs::path& path : {recorded, rank_.directory / recording::kModuleRootName / recorded.relative_path()}) {
+    if (has_same_content(path, mapped)) return entry->second = path;
+  }
+  return mapped;
 }
 
 }  // namespace mpirr::debugger

@@ -4,6 +4,7 @@
 #include "analysis/rank_journal.h"
 #include "debugger/destination.h"
 #include "debugger/timeline.h"
+#include "replay/calls_replay.h"
 
 namespace mpirr::debugger {
 
@@ -22,6 +23,8 @@ class DebuggedRank {
 
   // "rank 1, after call 12: MPI_Recv(...) at ring.c:30"
   std::string describe_present();
+  // How the replay has left the recorded run by now, a line for each way. Empty if it is not known to have.
+  std::vector<std::string> describe_departures();
   // A line for each of about `count` calls around number `middle`.
   std::string list_calls(uint64_t middle, uint64_t count);
 
@@ -29,18 +32,24 @@ class DebuggedRank {
   std::string describe_end();
   std::optional<Ending> own_ending();
 
-  fs::path executable() { return timeline().driver().machine().executable(); }
-  // Where gdb can read a file that the rank had loaded.
-  fs::path local_copy(const fs::path& recorded) const;
+  // Where gdb can read what the rank has loaded.
+  fs::path executable();
+  std::vector<LoadedModule> modules();
 
  private:
   std::optional<uint64_t> call_it_waited_in() const;
+  std::string describe_difference(uint64_t call);
+  std::optional<std::string> describe_other_crash();
+  fs::path best_copy(const fs::path& recorded, const fs::path& mapped);
 
   recording::RecordedRank rank_;
   recording::Engine engine_;
   recording::SourceResolver resolver_;
   std::optional<analysis::RankJournal> journal_;
+  std::optional<replay::CallsReplay> replay_;  // Unless the engine is rr.
   std::optional<Timeline> timeline_;
+  std::map<fs::path, fs::path> best_copies_;
+  std::map<uint64_t, std::string> differences_;  // A later run of the rank empties its reports.
 };
 
 }  // namespace mpirr::debugger

@@ -50,7 +50,8 @@ void Driver::run_to_entry() {
   Tallies entry{{Trap::code(image_.entry(), main_thread_)}};
   if (run(entry).kind == Stop::Kind::Paused) throw Error("interrupted");
   if (!any_fired(entry)) throw Error("the rank ends before its program starts; mpirr replay shows why");
-  if (loader_hook_ != 0) return;
+  if (!first_mappings_.empty()) return;
+  first_mappings_ = machine_->mappings();
   loader_hook_ = image_.loader_hook();
   position_ = image_.symbol(journal::kLibraryName, "mpirr_position");
   odometer_ = image_.symbol(journal::kLibraryName, "mpirr_odometer");
@@ -76,19 +77,19 @@ void Driver::restart() {
   run_to_entry();
 }
 
-void Driver::restore(const Snapshot& snapshot, ThreadId thread) {
-  machine_->restore(snapshot);
+bool Driver::restore(const Snapshot& snapshot, ThreadId thread) {
   arrive({.stop = {.thread = thread}});
+  return machine_->restore(snapshot);
 }
 
-void Driver::set_aside() {
+bool Driver::set_aside() {
   aside_ = state_;
-  machine_->set_aside();
+  return machine_->set_aside();
 }
 
-void Driver::take_back() {
-  machine_->take_back();
+bool Driver::take_back() {
   arrive(aside_);
+  return machine_->take_back();
 }
 
 const Registers& Driver::registers() {
@@ -101,6 +102,10 @@ Driver::Progress Driver::progress() {
   return *progress_;
 }
 
+bool Driver::is_past_start_of_call() {
+  return machine_->read_value(odometer_ + progress().call % 256 * sizeof(uint64_t)) == progress().call;
+}
+
 Trap Driver::call_on_way(uint64_t from, uint64_t call) const {
   if (from + 1 >= call) return next_call();
   // A cell is written after the position, so the odometer serves up to the call before.
@@ -109,20 +114,16 @@ Trap Driver::call_on_way(uint64_t from, uint64_t call) const {
   return Trap::watch({odometer_ + (level * 256 + digits % 256) * sizeof(uint64_t), sizeof(uint64_t)});
 }
 
-// Null unless it holds code.
-const Mapping* Driver::mapping_at(Address address) {
+const Mapping* Driver::code_at(Address address) {
   const auto holds = [&](const Mapping& mapping) { return mapping.is_executable && mapping.span.holds(address); };
   if (std::ranges::none_of(mappings_, holds) && !std::exchange(mappings_are_fresh_, true)) {
-    mappings_ = read_mappings(machine_->live_thread(state_.stop.thread));
+    mappings_ = machine_->mappings();
   }
   const auto found = std::ranges::find_if(mappings_, holds);
   return found != mappings_.end() ? &*found : nullptr;
 }
 
-bool Driver::is_code(Address address, size_t size) {
-  const Mapping* mapping = mapping_at(address);
-  return mapping != nullptr && mapping->span.holds(address + size - 1);
-}
+bool Driver::is_from_start(const Mapping& mapping) const { return std::ranges::count(first_mappings_, mapping) > 0; }
 
 const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
   if (debug_registers_for(tallies) > kDebugRegisters) {
@@ -133,7 +134,7 @@ const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
   while (stop().kind != Stop::Kind::End || manner.is_backward) {
     advance(tallies, manner);
     if (any_fired(tallies) || manner.is_backward || stop().kind == Stop::Kind::End) break;
-    if (host_.is_interrupted() || Clock::now() >= manner.pause_at) {
+    if (host_.is_interrupted() || host_.now() >= manner.pause_at) {
       state_.stop.kind = Stop::Kind::Paused;
       state_.has_arrived = state_.has_arrived || host_.is_interrupted();  // Counting starts anew from here.
       break;
@@ -146,11 +147,11 @@ void Driver::advance(Tallies& tallies, const Resume& manner) {
   const Address before = registers().pc();
   Resume resume = plan(tallies, manner);
   const std::vector<Counting> counters = start_counters(tallies, resume);
-  const auto is_short = [](const Counting& counting) { return counting.counter.count() < counting.limit; };
+  const auto is_short = [](const Counting& counting) { return counting.counter->count() < counting.limit; };
   do {
     resume_machine(resume);
   } while (stop().kind == Stop::Kind::Paused && !counters.empty() && std::ranges::all_of(counters, is_short) &&
-           !host_.is_interrupted() && Clock::now() < resume.pause_at);
+           !host_.is_interrupted() && host_.now() < resume.pause_at);
   if (stop().kind != Stop::Kind::Paused || !resume.step) state_.has_arrived = stop().kind != Stop::Kind::Paused;
   collect(counters, tallies);
   if (!resume.breakpoints.contains(loader_hook_)) mappings_are_fresh_ = false;
@@ -175,7 +176,7 @@ Resume Driver::plan(const Tallies& tallies, Resume resume) {
     if (tally.trap.kind == Trap::Kind::Step) resume.step = tally.trap.thread;
     if (tally.trap.kind != Trap::Kind::Code) continue;
     // Code that is not there yet is looked for again after each change to the libraries.
-    resume.breakpoints.insert(is_code(tally.trap.address, 1) ? tally.trap.address : loader_hook_);
+    resume.breakpoints.insert(code_at(tally.trap.address) != nullptr ? tally.trap.address : loader_hook_);
   }
   if (!machine_->repeats_threads()) resume.breakpoints.insert(stop_hook_);
   resume.breakpoints.erase(0);
@@ -199,9 +200,7 @@ std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Res
       quiet = std::min(quiet, other.trap == trap ? other.quiet - std::min(other.quiet, other.hits) : 0);
     }
     if (quiet < kWorthCounting || trap.address == loader_hook_) continue;
-    const pid_t thread = machine_->live_thread(trap.thread);
-    if (thread == 0 || machine_->counter_signal() == 0) continue;
-    HitCounter counter(thread, trap.address, quiet - kCounterMargin, machine_->counter_signal());
+    std::unique_ptr<HitCounter> counter = machine_->count_hits(trap.thread, trap.address, quiet - kCounterMargin);
     if (!counter) continue;
     resume.breakpoints.erase(trap.address);
     resume.is_counting = true;
@@ -212,7 +211,7 @@ std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Res
 
 void Driver::collect(const std::vector<Counting>& counters, Tallies& tallies) {
   for (const auto& [trap, limit, counter] : counters) {
-    const uint64_t hits = counter.count();
+    const uint64_t hits = counter->count();
     // Other traps keep cutting it short.
     if (hits < std::min(limit, kWorthCounting) && stop().kind == Stop::Kind::Trap)
       runs_without_counters_ = kCounterRest;

@@ -5,8 +5,6 @@
 #include <map>
 
 #include "debugger/code.h"
-#include "debugger/hit_counter.h"
-#include "debugger/mappings.h"
 #include "debugger/position.h"
 
 namespace mpirr::debugger {
@@ -36,9 +34,10 @@ class Driver {
   const Stop& run(Tallies& tallies, const Resume& manner = {});
 
   void restart();
-  void restore(const Snapshot& snapshot, ThreadId thread);
-  void set_aside();
-  void take_back();
+  // These are as the machine's.
+  [[nodiscard]] bool restore(const Snapshot& snapshot, ThreadId thread);
+  [[nodiscard]] bool set_aside();
+  [[nodiscard]] bool take_back();
   // After gdb has written to the rank.
   void forget();
 
@@ -47,17 +46,23 @@ class Driver {
   const std::string& end_message() const { return state_.end_message; }
   // Of the thread that stopped.
   const Registers& registers();
-  bool is_code(Address address, size_t size);
+  // Null unless it holds code.
+  const Mapping* code_at(Address address);
+  // Whether the rank has had it since its entry point, as it has the program and the libraries that it is linked to.
+  bool is_from_start(const Mapping& mapping) const;
 
   // What journal/core/position.h describes. All 0 for a program without the journal's library.
   struct Progress {
     uint64_t call = 0;
     uint64_t inside = 0;
     uint64_t threads = 0;
+    uint64_t first_difference = 0;
   };
   Progress progress();
   bool has_calls() const { return position_ != 0; }
   Trap next_call() const { return Trap::watch({position_, sizeof(uint64_t)}); }
+  // False for a few instructions after next_call() has fired.
+  bool is_past_start_of_call();
   // Fires at or before `call`, and passes few calls between.
   Trap call_on_way(uint64_t from, uint64_t call) const;
 
@@ -73,7 +78,7 @@ class Driver {
   struct Counting {
     Trap trap;
     uint64_t limit;
-    HitCounter counter;
+    std::unique_ptr<HitCounter> counter;
   };
 
   void run_to_entry();
@@ -86,7 +91,6 @@ class Driver {
   void finish_string_instruction(Resume resume, Address before);
   void notice_hooks();
   void count(Tallies& tallies, const Resume& resume);
-  const Mapping* mapping_at(Address address);
 
   std::unique_ptr<Machine> machine_;
   Host& host_;
@@ -98,7 +102,7 @@ class Driver {
   std::optional<Registers> registers_;
   std::optional<Progress> progress_;
   std::map<Watch, std::string> watched_values_;
-  std::vector<Mapping> mappings_;
+  std::vector<Mapping> first_mappings_, mappings_;
   bool mappings_are_fresh_ = false;
   int runs_without_counters_ = 0;
 };

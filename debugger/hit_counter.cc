@@ -9,8 +9,26 @@
 #include "base/error.h"
 
 namespace mpirr::debugger {
+namespace {
 
-HitCounter::HitCounter(pid_t thread, Address address, uint64_t limit, int signal) {
+class KernelCounter : public HitCounter {
+ public:
+  explicit KernelCounter(Fd event) : event_(std::move(event)) {}
+
+  uint64_t count() const override {
+    uint64_t count = 0;
+    if (::read(event_.get(), &count, sizeof count) != sizeof count) throw system_error("cannot read a perf event");
+    return count;
+  }
+
+ private:
+  Fd event_;
+};
+
+}  // namespace
+
+std::unique_ptr<HitCounter> count_in_kernel(pid_t thread, Address address, uint64_t limit, int signal) {
+  if (thread == 0) return nullptr;
   perf_event_attr attributes{};
   attributes.type = PERF_TYPE_BREAKPOINT;
   attributes.size = sizeof attributes;
@@ -20,18 +38,13 @@ HitCounter::HitCounter(pid_t thread, Address address, uint64_t limit, int signal
   attributes.sample_period = std::min<uint64_t>(limit, INT64_MAX / 2);
   attributes.exclude_kernel = 1;
   attributes.exclude_hv = 1;
-  event_ = Fd(static_cast<int>(syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  Fd event(static_cast<int>(syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC)));
   const f_owner_ex owner{F_OWNER_TID, thread};
-  const int fd = event_.get();
+  const int fd = event.get();
   if (fcntl(fd, F_SETOWN_EX, &owner) != 0 || fcntl(fd, F_SETSIG, signal) != 0 || fcntl(fd, F_SETFL, O_ASYNC) != 0) {
-    event_.close();
+    return nullptr;
   }
-}
-
-uint64_t HitCounter::count() const {
-  uint64_t count = 0;
-  if (::read(event_.get(), &count, sizeof count) != sizeof count) throw system_error("cannot read a perf event");
-  return count;
+  return std::make_unique<KernelCounter>(std::move(event));
 }
 
 }  // namespace mpirr::debugger

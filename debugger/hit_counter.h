@@ -2,23 +2,12 @@
 // debug register, and no hardware counter.
 #pragma once
 
-#include "base/fd.h"
 #include "debugger/machine.h"
 
 namespace mpirr::debugger {
 
-class HitCounter {
- public:
-  // The thread gets `signal` at about its `limit`-th time.
-  HitCounter(pid_t thread, Address address, uint64_t limit, int signal);
-
-  // False where perf_event_open is forbidden, or no debug register is free.
-  explicit operator bool() const { return static_cast<bool>(event_); }
-
-  uint64_t count() const;
-
- private:
-  Fd event_;
-};
+// The thread gets `signal` at about its `limit`-th time. Null where perf_event_open is forbidden, or no debug register
+// is free.
+std::unique_ptr<HitCounter> count_in_kernel(pid_t thread, Address address, uint64_t limit, int signal);
 
 }  // namespace mpirr::debugger

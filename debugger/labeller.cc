@@ -1,11 +1,11 @@
 #include "debugger/labeller.h"
 
-#include <utility>
-
 namespace mpirr::debugger {
 
 std::optional<Position> Labeller::label(const Tallies& tallies) {
-  if (const uint64_t call = driver_.progress().call; std::exchange(call_, call) != call) {
+  // At the very start of a call, the count from there would be 0.
+  if (const uint64_t call = driver_.progress().call; call != call_ && driver_.is_past_start_of_call()) {
+    call_ = call;
     origin_ = {.call = call};
     counts_.clear();
   }
@@ -13,7 +13,7 @@ std::optional<Position> Labeller::label(const Tallies& tallies) {
   for (const Tally& tally : tallies) {
     if (!tally.fired || !origin_) continue;
     Trap trap = tally.trap;
-    if (trap == driver_.next_call()) return origin_;
+    if (trap == driver_.next_call()) return Position{driver_.progress().call};
     if (trap.kind == Trap::Kind::Code) trap.thread = driver_.stop().thread;
     if (trap.kind == Trap::Kind::Signal) trap.signal = driver_.stop().signal;
     const uint64_t count = ++counts_[trap];

@@ -34,6 +34,20 @@ struct Span {
   Address end = 0;
 
   bool holds(Address address) const { return address >= begin && address < end; }
+  size_t size() const { return end - begin; }
+  bool operator==(const Span&) const = default;
+};
+
+struct Mapping {
+  Span span;
+  bool is_writable = false;
+  bool is_executable = false;
+  bool is_shared = false;
+  uint64_t offset = 0;
+  uint64_t inode = 0;
+  std::string path;
+
+  bool operator==(const Mapping&) const = default;
 };
 
 // One thread's registers, as gdb's `g` packet holds them.
@@ -65,7 +79,7 @@ struct Resume {
   std::set<Address> breakpoints;
   std::set<Watch> watches;
   std::optional<ThreadId> step;  // This thread runs one instruction.
-  bool is_counting = false;      // A HitCounter may send counter_signal().
+  bool is_counting = false;      // A HitCounter may pause the rank.
   bool drops_signal = false;     // For a function that gdb calls.
   bool is_backward = false;      // Only for a machine that can_reverse().
   Clock::time_point pause_at = Clock::time_point::max();
@@ -92,6 +106,7 @@ class Host {
   virtual void output(int stream, std::string_view bytes) = 0;
   // Asked often. True once the user has interrupted; throws if the user has gone.
   virtual bool is_interrupted() = 0;
+  virtual Clock::time_point now() { return Clock::now(); }
 
  protected:
   ~Host() = default;
@@ -101,6 +116,13 @@ class Host {
 class Snapshot {
  public:
   virtual ~Snapshot() = default;
+};
+
+// Counts how often a thread runs one instruction, without stopping it each time.
+class HitCounter {
+ public:
+  virtual ~HitCounter() = default;
+  virtual uint64_t count() const = 0;
 };
 
 class Machine {
@@ -117,20 +139,20 @@ class Machine {
   virtual void restart() = 0;
   // Null if it cannot be taken here. Navigator::take_checkpoint knows where it is safe.
   virtual std::unique_ptr<Snapshot> snapshot() = 0;
-  virtual void restore(const Snapshot& snapshot) = 0;
+  // False if the copy is no longer as it was. The machine then has no rank, until another is restored or started.
+  [[nodiscard]] virtual bool restore(const Snapshot& snapshot) = 0;
 
   // For a machine that does not repeat its threads: keeps the rank as it is, while restart() or restore() makes
-  // another. It is then either taken back or dropped.
-  virtual void set_aside() {}
-  virtual void take_back() {}
+  // another. It is then either taken back or dropped. Both fail as snapshot() and restore() do.
+  [[nodiscard]] virtual bool set_aside() { return false; }
+  [[nodiscard]] virtual bool take_back() { return false; }
   virtual void drop_aside() {}
 
   // The main thread is first.
   virtual std::vector<ThreadId> threads() = 0;
-  // The kernel's id for a thread, or 0 if there is no such thread now.
-  virtual pid_t live_thread(ThreadId thread) = 0;
-  // What pauses a thread for a HitCounter, or 0.
-  virtual int counter_signal() const = 0;
+  virtual std::vector<Mapping> mappings() = 0;
+  // It pauses the rank at about the `limit`-th time. Null if there is none to be had.
+  virtual std::unique_ptr<HitCounter> count_hits(ThreadId thread, Address address, uint64_t limit) = 0;
 
   virtual Registers registers(ThreadId thread) = 0;
   // As many of the bytes as can be read.

@@ -35,6 +35,7 @@ Moment::Moment(Driver& driver, std::optional<Position> where)
   const Address frame = registers.word(Registers::kRbp) / kCacheLine * kCacheLine;
   stack_[top] = driver.machine().read(top, kTopFrames);
   if (frame > top + kTopFrames - kFrameHead) stack_[frame] = driver.machine().read(frame, kFrameHead);
+  if (const Mapping* mapping = driver.code_at(registers.pc())) code_ = *mapping;
   const std::string likeness = driver.machine().repeats_threads()
                                    ? registers.hex.substr(0, 2 * Registers::kFlags) + stack_[top]
                                    : native_likeness(driver);
@@ -55,6 +56,14 @@ std::optional<std::string> Moment::read(Address address, size_t size) const {
     if (address >= start && address - start + size <= bytes.size()) return bytes.substr(address - start, size);
   }
   return std::nullopt;
+}
+
+// Data can be executable too: gfortran asks that of the stack, for an internal procedure that is passed on.
+bool Moment::shares_code(Driver& driver, Address address, size_t size) const {
+  const Mapping* mapping = driver.code_at(address);
+  if (mapping == nullptr || mapping->is_writable || mapping->is_shared || !mapping->span.holds(address + size - 1))
+    return false;
+  return driver.is_from_start(*mapping) || (mapping->inode != 0 && *mapping == code_);
 }
 
 bool may_race(Driver& driver, const Driver::Progress& progress) {

@@ -19,6 +19,9 @@ class Moment {
   // Nothing unless it is in the top frames.
   std::optional<std::string> read(Address address, size_t size) const;
 
+  // Whether the driver's rank has the same bytes there, wherever it stands now.
+  bool shares_code(Driver& driver, Address address, size_t size) const;
+
   std::optional<Position> position;
   Stop stop;
   Registers registers;
@@ -26,6 +29,7 @@ class Moment {
 
  private:
   std::map<Address, std::string> stack_;
+  Mapping code_;  // That of its instruction.
   size_t likeness_ = 0;
 };
 

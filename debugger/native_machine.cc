@@ -9,12 +9,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "debugger/file_state.h"
+#include "debugger/hit_counter.h"
+#include "debugger/mappings.h"
 #include "debugger/native_registers.h"
 #include "debugger/packets.h"
 #include "debugger/rank_output.h"
-#include "debugger/tracee.h"
-#include "replay/calls_replay.h"
+#include "debugger/shared_state.h"
+#include "journal/replay_control.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -24,10 +25,11 @@ constexpr std::string_view kTargetDescription =
     "<target><architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi></target>";
 
 struct NativeSnapshot : Snapshot {
-  NativeSnapshot(std::unique_ptr<Tracee> copy, FileState state) : process(std::move(copy)), files(std::move(state)) {}
+  NativeSnapshot(std::unique_ptr<Tracee> copy, SharedState::Saved saved)
+      : process(std::move(copy)), shared(std::move(saved)) {}
 
   std::unique_ptr<Tracee> process;
-  FileState files;
+  SharedState::Saved shared;
 };
 
 Fd watch_children() {
@@ -39,13 +41,12 @@ Fd watch_children() {
 
 class NativeMachine : public Machine {
  public:
-  NativeMachine(const recording::RecordedRank& rank, ThreadId recorded_pid, Host& host)
+  NativeMachine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host)
       : host_(host),
         main_thread_(recorded_pid),
-        replay_(rank, {}, replay::CallsStarter::Debugger),
-        launch_(replay_.launch()),
-        scratch_(launch_.environment.get(journal::kReplayVariable).value_or("")),
-        output_(host, rank.start.terminal) {
+        launch_(std::move(launch)),
+        output_(host, has_terminal),
+        shared_(launch_.environment.get(journal::kReplayVariable).value_or("")) {
     // A thread that spins for a stopped one would take the CPU from the one being stepped.
     launch_.environment.set("OMP_WAIT_POLICY", "passive");
     output_.attach(launch_);
@@ -61,7 +62,6 @@ class NativeMachine : public Machine {
 
   bool repeats_threads() const override { return false; }
   bool can_reverse() const override { return false; }
-  int counter_signal() const override { return SIGSTOP; }
 
   Stop run(const Resume& resume) override {
     rank_->resume(resume);
@@ -78,47 +78,53 @@ class NativeMachine : public Machine {
     return *stop;
   }
 
-  void restart() override { replace_rank(Tracee::start(launch_, main_thread_)); }
-
-  std::unique_ptr<Snapshot> snapshot() override {
-    std::optional<FileState> files = FileState::capture(rank_->pid(), scratch_);
-    std::unique_ptr<Tracee> copy = files ? rank_->fork() : nullptr;
-    return copy ? std::make_unique<NativeSnapshot>(std::move(copy), std::move(*files)) : nullptr;
+  void restart() override {
+    replace_rank(Tracee::start(launch_, main_thread_));
+    shared_.clear();
   }
 
-  void restore(const Snapshot& snapshot) override {
+  std::unique_ptr<Snapshot> snapshot() override {
+    std::optional<SharedState::Saved> saved = shared_.save(*rank_);
+    std::unique_ptr<Tracee> copy = saved ? rank_->fork() : nullptr;
+    return copy ? std::make_unique<NativeSnapshot>(std::move(copy), std::move(*saved)) : nullptr;
+  }
+
+  bool restore(const Snapshot& snapshot) override {
     const auto& own = static_cast<const NativeSnapshot&>(snapshot);
     std::unique_ptr<Tracee> copy = own.process->fork();
     if (!copy) throw Error("cannot fork a checkpoint of the rank; free some memory");
     replace_rank(std::move(copy));
-    own.files.restore();
+    return shared_.restore(own.shared, *rank_);
   }
 
-  void set_aside() override {
-    files_aside_ = FileState::capture(rank_->pid(), scratch_);
-    keeps_rank_ = true;
+  bool set_aside() override {
+    if (std::optional<SharedState::Saved> saved = shared_.save(*rank_)) aside_.emplace(nullptr, std::move(*saved));
+    return aside_.has_value();
   }
 
-  void take_back() override {
-    if (aside_) rank_ = std::move(aside_);
-    keeps_rank_ = false;
-    if (files_aside_) files_aside_->restore();
-  }
-
-  void drop_aside() override {
+  bool take_back() override {
+    NativeSnapshot kept(std::move(aside_.value().process), std::move(aside_->shared));
     aside_.reset();
-    keeps_rank_ = false;
+    if (kept.process) rank_ = std::move(kept.process);
+    return shared_.restore(kept.shared, *rank_);
   }
+
+  void drop_aside() override { aside_.reset(); }
 
   std::vector<ThreadId> threads() override { return rank_->threads(); }
-  pid_t live_thread(ThreadId thread) override { return rank_->live_thread(thread); }
-  Registers registers(ThreadId thread) override { return {to_hex(read_registers(live_thread(thread)))}; }
+  std::vector<Mapping> mappings() override { return read_mappings(rank_->pid()); }
+
+  std::unique_ptr<HitCounter> count_hits(ThreadId thread, Address address, uint64_t limit) override {
+    return count_in_kernel(rank_->live_thread(thread), address, limit, SIGSTOP);
+  }
+
+  Registers registers(ThreadId thread) override { return {to_hex(read_registers(rank_->live_thread(thread)))}; }
   std::string read(Address address, size_t size) override { return rank_->read(address, size); }
   fs::path executable() override { return launch_.program; }
 
   std::string answer(ThreadId thread, std::string_view packet) override {
     const auto verdict = [](bool succeeded) { return succeeded ? "OK" : "E01"; };
-    const pid_t live = live_thread(thread);
+    const pid_t live = rank_->live_thread(thread);
     if (take_prefix(packet, "G")) return verdict(write_registers(live, from_hex(packet)));
     if (take_prefix(packet, "M")) {
       const Address address = take_number(packet);
@@ -147,27 +153,24 @@ class NativeMachine : public Machine {
 
  private:
   void replace_rank(std::unique_ptr<Tracee> next) {
-    if (std::exchange(keeps_rank_, false)) aside_ = std::move(rank_);
+    if (aside_ && !aside_->process) aside_->process = std::move(rank_);
     rank_ = std::move(next);
   }
 
   Host& host_;
   ThreadId main_thread_;
-  replay::CallsReplay replay_;
-  Launch& launch_;
-  fs::path scratch_;
+  Launch launch_;
   RankOutput output_;
+  SharedState shared_;
   Fd children_ = watch_children();
   std::unique_ptr<Tracee> rank_;
-  std::unique_ptr<Tracee> aside_;
-  bool keeps_rank_ = false;
-  std::optional<FileState> files_aside_;
+  std::optional<NativeSnapshot> aside_;  // Its process is `rank_`, until another takes that place.
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> start_native_machine(const recording::RecordedRank& rank, ThreadId recorded_pid, Host& host) {
-  return std::make_unique<NativeMachine>(rank, recorded_pid, host);
+std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host) {
+  return std::make_unique<NativeMachine>(std::move(launch), has_terminal, recorded_pid, host);
 }
 
 }  // namespace mpirr::debugger

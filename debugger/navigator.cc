@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto kCheckpointPeriod = 60ms;
 constexpr auto kWorthACheckpoint = 15ms;
 constexpr size_t kMostCheckpoints = 40;
-// Calls in a row at which rr could not copy the rank, before it is left to run for a while.
+// Calls in a row at which the rank could not be copied, before it is left to run for a while.
 constexpr int kMostFailedCopies = 64;
 
 bool is_before(const Position& position, uint64_t call_there, const Position& to) {
@@ -65,16 +65,22 @@ void Navigator::go(const Position& to) {
   const bool can_go_on = here_ && is_before(*here_, call, to) &&
                          (best == nullptr || nearness(*here_, call, to, Duration::max()) >
                                                  nearness(best->position, best->call, to, best->age));
-  if (!can_go_on) {
-    here_.reset();
-    best != nullptr ? driver_.restore(*best->snapshot, best->thread) : driver_.restart();
-    here_ = best != nullptr ? best->position : start_;
-    age_ = best != nullptr ? best->age : 0s;
-    unsaved_ = {};
-    is_spoiled_ = false;
-  }
+  if (!can_go_on) start_from_checkpoint(to);
   Lookout none;
   follow(to, none);
+}
+
+void Navigator::start_from_checkpoint(const Position& to) {
+  here_.reset();
+  const Checkpoint* best = nullptr;
+  while ((best = best_for(to, true)) != nullptr && !driver_.restore(*best->snapshot, best->thread)) {
+    checkpoints_.erase(checkpoints_.begin() + (best - checkpoints_.data()));
+  }
+  if (best == nullptr) driver_.restart();
+  here_ = best != nullptr ? best->position : start_;
+  age_ = best != nullptr ? best->age : 0s;
+  unsaved_ = {};
+  is_spoiled_ = false;
 }
 
 void Navigator::follow(const Position& to, Lookout& lookout) {
@@ -145,15 +151,15 @@ const Stop& Navigator::run(Tallies& tallies) {
         !is_step && driver_.has_calls() && debug_registers_for(tallies) < kDebugRegisters && can_copy();
     // Forks from after the first call all have the addresses of one run of MPI_Init.
     const bool is_due = lays_checkpoints && (unsaved_ >= period || (checkpoints_.size() == 1 && failed_copies_ == 0));
-    const Clock::time_point started = Clock::now();
+    const Clock::time_point started = driver_.host().now();
     if (is_due) tallies.push_back({driver_.next_call()});
     driver_.run(tallies, lays_checkpoints && !is_due ? Resume{.pause_at = started + period - unsaved_} : Resume{});
-    age_ += Clock::now() - started;
-    unsaved_ += Clock::now() - started;
+    age_ += driver_.host().now() - started;
+    unsaved_ += driver_.host().now() - started;
     if (is_due) {
       const uint64_t call = tallies.back().fired ? driver_.progress().call : 0;
       tallies.pop_back();
-      if (call > 1 && !take_checkpoint({call}) && ++failed_copies_ % kMostFailedCopies == 0) unsaved_ = {};
+      if (call > 1) take_checkpoint({call});
     }
     const Stop::Kind kind = driver_.stop().kind;
     if (any_fired(tallies) || kind == Stop::Kind::End) return driver_.stop();
@@ -182,24 +188,33 @@ bool Navigator::can_copy() {
   return driver_.machine().repeats_threads() || (!libraries_have_threads_ && driver_.progress().threads == 0);
 }
 
-bool Navigator::take_checkpoint(const Position& position) {
-  if (!can_copy() || driver_.stop().kind != Stop::Kind::Trap) return false;
+void Navigator::take_checkpoint(const Position& position) {
+  if (!can_copy() || driver_.stop().kind != Stop::Kind::Trap) return;
   // Inside a call, the MPI library may need threads of its own.
   const bool is_safe = position.legs.empty() ||
                        (driver_.machine().repeats_threads() ? driver_.code().at(driver_.registers().pc()).is_harmless
                                                             : driver_.progress().inside == 0);
-  if (!is_safe) return false;
+  if (!is_safe) return;
   if (std::ranges::count(checkpoints_, position, &Checkpoint::position) == 0) {
     if (checkpoints_.size() >= kMostCheckpoints || (checkpoints_.size() > 2 && is_memory_short())) thin_out();
-    const Clock::time_point started = Clock::now();
+    const Clock::time_point started = driver_.host().now();
     std::unique_ptr<Snapshot> snapshot = driver_.machine().snapshot();
-    if (!snapshot) return false;
-    copy_time_ = (copy_time_ + (Clock::now() - started)) / 2;
+    const Duration spent = driver_.host().now() - started;
+    if (!snapshot) return note_failed_copy(spent);
+    copy_time_ = (copy_time_ + spent) / 2;
     checkpoints_.insert(std::ranges::upper_bound(checkpoints_, age_, {}, &Checkpoint::age),
                         {position, driver_.progress().call, driver_.stop().thread, age_, std::move(snapshot)});
   }
   unsaved_ = {};
-  return true;
+}
+
+// rr fails at once, and may well succeed at the next call. A rank with very many files fails slowly, and again and
+// again.
+void Navigator::note_failed_copy(Duration spent) {
+  failing_time_ += spent;
+  if (++failed_copies_ % kMostFailedCopies != 0 && failing_time_ < kWorthACheckpoint) return;
+  copy_time_ = std::max(copy_time_, spent);
+  unsaved_ = failing_time_ = {};
 }
 
 // Drops the one that leaves the smallest gap for its distance from the present. The first two stay.

@@ -56,10 +56,12 @@ class Navigator {
   };
 
   const Checkpoint* best_for(const Position& to, bool may_be_there) const;
+  void start_from_checkpoint(const Position& to);
   void reach_call(const Position& to, Lookout& lookout);
   bool reach(const Leg& leg, Lookout& lookout, const std::function<bool()>& is_last);
   bool can_copy();
-  bool take_checkpoint(const Position& position);
+  void take_checkpoint(const Position& position);
+  void note_failed_copy(Duration spent);
   void thin_out();
 
   Driver& driver_;
@@ -73,6 +75,7 @@ class Navigator {
   Duration unsaved_{};  // Of running, since the last checkpoint.
   Duration copy_time_{};
   int failed_copies_ = 0;
+  Duration failing_time_{};  // Spent on the latest of those.
   bool is_spoiled_ = false;
 };
 

@@ -35,6 +35,8 @@ class Retracer {
       approach(blind_steps);
     }
     target_.verify(driver_);
+    if (goal_ && target_.stop.kind == Stop::Kind::Trap && may_race(driver_, target_.progress))
+      name_by_last_visit(whole.back());
     return std::move(trail_);
   }
 
@@ -58,6 +60,18 @@ class Retracer {
       if (attempt(blind_steps)) return;
       if (misses > 0) blocks_.insert(whole_function.begin(), whole_function.end());
     }
+  }
+
+  // The way out of a library, such as OpenMP's, may depend on the order of threads. Its last instruction does not.
+  void name_by_last_visit(const Position& origin) {
+    const Address pc = trail_.back().before.registers.pc();
+    const Mapping* code = driver_.code_at(pc);
+    if (code == nullptr || code->span.holds(target_.registers.pc())) return;
+    navigator_.go(origin);
+    Tallies tallies{{.trap = Trap::code(pc, thread_), .quiet = UINT64_MAX}, {goal_.value()}};
+    navigator_.run_to_hit(tallies);
+    trail_.erase(trail_.begin(), trail_.end() - 1);
+    trail_.back().before.position = origin.then(tallies[0].trap, tallies[0].hits);
   }
 
   // False if the rank ran into the goal. `here_` is then the last known position before it.
@@ -108,7 +122,7 @@ class Retracer {
     for (size_t at = stack.size(), found = 0; at >= sizeof(Address) && found < kOuterFrames; at -= sizeof(Address)) {
       Address word = 0;
       stack.copy(reinterpret_cast<char*>(&word), sizeof word, at - sizeof word);
-      if (!driver_.is_code(word, 1) || !code_.follows_call(word)) continue;
+      if (driver_.code_at(word) == nullptr || !code_.follows_call(word)) continue;
       blocks_.merge(code_.exits_of(word));
       ++found;
     }

@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/layout.h"
 #include "replay/rr_replay.h"
+#include "rr/events.h"
 #include "rr/protocol.h"
 
 namespace mpirr::debugger {
@@ -35,11 +37,29 @@ RrLink::RrLink(const recording::RecordedRank& rank, Host& host)
   names_are_plain_ = !contains(command("when"), "not found");  // rr 5.6 wants them in hex, and no thread.
 }
 
+fs::path RrLink::trace() const { return directory_.path() / "rank" / recording::kTraceName; }
+
+// All but the events are links. A trace names files beside its own directory too.
+uint64_t RrLink::mirror_trace(const recording::RecordedRank& rank) const {
+  const fs::path recorded = fs::absolute(rank.directory) / recording::kTraceName;
+  const auto link_all = [](const fs::path& from, const fs::path& to, const fs::path& except) {
+    for (const auto& entry : fs::directory_iterator(from)) {
+      if (entry.path().filename() != except) fs::create_symlink(entry.path(), to / entry.path().filename());
+    }
+  };
+  fs::create_directories(trace());
+  link_all(recorded.parent_path(), trace().parent_path(), recording::kTraceName);
+  link_all(recorded, trace(), "events");
+  return rr::copy_events_with_barrier(recorded, rank.end.value().trace.value().pid, trace() / "events");
+}
+
 Launch RrLink::prepare(const recording::RecordedRank& rank) {
   const recording::TraceFacts& facts = rank.end.value().trace.value();
   Launch launch =
       replay::prepare_rr_replay(rank, {"--dbghost=127.0.0.1", "--dbgport=0", "--onprocess", std::to_string(facts.pid),
                                        "--goto", std::to_string(facts.exec_event)});
+  end_event_ = mirror_trace(rank);
+  launch.arguments.back() = trace();
   if (!facts.counters) {
     launch.environment.set(rr::kShimVariable,
                            launch.environment.get(rr::kShimVariable).value_or("") + rr::kCureDebugging);

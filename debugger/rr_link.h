@@ -25,6 +25,10 @@ class RrLink {
 
   // The event that rr is running towards.
   uint64_t event();
+  // Whether it has replayed all that the rank did. It then stops with no signal, whatever it is asked.
+  bool is_at_end() { return event() == end_event_; }
+  // The trace that rr reads.
+  fs::path trace() const;
   // Of the selected thread.
   pid_t live_id(ThreadId thread);
 
@@ -34,12 +38,14 @@ class RrLink {
   void settle();
 
  private:
+  uint64_t mirror_trace(const recording::RecordedRank& rank) const;
   Launch prepare(const recording::RecordedRank& rank);
   Fd connect_to_rr(Host& host);
   void choose_counter(const fs::path& file) const;
   [[noreturn]] void fail();
 
   TemporaryDirectory directory_;
+  uint64_t end_event_ = 0;
   RankOutput output_;
   Process rr_;
   PacketStream stream_;

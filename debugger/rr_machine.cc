@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "debugger/hit_counter.h"
 #include "debugger/mappings.h"
 #include "debugger/rr_link.h"
-#include "recording/layout.h"
 #include "rr/events.h"
 
 namespace mpirr::debugger {
@@ -19,8 +19,6 @@ namespace {
 
 // rr pauses, and leaves its request to resume, at any packet. Ctrl-C would abort it if the trace had just ended.
 constexpr std::string_view kPokePacket = "qC";
-
-constexpr uint64_t kEventsInAStep = 64;  // Other threads run while one steps over a system call.
 
 class RrSnapshot : public Snapshot {
  public:
@@ -38,27 +36,21 @@ class RrSnapshot : public Snapshot {
 class RrMachine : public Machine {
  public:
   RrMachine(const recording::RecordedRank& rank, Host& host)
-      : host_(host),
-        facts_(rank.end.value().trace.value()),
-        trace_(rank.directory / recording::kTraceName),
-        link_(rank, host),
-        start_(link_.checkpoint()) {
+      : host_(host), facts_(rank.end.value().trace.value()), link_(rank, host), start_(link_.checkpoint()) {
     arrive(facts_.pid);
   }
 
   bool repeats_threads() const override { return true; }
   bool can_reverse() const override { return facts_.counters; }
-  int counter_signal() const override { return facts_.counters ? 0 : SIGTRAP; }  // The shim explains it to rr.
 
   Stop run(const Resume& resume) override {
     if (resume.is_backward && !can_reverse()) throw Error("rr cannot run backwards without hardware counters");
     arm(resume);
     const pid_t running = resume.step || resume.is_backward ? 0 : live_thread(stopped_);
-    const bool is_near_cut = resume.step && is_cut(resume) && link_.event() + kEventsInAStep >= facts_.last_event;
     if (resume.is_backward) link_.ask("Hc" + thread_name(resume.step.value_or(stopped_)));
     // rr looks for packets only when the rank stops, so a poke must be there before the counter's signal.
-    bool is_poked = resume.is_counting || is_near_cut;
-    link_.send(resume_packet(resume, is_near_cut), is_poked ? std::optional(kPokePacket) : std::nullopt);
+    bool is_poked = resume.is_counting;
+    link_.send(resume_packet(resume), is_poked ? std::optional(kPokePacket) : std::nullopt);
     std::optional<std::string> reply;
     while (!(reply = link_.await())) {
       if (!host_.is_interrupted() && Clock::now() < resume.pause_at) continue;
@@ -80,7 +72,7 @@ class RrMachine : public Machine {
   }
 
   std::unique_ptr<Snapshot> snapshot() override {
-    if (cloneable_.empty()) cloneable_ = rr::cloneable_events(trace_);
+    if (cloneable_.empty()) cloneable_ = rr::cloneable_events(link_.trace());
     const uint64_t event = link_.event();
     // Elsewhere, rr would only note the registers, and later stop at the first moment that has the same.
     if (event >= cloneable_.size() || !cloneable_[event]) return nullptr;
@@ -90,13 +82,14 @@ class RrMachine : public Machine {
     return std::make_unique<RrSnapshot>(unwanted_, link_.checkpoint(), stopped_);
   }
 
-  void restore(const Snapshot& snapshot) override {
+  bool restore(const Snapshot& snapshot) override {
     // Within one event and without counters, rr tells moments apart by their registers. From another it makes a copy.
     if (!facts_.counters) link_.return_to(start_);
     const auto& own = static_cast<const RrSnapshot&>(snapshot);
     link_.return_to(own.checkpoint);
     arrive(own.thread);
     link_.settle();
+    return true;
   }
 
   std::vector<ThreadId> threads() override {
@@ -104,19 +97,15 @@ class RrMachine : public Machine {
     if (std::string reply = link_.ask("qfThreadInfo"); reply.starts_with('m')) {
       for (std::string_view name : split(std::string_view(reply).substr(1), ',')) found.push_back(thread_of(name));
     }
-    // At the end of a trace rr lists no threads, although they are all there.
-    if (found.empty()) {
-      known_threads_.insert(facts_.pid);
-      std::ranges::copy_if(known_threads_, std::back_inserter(found), [&](ThreadId id) { return select(id); });
-    }
-    known_threads_.insert(found.begin(), found.end());
     std::stable_partition(found.begin(), found.end(), [&](ThreadId id) { return id == facts_.pid; });
     return found;
   }
 
-  pid_t live_thread(ThreadId thread) override {
-    if (const auto known = live_.find(thread); known != live_.end()) return known->second;
-    return select(thread) ? live_[thread] = link_.live_id(thread) : 0;
+  std::vector<Mapping> mappings() override { return read_mappings(live_thread(stopped_)); }
+
+  std::unique_ptr<HitCounter> count_hits(ThreadId thread, Address address, uint64_t limit) override {
+    // The shim explains the signal to rr.
+    return facts_.counters ? nullptr : count_in_kernel(live_thread(thread), address, limit, SIGTRAP);
   }
 
   Registers registers(ThreadId thread) override { return {select(thread) ? link_.ask("g") : ""}; }
@@ -130,7 +119,7 @@ class RrMachine : public Machine {
 
   fs::path executable() override {
     const std::string reply = link_.ask(fmt::format("qXfer:exec-file:read:{:x}:0,1000", facts_.pid));
-    return unescape_binary(std::string_view(reply).substr(1));
+    return fs::weakly_canonical(unescape_binary(std::string_view(reply).substr(1)));
   }
 
   std::string answer(ThreadId thread, std::string_view packet) override {
@@ -148,25 +137,15 @@ class RrMachine : public Machine {
   }
 
  private:
-  bool is_cut(const Resume& resume) const { return facts_.unplaced && !resume.drops_signal && !resume.is_backward; }
-
-  // At the end of a cut trace, rr 5.6 crashes as it looks for the thread in a request's actions. So a request to
-  // continue names no action, and steps are taken one event at a time and never from where the last may have ended.
-  std::string resume_packet(const Resume& resume, bool is_near_cut) {
-    if (resume.is_backward) return resume.step ? "bs" : "bc";
-    if (resume.step && !(is_near_cut && link_.event() >= facts_.last_event && is_at_system_call())) {
-      return "vCont;s:" + thread_name(*resume.step);
-    }
-    return is_cut(resume) ? "vCont" : "vCont;c";
+  // The kernel's id for a thread, or 0 if there is no such thread now.
+  pid_t live_thread(ThreadId thread) {
+    if (const auto known = live_.find(thread); known != live_.end()) return known->second;
+    return select(thread) ? live_[thread] = link_.live_id(thread) : 0;
   }
 
-  // Or in rr's buffer for them.
-  bool is_at_system_call() {
-    const Address pc = registers(stopped_).pc();
-    const std::vector<Mapping> mappings = read_mappings(live_thread(stopped_));
-    return read(pc - 2, 2) == kSyscallInstruction || std::ranges::any_of(mappings, [&](const Mapping& mapping) {
-             return mapping.span.holds(pc) && contains(mapping.name, "librrp");
-           });
+  std::string resume_packet(const Resume& resume) const {
+    if (resume.is_backward) return resume.step ? "bs" : "bc";
+    return resume.step ? "vCont;s:" + thread_name(*resume.step) : "vCont;c";
   }
 
   std::string thread_name(ThreadId thread) const { return fmt::format("p{:x}.{:x}", facts_.pid, thread); }
@@ -221,9 +200,8 @@ class RrMachine : public Machine {
       if (take_prefix(field, "thread:")) stop.thread = selected_ = stopped_ = thread_of(field);
       if (take_prefix(field, "watch:")) stop.watched = take_number(field);
     }
-    known_threads_.insert(stop.thread);
-    // rr announces the exit of the last thread as SIGKILL, and the start of the trace with no signal.
-    if (signal == SIGKILL || (signal == 0 && resume.is_backward)) {
+    // rr announces the start of the trace with no signal too, and the exit of a function that gdb calls as SIGKILL.
+    if (signal == SIGKILL || (signal == 0 && (resume.is_backward || link_.is_at_end()))) {
       stop.kind = Stop::Kind::End;
     } else if (signal == 0) {
       stop.kind = Stop::Kind::Paused;
@@ -236,14 +214,12 @@ class RrMachine : public Machine {
 
   Host& host_;
   recording::TraceFacts facts_;
-  fs::path trace_;
   RrLink link_;
   int start_;
   Resume armed_;
   ThreadId stopped_ = kAnyThread;
   ThreadId selected_ = kAnyThread;
   std::map<ThreadId, pid_t> live_;
-  std::set<ThreadId> known_threads_;
   std::vector<bool> cloneable_;
   std::set<std::pair<uint64_t, std::string>> marks_;
   std::vector<int> unwanted_;

@@ -76,9 +76,7 @@ std::optional<std::string> Server::answer(std::string_view packet) {
   }
   if (take_prefix(packet, "T")) {
     const ThreadId thread = parse_thread(packet);
-    const bool is_alive =
-        thread == or_stopped(kAnyThread) || std::ranges::count(timeline().driver().machine().threads(), thread) > 0;
-    return is_alive ? "OK" : kRefused;
+    return thread == or_stopped(kAnyThread) || std::ranges::count(threads(), thread) > 0 ? "OK" : kRefused;
   }
   if (packet == "g") {
     std::string hex = timeline().registers(or_stopped(queried_)).hex;
@@ -117,14 +115,8 @@ std::string Server::answer_query(std::string_view packet) {
   if (packet == "qC") return "QC" + thread_name(or_stopped(kAnyThread));
   if (packet == "qsThreadInfo" || (packet == "qfThreadInfo" && has_exited_)) return "l";
   if (packet == "qfThreadInfo") {
-    const User::Waiting waiting(user_, nullptr, User::Waiting::For::Search);
-    try {
-      timeline().driver();
-    } catch (const Error& error) {
-      user_.tell(error.what());  // gdb would take a refusal for the end of all threads.
-    }
     std::vector<std::string> names;
-    for (const ThreadId thread : timeline().driver().machine().threads()) names.push_back(thread_name(thread));
+    for (const ThreadId thread : threads()) names.push_back(thread_name(thread));
     return "m" + join(names, ",");
   }
   if (take_prefix(packet, "qGetTLSAddr:")) {
@@ -136,6 +128,16 @@ std::string Server::answer_query(std::string_view packet) {
     return address != 0 ? fmt::format("{:x}", address) : kRefused;
   }
   return "";
+}
+
+std::vector<ThreadId> Server::threads() {
+  const User::Waiting waiting(user_, nullptr, User::Waiting::For::Search);
+  try {
+    if (!timeline().is_lost()) return timeline().driver().machine().threads();
+  } catch (const Error& error) {
+    user_.tell(error.what());  // gdb would take a refusal for the end of all threads.
+  }
+  return {or_stopped(kAnyThread)};
 }
 
 std::string Server::answer_transfer(std::string_view packet) {
@@ -152,18 +154,18 @@ std::string Server::answer_transfer(std::string_view packet) {
 }
 
 std::string Server::list_libraries() {
-  const std::vector<LoadedModule> modules = timeline().driver().image().modules();
+  const std::vector<LoadedModule> modules = session_.rank().modules();
   std::string list = fmt::format(R"(<library-list-svr4 version="1.0" main-lm="{:#x}">)", modules.front().link_map);
   for (const LoadedModule& module : modules) {
     if (!contains(module.name, "/")) continue;  // The program, and the vDSO.
     list += fmt::format(R"(<library name="{}" lm="{:#x}" l_addr="{:#x}" l_ld="{:#x}" lmid="0x0"/>)",
-                        xml_text(session_.rank().local_copy(module.name).native()), module.link_map, module.bias,
-                        module.dynamic);
+                        xml_text(module.name), module.link_map, module.bias, module.dynamic);
   }
   return list + "</library-list-svr4>";
 }
 
 std::string Server::answer_monitor(std::string_view line) {
+  if (line == "cancel") after_exec_.reset();
   std::string text;
   try {
     text = session_.command(line);

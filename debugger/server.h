@@ -31,6 +31,7 @@ class Server {
   std::string report(const Halt& halt);
   std::string stop_reply(const Halt& halt);
 
+  std::vector<ThreadId> threads();
   std::string list_libraries();
   std::string thread_name(ThreadId thread);
   // kAnyThread for "any" and "all".
@@ -51,6 +52,7 @@ class Server {
   bool has_heard_of_end_ = false;
   std::optional<Halt> after_exec_;  // To report when gdb resumes.
   std::string libraries_;
+  std::vector<std::string> departures_;  // Those that gdb has been told, and that still hold.
 };
 
 }  // namespace mpirr::debugger

@@ -23,6 +23,7 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
     const User::Waiting waiting(user_, &gdb_, User::Waiting::For::Search);
     return report(*halt);
   }
+  const bool was_lost = timeline().is_lost();
   const bool is_program = !is_backward && !session_.has_planned_move();
   const User::Waiting waiting(user_, &gdb_, is_program ? User::Waiting::For::Program : User::Waiting::For::Search);
   try {
@@ -37,7 +38,9 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
     }
     return report(timeline().forward(breakpoints_, step));
   } catch (const Error& error) {
-    user_.tell(fmt::format("{}: {}", is_program ? "cannot go on" : "not moved", error.what()));
+    const char* loss =
+        !was_lost && timeline().is_lost() ? "; the rank cannot be read here again, so use mpirr goto" : "";
+    user_.tell(fmt::format("{}: {}{}", is_program ? "cannot go on" : "not moved", error.what(), loss));
     return stop_reply({});
   }
 }
@@ -90,6 +93,11 @@ std::string Server::make_planned_move() {
 std::string Server::report(const Halt& halt) {
   has_heard_of_end_ = halt.kind == Halt::Kind::End;
   if (has_heard_of_end_) user_.tell(session_.rank().describe_end());
+  std::vector<std::string> departures = session_.rank().describe_departures();
+  for (const std::string& departure : departures) {
+    if (std::ranges::count(departures_, departure) == 0) user_.tell("warning: " + departure);
+  }
+  departures_ = std::move(departures);
   return stop_reply(halt);
 }
 

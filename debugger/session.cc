@@ -38,9 +38,15 @@ std::string Session::command(std::string_view line) {
   };
   const uint64_t present = rank().timeline().present().progress.call;
   if (is("position", 0, 0)) {
-    return fmt::format("{} {} {:d}", rank().number(), present, rank().timeline().present().is_start_of_call());
+    const Moment& moment = rank().timeline().present();
+    return fmt::format("{} {} {:d} {}", rank().number(), present, moment.is_start_of_call(),
+                       moment.progress.first_difference);
   }
-  if (is("where", 0, 0)) return rank().describe_present();
+  if (is("where", 0, 0)) {
+    std::string text = rank().describe_present();
+    for (const std::string& departure : rank().describe_departures()) text += "\nmpirr: warning: " + departure;
+    return text;
+  }
   if (is("calls", 0, 2)) {
     return rank().list_calls(words.size() > 1 ? parse_count(words[1]) : present,
                              words.size() > 2 ? parse_count(words[2]) : kListedCalls);
@@ -51,6 +57,8 @@ std::string Session::command(std::string_view line) {
     plan({rank().number(), Destination::parse(words[1])});
   } else if (is("rank", 1, 2)) {
     plan({parse_rank(words[1]), words.size() > 2 ? Destination::parse(words[2]) : Destination()});
+  } else if (is("cancel", 0, 0)) {
+    planned_.reset();
   } else {
     throw Error("{}", kCommandUsage);
   }

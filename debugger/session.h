@@ -14,7 +14,8 @@ class Session {
 
   DebuggedRank& rank() { return ranks_.front(); }
 
-  // Returns what to print. gdb notices a move only when it resumes the rank, so `goto`, `rank` and `sender` plan one.
+  // Returns what to print. gdb notices a move only when it resumes the rank, so `goto`, `rank` and `sender` plan one,
+  // and `cancel` is for when gdb then fails to resume.
   std::string command(std::string_view line);
 
   bool has_planned_move() const { return planned_.has_value(); }

@@ -51,14 +51,23 @@ Timeline::Timeline(std::unique_ptr<Machine> machine, int fatal_signal, Host& hos
 
 void Timeline::catch_up() {
   if (!is_behind_) return;
+  if (is_lost()) throw Error("there is no way back to where the rank stood; mpirr goto N starts afresh");
   try {
     navigator_.go(present_.position.value());
     present_.verify(driver_);
     is_behind_ = false;
   } catch (const Error&) {
-    if (!driver_.host().is_interrupted()) arrive(std::nullopt, std::nullopt);
+    if (!driver_.host().is_interrupted()) present_.position.reset();
+    fall_behind();
     throw;
   }
+}
+
+// After a failure, the machine may be anywhere, and in a state that the recorded run never had.
+void Timeline::fall_behind() {
+  is_behind_ = true;
+  navigator_.spoil();
+  forget_trail();
 }
 
 void Timeline::forget_trail() {
@@ -79,7 +88,10 @@ Registers Timeline::registers(ThreadId thread) {
 std::string Timeline::read(Address address, size_t size) {
   if (is_behind_) {
     if (auto bytes = present_.read(address, size)) return *bytes;
-    if (!driver_.is_code(address, size)) catch_up();
+    if (!present_.shares_code(driver_, address, size)) {
+      if (is_lost()) return "";
+      catch_up();
+    }
   }
   return driver_.machine().read(address, size);
 }
@@ -144,7 +156,12 @@ Halt Timeline::forward(const Breakpoints& breakpoints, std::optional<ThreadId> s
   settle_meddling();
   catch_up();
   if (present_.stop.kind == Stop::Kind::End) return {Halt::Kind::End};
-  return run_forward(breakpoints, step);
+  try {
+    return run_forward(breakpoints, step);
+  } catch (const Error&) {
+    fall_behind();
+    throw;
+  }
 }
 
 Halt Timeline::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
@@ -173,11 +190,8 @@ Halt Timeline::try_move(const std::function<Halt()>& move) {
   const Moment before = present_;
   const bool was_altered = is_altered_;
   // Under rr the way back to the present is always the same. A program that runs again may not find it.
-  const bool is_kept = !is_behind_ && !driver_.machine().repeats_threads();
-  if (is_kept) {
-    driver_.set_aside();
-    navigator_.arrive(std::nullopt);
-  }
+  const bool is_kept = !is_behind_ && driver_.set_aside();
+  if (is_kept) navigator_.arrive(std::nullopt);
   try {
     const Halt halt = move();
     driver_.machine().drop_aside();
@@ -185,14 +199,8 @@ Halt Timeline::try_move(const std::function<Halt()>& move) {
   } catch (const Error&) {
     present_ = before;
     is_altered_ = was_altered;
-    forget_trail();
-    is_behind_ = !is_kept;
-    if (is_kept) {
-      driver_.take_back();
-      navigator_.spoil();
-    } else if (!before.position) {
-      arrive(std::nullopt, std::nullopt);
-    }
+    fall_behind();
+    if (is_kept && driver_.take_back()) is_behind_ = false;
     throw;
   }
 }
@@ -237,7 +245,7 @@ Halt Timeline::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
   if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");
   if (step && *step != present_.stop.thread) throw Error("only the thread that stopped last can step backwards");
   require_repeatable(driver_, present_.stop);
-  if (!present_.position) find_lost_position();
+  if (!present_.position) find_position();
   breakpoints.is_backward = true;
   return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
 }
@@ -294,7 +302,8 @@ std::optional<Watch> Timeline::take_footstep(const std::set<Watch>& watches) {
 
 // After an interrupt nothing has been counted. But the times that the rank passes this instruction before its next
 // call can be counted from here, and from its last call.
-void Timeline::find_lost_position() {
+void Timeline::find_position() {
+  catch_up();
   const Position origin{present_.progress.call};
   const auto count_rest = [&] {
     Tallies tallies{{.trap = Trap::code(present_.registers.pc(), present_.stop.thread), .quiet = UINT64_MAX},
@@ -306,13 +315,15 @@ void Timeline::find_lost_position() {
   try {
     const uint64_t later = count_rest().hits;
     navigator_.go(origin);
+    const uint64_t at_origin = driver_.registers().pc() == present_.registers.pc() ? 1 : 0;
     const Tally all = count_rest();
-    if (all.hits <= later) throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");
+    if (all.hits + at_origin <= later)
+      throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");
     present_.position = origin.then(all.trap, all.hits - later);
     present_.stop.kind = Stop::Kind::Trap;
     is_behind_ = true;
   } catch (const Error&) {
-    arrive(std::nullopt, std::nullopt);
+    fall_behind();
     throw;
   }
 }

@@ -2,6 +2,8 @@
 //
 // After a move back the machine is not yet at the present. gdb's next questions are mostly answered from the Moment,
 // and the machine catches up when one is not. A move that fails or is interrupted throws, and leaves the present alone.
+// If there is then no way back to it, the present is lost: all but the Moment is refused, until a jump to another
+// place.
 #pragma once
 
 #include "debugger/retrace.h"
@@ -33,6 +35,9 @@ class Timeline {
   const Stop& stop() const { return is_in_gdb_call() ? driver_.stop() : present_.stop; }
   ThreadId main_thread() const { return driver_.main_thread(); }
 
+  bool is_altered() const { return is_altered_; }
+  bool is_lost() const { return is_behind_ && !present_.position; }
+
   Registers registers(ThreadId thread);
   std::string read(Address address, size_t size);
   // As Machine::answer.
@@ -53,6 +58,7 @@ class Timeline {
   };
 
   void catch_up();
+  void fall_behind();
   void forget_trail();
   void settle_meddling();
   bool is_in_gdb_call() const { return meddling_.saved_siginfos > 0 && meddling_.wrote_registers; }
@@ -64,7 +70,7 @@ class Timeline {
   Halt continue_backward(const Breakpoints& breakpoints);
   Halt step_backward(const std::set<Watch>& watches);
   std::optional<Watch> take_footstep(const std::set<Watch>& watches);
-  void find_lost_position();
+  void find_position();
 
   Driver driver_;
   Navigator navigator_;

@@ -208,6 +208,11 @@ std::optional<Stop> Tracee::poll() {
   }
   if (!is_pausing_) return std::nullopt;
   stop_all();
+  // A trap that came just in time must not be left for a later run, which would count it as its own.
+  for (auto& [live, thread] : threads_) {
+    if (thread.unreported && (!stepping_ || stepping_ == thread.id))
+      return std::exchange(thread.unreported, std::nullopt);
+  }
   return Stop{.kind = Stop::Kind::Paused, .thread = main_thread_};
 }
 

@@ -28,9 +28,9 @@ class Tracee {
   bool write(Address address, std::string_view bytes);
 
   void resume(const Resume& resume);
-  // Makes poll() return soon.
   // After gdb has called a function, whose return it catches by a SIGSEGV: the signal at which the thread stood before.
   void restore_signal(pid_t live, int signal);
+  // Makes poll() return soon.
   void pause();
   // Does not wait for the first thread to stop.
   std::optional<Stop> poll();

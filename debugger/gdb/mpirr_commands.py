@@ -4,6 +4,7 @@ from typing import Callable, Dict, List, Optional
 
 import gdb
 
+import mpirr_fortran
 import mpirr_frames
 import mpirr_server as server
 
@@ -16,6 +17,7 @@ resting_watchpoints: Dict[int, List[gdb.Breakpoint]] = {}
 def show_position() -> None:
     gdb.write(server.ask("where") + "\n")
     mpirr_frames.select_program_frame()
+    mpirr_fortran.notice_language()
     gdb.execute("frame")
 
 
@@ -24,6 +26,7 @@ def move(command: str) -> None:
     before = server.position()
     if plan := server.ask(command):
         gdb.write(plan + "\n")
+    mpirr_fortran.delete_fragile_watchpoints()
     # Enabling a watchpoint again also makes gdb forget the value that it last saw.
     watchpoints = [point for point in gdb.breakpoints() if point.type in WATCHPOINT_TYPES and point.enabled]
     for point in watchpoints:
@@ -31,17 +34,13 @@ def move(command: str) -> None:
     if before is not None:
         resting_watchpoints[before.rank] = watchpoints
     try:
-        said = server.run_quietly("continue" if gdb.selected_thread() is not None else "run")
+        server.resume_quietly("continue" if gdb.selected_thread() is not None else "run")
     finally:
+        server.ask("cancel")  # If gdb has failed on the way, its next step would make the move.
         after = server.position()
         for point in resting_watchpoints.pop(after.rank, []) if after is not None else []:
             if point.is_valid():
                 point.enabled = True
-    for line in said.splitlines():
-        if line.startswith(server.PREFIX + "not moved"):
-            raise gdb.GdbError(line)
-        if line.startswith(server.PREFIX):
-            gdb.write(line + "\n")
     show_position()
 
 
@@ -122,7 +121,9 @@ def prompt(_previous: str) -> Optional[str]:
     if thread is not None and thread.is_running():
         return None
     position = server.position()
-    return f"(gdb rank {position.rank} call {position.call}) " if position is not None else "(gdb) "
+    if position is None:
+        return "(gdb) "
+    return f"(gdb rank {position.rank} call {position.call}{', differs' if position.first_difference else ''}) "
 
 
 def register() -> None:

@@ -7,6 +7,7 @@ from typing import Any, Iterator
 import gdb
 
 OWN_LIBRARIES = ("libmpirr_", "librrpreload", "librrpage", "librraudit")
+RUNTIME_LIBRARIES = ("libc.so", "libgfortran.so", "libstdc++.so", "libgcc_s.so")
 RR_PAGE = range(0x6FFD0000, 0x70002000)
 
 
@@ -36,8 +37,11 @@ def is_foreign(frame: gdb.Frame) -> bool:
 
 
 def select_program_frame() -> None:
-    """Selects the innermost frame that is neither mpirr's nor MPI's, as if the user had typed `up`."""
-    next((frame for frame in frames_outwards() if not is_foreign(frame)), gdb.newest_frame()).select()
+    """Selects the innermost frame that is not of mpirr, MPI or a language's runtime, as if the user had typed `up`."""
+    def is_programs(frame: gdb.Frame) -> bool:
+        return not is_foreign(frame) and not library_of(frame).startswith(RUNTIME_LIBRARIES)
+
+    next(filter(is_programs, frames_outwards()), gdb.newest_frame()).select()
 
 
 class OwnFrameFilter:

@@ -8,9 +8,11 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
 
 import mpirr_commands  # noqa: E402
+import mpirr_fortran  # noqa: E402
 import mpirr_frames  # noqa: E402
 import mpirr_stepping  # noqa: E402
 
 mpirr_commands.register()
+mpirr_fortran.register()
 mpirr_frames.register()
 mpirr_stepping.register()

@@ -11,6 +11,7 @@ class Position(NamedTuple):
     rank: int
     call: int
     is_start_of_call: int
+    first_difference: int
 
 
 def ask(command: str) -> str:
@@ -29,6 +30,15 @@ def run_quietly(command: str) -> str:
     quietly = "with suppress-cli-notifications on -- " if hasattr(gdb, "with_parameter") else ""
     said: str = gdb.execute(quietly + command, to_string=True)
     return said
+
+
+def resume_quietly(command: str) -> None:
+    """Shows only what the server says on the way, and raises if it has not moved. Warnings are left to `where`."""
+    for line in run_quietly(command).splitlines():
+        if line.startswith(PREFIX + "not moved"):
+            raise gdb.GdbError(line)
+        if line.startswith(PREFIX) and not line.startswith(PREFIX + "warning"):
+            gdb.write(line + "\n")
 
 
 def position() -> Optional[Position]:

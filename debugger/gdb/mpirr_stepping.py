@@ -27,7 +27,7 @@ def return_to_call(frame: Optional[gdb.Frame]) -> bool:
         return False
     call = CallInFrame(frame)
     try:
-        server.run_quietly("with exec-direction forward -- reverse-continue")
+        server.resume_quietly("with exec-direction forward -- reverse-continue")
     finally:
         call.delete()
     return True

@@ -40,7 +40,7 @@ class Gdb(Running):
         return re.sub(r"\(gdb[^)]*\) ", "", text)
 
     def number(self, expression):
-        text = self(f"output (long) ({expression})")
+        text = self(f"output/d {expression}")
         assert re.fullmatch(r"-?\d+", text), text
         return int(text)
 
@@ -52,8 +52,8 @@ class Gdb(Running):
         self.expect_no_survivors()
 
 
-def debug(job, rank, *arguments):
-    return Gdb([MPIRR, "debug", job.recording, "-r", rank, *arguments, "--"], cwd=job.cwd)
+def debug(job, rank, *arguments, gdb=()):
+    return Gdb([MPIRR, "debug", job.recording, "-r", rank, *arguments, "--", *gdb], cwd=job.cwd)
 
 
 class Editor(Running):
