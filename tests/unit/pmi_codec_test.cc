@@ -1,27 +1,11 @@
 #include <gmock/gmock.h>
-#include <rapidcheck.h>
-#include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include "pmi_proxy/codec.h"
 #include "tests/unit/expect_error.h"
+#include "tests/unit/property.h"
 
 namespace mpirr::pmi {
 namespace {
-
-constexpr uint64_t kCodecSeed = 20261;
-
-template <typename Property>
-void expect_codec_property(Property property) {
-  rc::detail::TestParams parameters;
-  parameters.seed = kCodecSeed;
-  parameters.maxSuccess = 300;
-  rc::detail::TestListenerAdapter silence;
-  const auto result = rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silence);
-  if (result.template is<rc::detail::SuccessResult>()) return;
-  std::ostringstream text;
-  rc::detail::printResultMessage(result, text);
-  ADD_FAILURE() << text.str();
-}
 
 std::string pick_text(const std::string& alphabet) {
   return *rc::gen::nonEmpty(rc::gen::container<std::string>(rc::gen::elementOf(alphabet)));
@@ -63,7 +47,7 @@ Decoded decode_in_pieces(std::string_view bytes, size_t largest_piece) {
 }
 
 TEST(PmiCodec, FieldsSurviveEncoding) {
-  expect_codec_property([] {
+  expect_property(300, [] {
     const Message message = pick_message();
     const Message decoded = Message::decode(message.bytes());
     RC_ASSERT(decoded.fields() == message.fields() && decoded.wire() == message.wire());
@@ -71,7 +55,7 @@ TEST(PmiCodec, FieldsSurviveEncoding) {
 }
 
 TEST(PmiCodec, AnySplitOfTheBytesGivesTheSameMessages) {
-  expect_codec_property([] {
+  expect_property(300, [] {
     Decoded expected;
     std::string stream;
     for (int count = *rc::gen::inRange(1, 8); count > 0; --count)
@@ -82,7 +66,7 @@ TEST(PmiCodec, AnySplitOfTheBytesGivesTheSameMessages) {
 }
 
 TEST(PmiCodec, MalformedBytesFailAlikeInAnySplitAndNoneIsLost) {
-  expect_codec_property([] {
+  expect_property(300, [] {
     std::string stream = pick_message().bytes() + pick_message().bytes();
     stream.insert(*rc::gen::inRange<size_t>(0, stream.size()), pick_text({"\n; =0m\0\xff", 8}));
     const Decoded whole = decode_in_pieces(stream, SIZE_MAX);
@@ -94,7 +78,7 @@ TEST(PmiCodec, MalformedBytesFailAlikeInAnySplitAndNoneIsLost) {
 }
 
 TEST(PmiCodec, AnOverlongLineFailsInAnySplit) {
-  expect_codec_property([] {
+  expect_property(300, [] {
     const size_t size = kMessageSizeLimit + *rc::gen::inRange(-2, 3);
     const std::string line = "cmd=put value=" + std::string(size - 15, 'f') + "\n";
     RC_ASSERT(decode_in_pieces(line, 50'000).failed == (size > kMessageSizeLimit));
