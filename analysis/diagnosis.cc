@@ -84,6 +84,11 @@ class Diagnostician {
     result_->failure = {rank, first.rank->recorded.ending(), first.location,
                         first.crash != nullptr ? first.crash->frames : std::vector<Frame>()};
     result_->summary = fmt::format("Rank {} {}.", rank, first.how);
+    if (first.crash != nullptr && first.crash->is_in_recorder) {
+      result_->summary +=
+          " The fault was in mpirr's code, not the program's: either mpirr has a bug, or it was given a bad pointer or"
+          " damaged memory. Compare a run without it.";
+    }
 
     std::vector<int> later;
     for (const Failure& failure : std::span(failures_).subspan(1)) later.push_back(failure.rank->rank());

@@ -49,6 +49,20 @@ const ThreadStack* fatal_crash(const RankSurvey& rank) {
   return died ? &*rank.crash : nullptr;
 }
 
+bool is_same_line(const recording::SourceLocation& one, const recording::SourceLocation& other) {
+  return one.line == other.line && one.file == other.file;
+}
+
+// A thread that polls is inside a call most of the time, whatever else ends its rank.
+const Wait* fatal_brief_call(const RankSurvey& rank, const ThreadStack* crash) {
+  const bool another_waits = find_wait(rank, [](const Wait& wait) { return !wait.is_polling; }) != nullptr;
+  if (rank.brief_calls.size() != 1 || another_waits || rank.abort) return nullptr;
+  const Wait& call = rank.brief_calls.front();
+  const ThreadStack* stack = crash != nullptr ? crash : rank.exit ? &*rank.exit : nullptr;
+  const recording::SourceLocation* location = stack != nullptr ? stack->program_location() : nullptr;
+  return location == nullptr || is_same_line(*location, *call.call.location) ? &call : nullptr;
+}
+
 // " in MPI_Recv at solver.c:88", for a failure that left no stack.
 std::string whereabouts(const RankSurvey& rank, const Wait* inside) {
   if (inside != nullptr) return " in " + inside->call.describe();
@@ -60,8 +74,8 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
   Failure failure{&rank, Failure::Kind::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(),
                   &crash};
   const bool is_in_call =
-      inside != nullptr && (failure.location == nullptr || (failure.location->line == inside->call.location->line &&
-                                                            failure.location->file == inside->call.location->file));
+      inside != nullptr && (failure.location == nullptr || is_same_line(*failure.location, *inside->call.location));
+  if (crash.is_in_recorder) failure.how += " inside mpirr,";
   if (failure.location == nullptr && inside != nullptr) failure.location = inside->call.location;
   failure.how +=
       is_in_call || failure.location == nullptr ? whereabouts(rank, inside) : " at " + failure.location->describe();
@@ -119,6 +133,7 @@ std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_co
     inside =
         find_wait(rank, [](const Wait& wait) { return wait.kind != recording::CallKind::kAbort && !wait.is_polling; });
   }
+  if (inside == nullptr) inside = fatal_brief_call(rank, crash);
   RankedFailure ranked{crash != nullptr ? crash_failure(rank, *crash, inside) : plain_failure(rank, inside),
                        Suspicion::kOwnDoing, rank.recorded.end ? rank.recorded.end->time_ns : INT64_MAX};
   if (rank.abort) ranked.time_ns = rank.abort->unix_ns;

@@ -46,7 +46,9 @@ bool accepts(const MessageChannel& receive, const MessageChannel& message) {
 
 const CallRecord* OperationReader::next() {
   const CallRecord* call = calls_.next();
-  if (call != nullptr && call->kind != CallKind::kLocal && !call->failed_poll) follow(*call);
+  if (call != nullptr && call->kind != CallKind::kLocal && (!call->failed_poll || !call->completions.empty())) {
+    follow(*call);
+  }
   return call;
 }
 

@@ -31,6 +31,20 @@ bool is_runtime(const recording::StackFrame& frame) {
          is_among(frame, kSystemModules) || is_among(frame, kRuntimeModules);
 }
 
+// The journal passes calls on to libc, but the MPI modules call it only for themselves.
+bool runs_recorder(const recording::SavedStack& stack) {
+  const auto is_system = [](const recording::StackFrame& frame) { return is_among(frame, kSystemModules); };
+  const auto is_ours = [](const recording::StackFrame& frame) {
+    return file_name(frame.module.path).starts_with("libmpirr");
+  };
+  if (!stack.frames.empty() && is_ours(stack.frames.front())) return true;
+  for (const recording::StackFrame& frame : stack.frames) {
+    if (is_among(frame, std::array{"libmpirr_mpich", "libmpirr_openmpi"})) return true;
+    if (!is_system(frame) && !is_ours(frame)) break;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string Frame::describe() const {
@@ -53,7 +67,7 @@ const recording::SourceLocation* ThreadStack::program_location() const {
 
 ThreadStack summarise_stack(const recording::SavedStack& stack, const recording::RecordedRank& rank,
                             recording::SourceResolver& resolver, std::set<std::string>& problems) {
-  ThreadStack summary{stack.signal, stack.time_ns, stack.thread == stack.process};
+  ThreadStack summary{stack.signal, stack.time_ns, stack.thread == stack.process, runs_recorder(stack)};
   const auto locate = [&](const recording::StackFrame& frame) {
     return &resolver.instruction(rank, frame.module, frame.address);
   };

@@ -22,6 +22,7 @@ struct ThreadStack {
   int signal = 0;
   int64_t time_ns = 0;
   bool is_main = false;
+  bool is_in_recorder = false;  // The thread ran mpirr's own code, rather than code that mpirr had passed a call on to.
   // Innermost first: the function of the runtime that the program had called, if any, and then the program's frames.
   std::vector<Frame> frames;
 

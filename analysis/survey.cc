@@ -93,6 +93,9 @@ class JournalSurveyor final : OperationListener {
     rank_->all_threads_wait = !threads_.empty();
     for (const auto& [thread, activity] : threads_) {
       const std::vector<CallRecord> calls = activity.waiting_calls(end_ns);
+      if (const std::optional<CallRecord>& brief = activity.brief_call()) {
+        rank_->brief_calls.push_back({place(brief->function, *brief), brief->kind, false, brief->error != 0});
+      }
       if (calls.empty()) rank_->all_threads_wait = false;
       for (const CallRecord& call : calls) {
         Wait& wait = rank_->waits.emplace_back(Wait{

@@ -58,6 +58,7 @@ struct RankSurvey {
 
   // These are known only from a whole journal.
   std::vector<Wait> waits;
+  std::vector<Wait> brief_calls;  // Polls and local calls that threads were inside. An error may have ended it there.
   bool all_threads_wait = false;  // Of those that ever called MPI.
   bool finalizes = false;         // It has entered MPI_Finalize, and so will never take part in anything again.
   std::optional<AbortCall> abort;

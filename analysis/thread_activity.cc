@@ -11,11 +11,12 @@ constexpr uint64_t kShortestPollingWaitNs = 500'000'000;
 }  // namespace
 
 void ThreadActivity::add(const recording::CallRecord& call) {
-  if (call.kind == recording::CallKind::kLocal) return;
+  const bool is_local = call.kind == recording::CallKind::kLocal;
   if (!call.finished) {
-    if (call.form != recording::CallForm::kPoll || call.error != 0) unfinished_ = call;
-    return;
+    const bool returns_at_once = is_local || (call.form == recording::CallForm::kPoll && call.error == 0);
+    (returns_at_once ? brief_ : unfinished_) = call;
   }
+  if (is_local || !call.finished) return;
   if (!call.failed_poll) return polls_.clear();
 
   if (polls_.empty()) first_poll_ns_ = call.start_ns;

@@ -84,8 +84,8 @@ std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
   const int signal = rank_.ending().signal;
   if (!journal_ || (rank_.failed_by_itself() && signal != 0 && signal != SIGKILL)) return std::nullopt;
   const std::vector<recording::UnfinishedCall> unfinished = journal_->reader().unfinished_calls();
-  if (unfinished.empty() || unfinished.back().stamp.number != journal_->reader().header().last_call)
-    return std::nullopt;
+  if (unfinished.empty() || unfinished.back().is_brief) return std::nullopt;
+  if (unfinished.back().stamp.number != journal_->reader().header().last_call) return std::nullopt;
   // A trace that was cut for an earlier reason does not reach the call.
   if (engine_ == recording::Engine::Rr) {
     const recording::TraceFacts& facts = rank_.end.value().trace.value();

@@ -122,8 +122,10 @@ std::vector<UnfinishedCall> JournalReader::unfinished_calls() const {
       }
       head = entered.head;
     }
+    const bool is_brief = slot.start_ns == 0;
+    const uint64_t time_ns = is_brief ? header_.last_ns : slot.start_ns;
     calls.push_back(
-        {slot.thread, {slot.number, {slot.site_module, slot.site_offset}, slot.start_ns, slot.start_ns}, head});
+        {slot.thread, {slot.number, {slot.site_module, slot.site_offset}, time_ns, time_ns}, head, is_brief});
   }
   std::ranges::sort(calls, {}, [](const UnfinishedCall& call) { return call.stamp.number; });
   return calls;

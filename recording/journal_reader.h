@@ -34,6 +34,9 @@ struct UnfinishedCall {
   uint32_t thread = 0;
   CallStamp stamp;
   Bytes head;
+  // A poll or a local call: the rank did not wait in it, though an error in it may have ended the rank. Its time is
+  // that of the last finished call.
+  bool is_brief = false;
 };
 
 struct Incompleteness {

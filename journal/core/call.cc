@@ -55,6 +55,7 @@ Call::Call(const char* name, const void* site) : name_(name), site_(site), threa
   if (mode_ < Mode::kRecord) return;
   if (!thread_->adopted) adopt_stray_thread();
   outer_ = std::exchange(thread_->call, this);
+  thread_->unrecorded_calls = 0;
   if (mode_ == Mode::kRecord) {
     stamp_.number = runtime.recorder->next_call_number();
     stamp_.site = runtime.recorder->site_of(*thread_, site);
@@ -79,6 +80,10 @@ void Call::note_unfinished(Bytes head) {
   if (mode_ != Mode::kRecord) return;
   stamp_.start_ns = Recorder::now_ns();
   runtime.recorder->note_unfinished(*thread_, stamp_, head);
+}
+
+void Call::note_briefly(Bytes head) {
+  if (mode_ == Mode::kRecord) runtime.recorder->note_briefly(*thread_, stamp_, head);
 }
 
 template <typename Payload>
@@ -122,9 +127,18 @@ const ServedCall& Call::serve() {
     entered_record_ = record->offset;
     record = &*end;
   }
+  stamp_.end_ns = record->stamp.end_ns;
   served_ = {.head = record->head, .payload = replayer.payload(*record)};
   replayer.count_served(number());
   return served_;
+}
+
+std::chrono::milliseconds Call::patience() const {
+  constexpr std::chrono::seconds kLeast(2);
+  const uint64_t last_ns = std::max(runtime.replayer->journal().header().last_ns, stamp_.end_ns + 1);
+  const double share = static_cast<double>(stamp_.end_ns) / static_cast<double>(last_ns);
+  const auto whole_ms = static_cast<double>(runtime.replay->settings.patience_ms);
+  return kLeast + std::chrono::milliseconds(static_cast<int64_t>(share * whole_ms));
 }
 
 // Passes the kCall record, which serve() has read ahead.
@@ -151,6 +165,8 @@ void Call::stop_damaged(std::string_view problem) const {
 }
 
 void Call::stop_unfinished() const { runtime.replayer->end_in_call({number(), name_, site_}); }
+
+void Call::differ(std::string_view text) const { note_difference(text, {number(), name_, site_}); }
 
 void Call::warn(std::string_view topic, std::string_view text) const {
   if (mode_ == Mode::kReplay && is_news(topic)) warn_replay(text, {number(), name_, site_});

@@ -9,6 +9,7 @@
 // A function that needs no record must not make a Call. Nothing here throws or changes errno.
 #pragma once
 
+#include <chrono>
 #include <span>
 #include <string_view>
 
@@ -49,6 +50,9 @@ class MPIRR_API Call {
 
   // Before a call that may block or never return. Also takes its start time; without it, a call has no duration.
   void note_unfinished(Bytes head);
+  // Before any other call, since an error in it may end the rank. Costs no clock reading.
+  static constexpr size_t kMaxBriefHead = sizeof(recording::CallSlot::head);
+  void note_briefly(Bytes head);
   // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads, as one span.
   void record(Bytes head, std::span<const Bytes> payload = {});
   void record(Bytes head, Bytes payload) { record(head, {&payload, 1}); }
@@ -61,6 +65,8 @@ class MPIRR_API Call {
 
   // This thread's next recorded call, whichever function it was. Stops the replay if there is none.
   const ServedCall& serve();
+  // How long another thread may take to get where it was when the served call ended.
+  [[nodiscard]] std::chrono::milliseconds patience() const;
   // Each completes "expected ..." or "found ...", as in "MPI_Send to rank 1 with tag 7".
   [[noreturn]] void diverge(std::string_view expected, std::string_view found) const;
   // `what` completes "cannot replay ...", as in "MPI_Comm_spawn".
@@ -69,7 +75,9 @@ class MPIRR_API Call {
   [[noreturn]] void stop_damaged(std::string_view problem) const;
   // The rank ended in this call. Other threads first get to finish their records; the replay then exits as recorded.
   [[noreturn]] void stop_unfinished() const;
-  // Reports a difference that does not stop the replay, with this call's number and site. Once per `topic`.
+  // The rank gives the call other data than it did. The replay goes on, and its verdict counts these.
+  void differ(std::string_view text) const;
+  // Reports something that does not stop the replay, with this call's number and site. Once per `topic`.
   void warn(std::string_view topic, std::string_view text) const;
 
  private:

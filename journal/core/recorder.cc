@@ -79,6 +79,13 @@ void Recorder::note_unfinished(ThreadState& thread, const recording::CallStamp& 
   write([&](recording::JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
 }
 
+void Recorder::note_briefly(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head) {
+  if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+  if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
+  // Threads that only read MPI_Wtime must leave slots for those that wait.
+  if (thread.journal.ordinal() < recording::kSlotCount / 2) note_unfinished(thread, stamp, head);
+}
+
 recording::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
   const auto site = reinterpret_cast<uintptr_t>(address);
   const uint32_t generation = module_generation_.load(std::memory_order_relaxed);

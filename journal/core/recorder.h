@@ -35,12 +35,16 @@ class Recorder {
   }
 
   void note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
+  // For a call that returns at once. The stamp has no time, and the head fits a slot.
+  void note_briefly(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
+  void clear_note(ThreadState& thread) { writer_.clear_unfinished(thread.journal); }
 
   // Async-signal-safe.
   void note_exit(int code) { writer_.note_exit(code); }
   void note_fatal_signal(int signal) { writer_.note_fatal_signal(signal); }
 
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
+  [[nodiscard]] uint64_t calls_begun() const { return calls_.load(std::memory_order_relaxed); }
   recording::CallSite site_of(ThreadState& thread, const void* address);
   // Journals the modules that have been loaded since the last time.
   void note_modules();

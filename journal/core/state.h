@@ -40,6 +40,8 @@ struct ThreadState {
   Call* call = nullptr;                          // The innermost.
   int locks = 0;                                 // How many CountedMutex it holds, or waits for.
   std::array<uint64_t, 2> printed_by_program{};  // See standard_streams.h.
+  uint32_t unrecorded_calls = 0;                 // See unrecorded_call.h.
+  bool in_unrecorded_call = false;
   ThreadReplay* replay = nullptr;
   ModuleRange last_module;
   uint32_t last_module_generation = 0;

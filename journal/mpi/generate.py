@@ -16,7 +16,7 @@ _HEADING = "// Generated from functions.table.\n"
 _SHORT_CALL = 6
 _LONG_CALL = 13
 
-_TREATMENTS = {"watched": "kWatched", "hidden": "kHidden"}
+_TREATMENTS = {"watched": "kWatched", "noted": "kWatched", "hidden": "kHidden"}
 
 
 def _arity(function: Function) -> int:
@@ -71,7 +71,8 @@ def _description(function: Function, steps: _Steps) -> str:
     fields = [f'"{function.name}"', f"Treatment::{_TREATMENTS.get(function.section, 'kJournalled')}",
               f"CallKind::k{kind}", f"CallForm::k{function.form}", f"SendMode::k{function.send_mode}",
               str("status" in function.parameters).lower(), steps.add(function, "always", function.always),
-              steps.add(function, "before", before), steps.add(function, "after", function.after)]
+              steps.add(function, "before", before), steps.add(function, "after", function.after),
+              steps.add(function, "failed", function.failed)]
     return f"  {{{', '.join(fields)}}},\n"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Iterator
 
-NAME_LISTS = ("hidden", "unsupported", "untouched")
+NAME_LISTS = ("hidden", "noted", "unsupported", "untouched")
 FORMS = ("Poll", "Persistent")
 SEND_MODES = ("Synchronous", "Buffered", "Ready", "Partitioned")
 
@@ -14,6 +14,14 @@ _WIDTHS = {"Count": ("int", "MPI_Count"), "Offset": ("int", "MPI_Aint")}
 
 # Parameters that mean the same wherever they occur.
 _IMPLIED_CLAUSES = {"comm": "on(comm)", "win": "on(win)", "file": "on(file)", "operation": "applies(operation)"}
+
+# Outputs that a call may write even though it fails.
+_FAILURE_CLAUSES = {
+    **{name: f"leaves({name})" for name in
+       ("flag", "index", "outcount", "answer", "answer2", "answer3", "length", "position", "detached_size")},
+    **{age + name: f"may_clear({age}{name}, MPI_{name.upper()}_NULL)"
+       for name in ("comm", "file", "group", "info", "request", "win") for age in ("new", "old")},
+    "message": "may_clear(message, MPI_MESSAGE_NULL)"}
 
 _DESCRIPTION = re.compile(r"(\w+)((?: \+[iprc])*) \(([\w .]*)\)([\w ]*):(.*)")
 
@@ -38,6 +46,10 @@ class Function:
     @property
     def journalled(self) -> bool:
         return self.section[0].isupper()
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return tuple(_FAILURE_CLAUSES[name] for name in self.parameters if self.journalled and name in _FAILURE_CLAUSES)
 
 
 def _full_name(name: str) -> str:

@@ -9,6 +9,7 @@
 
 #include "journal/control.h"
 #include "journal/core/interpose.h"
+#include "journal/core/probe.h"
 #include "journal/core/recorder.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
@@ -44,8 +45,18 @@ std::atomic<int> handled_signals;
 bool is_watched_process() { return watched_process != 0 && watched_process == syscall(SYS_getpid); }
 bool is_crash_signal(int signal) { return std::ranges::count(kCrashSignals, signal) != 0; }
 
+// Undoes SA_RESETHAND, which Open MPI sets, after a fault that was not the program's.
+void stay(int signal, Handler handler) {
+  struct sigaction action {};
+  if (__sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
+  action.sa_sigaction = handler;
+  __sigaction(signal, &action, nullptr);
+}
+
 template <Layer kLayer>
 void on_crash(int signal, siginfo_t* info, void* context) {
+  if (info->si_code > 0 && resume_after_probe(*static_cast<ucontext_t*>(context)))
+    return stay(signal, on_crash<kLayer>);
   const Handler handler = covered_actions[kLayer][signal].handler;
   const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
                                                       ++handled_signals <= kMostHandledSignalsSaved);

@@ -44,8 +44,8 @@ def test_every_family_differs_between_runs_and_replays_exactly(mpi, tmp_path):
 
 @pytest.mark.parametrize("mpi", [*DEBIAN, INTEL])
 def test_every_family_replays_under_rr_too(mpi, tmp_path):
-    job = record(mpi, 2, [mpi.compile("calls/families.c", "-pthread")], tmp_path)
-    assert "threads" in job.expect_replay(1).stdout
+    job = record(mpi, 2, [mpi.compile("calls/families.c", "-pthread")], tmp_path, engine="rr")
+    assert "threads" in job.expect_replay(1, "--engine", "rr").stdout
 
 
 def test_intel_mpi_replays_every_family_after_its_real_startup(tmp_path):
@@ -147,7 +147,6 @@ def test_differing_sent_data_warns_once(exchange):
     (MPICH, "share", "MPI_Win_allocate_shared"),
     (OPEN_MPI, "tool", "MPI_T_cvar_get_num"),
     (OPEN_MPI, "spawn", "MPI_Comm_spawn"),
-    (MPICH, "abandon", "MPI_Request_free of a receive"),
     (MPICH, "device", "a buffer in device memory"),
 ])
 def test_what_cannot_be_replayed_runs_is_noted_once_and_stops_the_replay(mpi, action, what, tmp_path):

@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "journal/core/unrecorded_call.h"
 #include "journal/mpi/abi/clauses.h"
 #include "journal/mpi/abi/stand_ins.h"
 
@@ -47,10 +48,11 @@ CommunicatorId whose_handler(const Operation& op, Word object) {
       op->outcome.handled_on = whose_handler(*op, a);
       op->handled_code = *handle_of<const int*>(b);
     } else {
-      op->ran_attribute_callback = true;
+      op->mark(Mark::kRanAttributeCallback);
     }
     note_callback(*op);
   }
+  UnrecordedCall::withdraw_note();
   if (const auto comm = handle_of<MPI_Comm>(a); held_for(comm) != comm) a = key_of(held_for(comm));
 
   std::optional<Callback> in_program;

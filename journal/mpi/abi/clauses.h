@@ -95,6 +95,21 @@ void gives_graph(Operation& op, int* index, int index_capacity, int* edges, int 
 void gives_neighbors(Operation& op, int rank, int* neighbors, int capacity);
 void gives_edges(Operation& op, bool incoming, int capacity, int* ranks, int* weights);
 
+// After an error. table.py adds these for the parameters that are outputs, which may be what was wrong.
+
+template <typename Output>
+bool is_there(Operation& op, const Output* output) {
+  return op.results.number(!op.replaying && output != nullptr && can_read(output)) != 0;
+}
+template <typename Integer>
+void leaves(Operation& op, Integer* value) {
+  if (is_there(op, value)) gives(op, value);
+}
+template <typename Handle>
+void may_clear(Operation& op, Handle* handle, std::type_identity_t<Handle> null) {
+  if (is_there(op, handle) && op.results.number(*handle == null) != 0 && op.replaying) *handle = null;
+}
+
 // Starting and ending (lifecycle.cc).
 
 void initializes(Invocation& call);
@@ -165,8 +180,12 @@ void starts(Operation& op, MPI_Request* handles, int count);
 void started(Operation& op);
 void partition_arrives(Operation& op, int partition);
 void cancels(Operation& op);
+
+// Requests that are freed (orphans.cc).
+
 void abandons(Operation& op, MPI_Request* handle);
 void abandoned(Operation& op);
+void ends_orphans(Operation& op);
 
 // Collectives (collectives.cc).
 

@@ -152,7 +152,15 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
 // The library copies the attributes, and runs their callbacks.
 void duplicates(Operation& op) {
   op.local_work = [](Operation& replayed) {
-    PMPI_Comm_dup(attribute_holder(handle_of<MPI_Comm>(replayed.context->handle)), &replayed.duplicate);
+    const auto original = handle_of<MPI_Comm>(replayed.context->handle);
+    const MPI_Comm holder = replays_startup() ? attribute_holder(original) : existing_holder(original);
+    if (!replayed.is_marked(Mark::kRanAttributeCallback)) {
+      replayed.duplicate = stand_in_duplicate(holder);
+      return;
+    }
+    // A callback may fail, which is for the program's error handler.
+    if (holder != original) inherit_error_handler(*replayed.context, holder);
+    PMPI_Comm_dup(holder, &replayed.duplicate);
   };
 }
 

@@ -6,10 +6,15 @@
 #include <utility>
 
 #include "journal/core/export.h"
+#include "journal/core/unrecorded_call.h"
 #include "journal/mpi/abi/call_site.h"
 #include "journal/mpi/abi/callbacks.h"
+#include "journal/mpi/abi/digest.h"
+#include "journal/mpi/abi/failures.h"
 #include "journal/mpi/abi/operation.h"
+#include "journal/mpi/abi/orphans.h"
 #include "journal/mpi/abi/requests.h"
+#include "journal/mpi/abi/turns.h"
 #include "journal/mpi/abi/windows.h"
 
 namespace mpirr::journal::mpi {
@@ -34,18 +39,27 @@ Word call_library(const Description& description, const Invocation& invocation) 
   return invocation.perform();
 }
 
-// Some errors come with results.
-bool took_effect(int error) {
-  if (error == MPI_SUCCESS) return true;
-  int error_class = MPI_SUCCESS;
-  PMPI_Error_class(error, &error_class);
-  return error_class == MPI_ERR_TRUNCATE || error_class == MPI_ERR_IN_STATUS;
-}
-
 void encode_outcome(Operation& op) {
   op.encoder.outcome(op.outcome);
-  op.encoder.number(op.ran_attribute_callback);
+  op.encoder.number(op.marks);
   if (op.outcome.handled_on) op.encoder.integer(op.handled_code);
+  if (op.is_marked(Mark::kAwaitsTurns)) op.encoder.number(op.awaited_turns);
+}
+
+// What is noted of a poll whose requests would not fit a slot.
+recording::CallHead shortened(const recording::CallHead& head) {
+  return {.function = head.function, .kind = head.kind, .form = head.form};
+}
+
+Word run_unrecorded(const Description& description, const Invocation& invocation) {
+  const void* site = process_mode() >= Mode::kRecord ? program_site(invocation) : nullptr;
+  UnrecordedCall call(description.name.data(), site);
+  if (call.ordinal() != 0) {
+    call.note(recording::CallEncoder().head({.function = description.name, .other_arguments = call.ordinal()}).bytes());
+  }
+  if (description.treatment != Treatment::kHidden) return invocation.perform();
+  const OutsideProgram outside;
+  return invocation.forward();
 }
 
 // An Operation from the pool, with the state locked for as long as this lives.
@@ -73,26 +87,28 @@ class Journey {
   }
 
   Word record() {
-    const bool instant = op_.head.kind == CallKind::kLocal || op_.head.form == CallForm::kPoll;
-    if (!instant) op_.call->note_unfinished(op_.encoder.bytes());
-    if (op_.overwrites_input) early_digest_ = digest_of(op_.transfer.inputs);
+    note_entry();
+    if (op_.overwrites_input) take_digest();
     note_changed_windows(op_);
+    const bool needed_turns = needs_turns();
 
     inside_library_ = true;
     op_.lock.unlock();
-    op_.result = call_library(*op_.description, *op_.invocation);
+    op_.result = op_.skips_library ? MPI_SUCCESS : call_library(*op_.description, *op_.invocation);
     op_.lock.lock();
     inside_library_ = false;
 
     op_.outcome.error = op_.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(op_.result);
     op_.outcome.failed_poll = op_.poll_flag != nullptr && op_.outcome.error == MPI_SUCCESS && *op_.poll_flag == 0;
-    exchange_results();
     if (op_.outcome.error != MPI_SUCCESS) {
+      op_.mark(Mark::kHasFailureOutputs);
       // A handle that the journal does not know was simply invalid.
       if (op_.outcome.unsupported == kForeignHandle) op_.outcome.unsupported = {};
-      notice_failed_requests(op_);
     }
-    store(op_.outcome.failed_poll || (op_.head.kind == CallKind::kLocal && !op_.invocation->returns_double));
+    exchange_results();
+    const bool achieves_nothing = op_.outcome.failed_poll || op_.head.kind == CallKind::kLocal;
+    if (op_.stores_for_others || (!achieves_nothing && (needed_turns || needs_turns()))) take_turn(op_);
+    store(achieves_nothing && !op_.invocation->returns_double);
     return op_.result;
   }
 
@@ -103,7 +119,11 @@ class Journey {
       recording::FieldDecoder fields = compare(served);
       if (served.finished || fields.left() > 0) decode_outcome(fields);
       if (!op_.outcome.unsupported.empty()) op_.call->stop_unsupported(op_.outcome.unsupported);
-      do_local_work(served.finished);
+      // The calls of a callback have their turns first.
+      const bool runs_callback = op_.is_marked(Mark::kRanAttributeCallback) || op_.outcome.handled_on;
+      if (runs_callback) do_local_work(served.finished);
+      if (op_.is_marked(Mark::kAwaitsTurns)) await_turn(op_);
+      if (!runs_callback) do_local_work(served.finished);
       if (!served.finished) op_.call->stop_unfinished();
 
       op_.lock.lock();
@@ -114,6 +134,7 @@ class Journey {
       if (const size_t left = op_.unread_payload.size()) {
         op_.diverge(fmt::format("room for {} more bytes", left), "smaller buffers");
       }
+      if (op_.is_marked(Mark::kTakesTurn)) end_turn();
       return op_.result;
     } catch (const Error& error) {
       if (op_.lock) op_.lock.unlock();
@@ -141,22 +162,44 @@ class Journey {
     op_.status = status;
   }
 
+  void note_entry() {
+    const Bytes head = op_.encoder.bytes();
+    if (op_.head.kind != CallKind::kLocal && op_.head.form != CallForm::kPoll) return op_.call->note_unfinished(head);
+    if (head.size() <= Call::kMaxBriefHead) return op_.call->note_briefly(head);
+    op_.call->note_briefly(recording::CallEncoder().head(shortened(op_.head)).bytes());
+  }
+
+  void take_digest() {
+    if (!op_.is_marked(Mark::kLacksDigest)) digest_ = digest_of(op_.transfer.inputs);
+  }
+
   void check_sent_data() {
     if (op_.transfer.inputs.empty() || op_.head.form == CallForm::kPersistent) return;
-    const uint32_t digest = early_digest_ ? *early_digest_ : digest_of(op_.transfer.inputs);
-    if (op_.results.number(digest) == digest) return;
-    op_.call->warn("sent data",
-                   "the data that the rank sends differs from the recording: it holds addresses or uninitialised "
-                   "bytes, or the rank has computed something else");
+    if (!op_.overwrites_input) take_digest();
+    const uint64_t recorded = op_.results.number(digest_.value_or(0));
+    if (!op_.replaying) {
+      if (!digest_) return op_.mark(Mark::kLacksDigest);
+      if (has_padding(op_.transfer.inputs)) op_.mark(Mark::kDigestOmitsPadding);
+    } else if (digest_ && *digest_ != recorded &&
+               (op_.is_marked(Mark::kDigestOmitsPadding) || !has_padding(op_.transfer.inputs))) {
+      op_.call->differ(
+          "the data that the rank sends differs from the recording: it holds addresses or uninitialised bytes, or the "
+          "rank has computed something else");
+    }
   }
 
   // The part that is the same in both directions.
   void exchange_results() {
     if (op_.invocation->returns_double) op_.result = op_.results.number(op_.result);
-    if (op_.replaying && op_.overwrites_input && took_effect(op_.outcome.error))
-      early_digest_ = digest_of(op_.transfer.inputs);
+    const bool has_results = took_effect(op_.outcome.error);
+    if (op_.replaying && op_.overwrites_input && has_results) take_digest();
     exchange_windows(op_);
-    if (!took_effect(op_.outcome.error)) return;
+    if (has_results) exchange_outputs();
+    if (op_.is_marked(Mark::kHasFailureOutputs)) exchange_failure(op_);
+    exchange_orphans(op_);
+  }
+
+  void exchange_outputs() {
     if (op_.replaying && op_.poll_flag != nullptr) {
       *op_.poll_flag = !op_.outcome.failed_poll;
       if (op_.poll_index != nullptr) *op_.poll_index = MPI_UNDEFINED;
@@ -214,6 +257,7 @@ class Journey {
     }
     recording::CallHead recorded;
     decode(fields, recorded);
+    if (!served.finished && op_.head.form == CallForm::kPoll && recorded == shortened(op_.head)) return fields;
     const std::string expected = describe(recorded);
     const std::string found = describe(op_.head);
     op_.diverge(expected, found == expected ? found + " with other arguments" : found);
@@ -221,13 +265,14 @@ class Journey {
 
   void decode_outcome(recording::FieldDecoder& fields) {
     decode(fields, op_.outcome);
-    op_.ran_attribute_callback = fields.number(1) != 0;
+    op_.marks = static_cast<uint8_t>(fields.number(kAllMarks));
     if (op_.outcome.handled_on) op_.handled_code = static_cast<int>(decode_integer(fields));
+    if (op_.is_marked(Mark::kAwaitsTurns)) op_.awaited_turns = fields.number();
   }
 
   void do_local_work(bool finished) {
     // Under --startup, the real MPI_Init is what the user came for, whether or not it returned when recorded.
-    const bool wanted = op_.ran_attribute_callback || (finished && op_.outcome.error == MPI_SUCCESS) ||
+    const bool wanted = op_.is_marked(Mark::kRanAttributeCallback) || (finished && op_.outcome.error == MPI_SUCCESS) ||
                         (op_.head.kind == CallKind::kInit && replays_startup());
     if (op_.local_work != nullptr && wanted) {
       op_.local_work(op_);
@@ -238,7 +283,7 @@ class Journey {
 
   Operation& op_;
   Operation* outer_;
-  std::optional<uint32_t> early_digest_;
+  std::optional<uint32_t> digest_;
   bool inside_library_ = false;
 };
 
@@ -257,11 +302,8 @@ MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {
   Invocation invocation{entry};
   if (description.always != nullptr) description.always(invocation);
   if (outside_program()) return invocation.forward();
-  if (description.treatment == Treatment::kWatched || !invocation.leaves_record) return invocation.perform();
-  if (description.treatment == Treatment::kHidden) {
-    const OutsideProgram outside;
-    return invocation.forward();
-  }
+  if (description.treatment != Treatment::kJournalled) return run_unrecorded(description, invocation);
+  if (!invocation.leaves_record) return invocation.perform();
 
   const void* site = program_site(entry);
   invocation.through_binding = site != entry.site;
@@ -271,6 +313,7 @@ MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {
     case Mode::kReplay: return Journey(description, invocation, call).replay();
     case Mode::kPassive: {
       const OutsideProgram outside;
+      free_orphans();
       return call_library(description, invocation);
     }
     case Mode::kInert: break;

@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "journal/core/probe.h"
+
 #if MPI_VERSION < 4
 #ifdef OPEN_MPI
 using MPI_Session = struct ompi_instance_t*;
@@ -68,6 +70,11 @@ inline void set_count(MPI_Status& status, StatusCount count) {
 
 inline bool is_builtin_request(MPI_Request request) { return request == &ompi_request_empty; }
 
+// Whether the library can be asked about it. If not, the error belongs to the program's own call.
+inline bool may_be_datatype(MPI_Datatype type) {
+  return type != MPI_DATATYPE_NULL && type != nullptr && can_read(type);
+}
+
 #else
 
 inline constexpr bool kOpenMpi = false;
@@ -84,6 +91,12 @@ inline void set_count(MPI_Status& status, StatusCount count) {
 
 // The two top bits of a handle say where its object lives.
 inline bool is_builtin_request(MPI_Request request) { return static_cast<uint32_t>(request) >> 30 == 1; }
+
+// The next four say of which class it is.
+inline bool may_be_datatype(MPI_Datatype type) {
+  const auto bits = static_cast<uint32_t>(type);
+  return bits >> 30 != 0 && (bits >> 26 & 15) == MPI_DATATYPE_NULL >> 26;
+}
 
 #endif
 

@@ -23,7 +23,7 @@ bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
 // The library's MPI_Finalize waits for peers under --startup, and for threads that a debugger's forked copy has lost.
 bool avoids_finalize() { return replays_startup() || replays_under_debugger(); }
 
-bool needs_callbacks(const Operation* op) { return op != nullptr && op->ran_attribute_callback; }
+bool needs_callbacks(const Operation* op) { return op != nullptr && op->is_marked(Mark::kRanAttributeCallback); }
 
 // Only the library knows its netmods, and a wrapper script or dlopen hides it from the launcher.
 void choose_netmod() {
@@ -83,7 +83,7 @@ void joins_world(Operation& op) {
   add_predefined_contexts(op);
   exchange_environment_info(op);
   // Fortran sets attributes past the C interface, on the predefined communicators themselves.
-  if (replays_startup() || (avoids_finalize() && !op.invocation->through_binding)) make_attribute_holders();
+  if (replays_startup() || (avoids_finalize() && !op.invocation->through_binding)) use_attribute_holders();
 }
 
 void joins_session(Operation& op, const MPI_Session* session) {

@@ -53,7 +53,10 @@ void Operation::add(std::vector<Region>& regions, const Data& data) {
 void Operation::carry(Region region) {
   if (region.bytes == 0) return;
   if (!can_pack(region)) return cannot_replay("a datatype with gaps and over 2 GiB in one element");
-  if (!replaying) return payload.push_back(std::move(region));
+  if (!replaying) {
+    if (!is_readable(region)) return cannot_replay("a buffer that reaches into memory which cannot be read");
+    return payload.push_back(std::move(region));
+  }
   if (region.bytes > unread_payload.size()) {
     diverge(fmt::format("room for {} more bytes", unread_payload.size()), fmt::format("a buffer of {}", region.bytes));
   }
@@ -86,6 +89,11 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
 
 void Operation::cannot_replay(std::string_view what) {
   if (!replaying) outcome.unsupported = what;
+}
+
+void Operation::stop_unsupported(std::string_view what) {
+  if (lock) lock.unlock();
+  call->stop_unsupported(what);
 }
 
 void Operation::diverge(std::string_view expected, std::string_view found) {

@@ -33,6 +33,18 @@ inline constexpr std::string_view kForeignHandle = "a handle that was made outsi
 
 enum class Treatment : uint8_t { kJournalled, kWatched, kHidden };
 
+// The bits of a call's first result, which say what else a replay has to do.
+enum class Mark : uint8_t {
+  kRanAttributeCallback = 1 << 0,
+  kTakesTurn = 1 << 1,
+  kAwaitsTurns = 1 << 2,
+  kHasFailureOutputs = 1 << 3,
+  kEndsOrphans = 1 << 4,
+  kDigestOmitsPadding = 1 << 5,
+  kLacksDigest = 1 << 6,
+};
+inline constexpr uint8_t kAllMarks = (1 << 7) - 1;
+
 // A row of functions.table.
 struct Description {
   std::string_view name;  // of a literal
@@ -43,7 +55,8 @@ struct Description {
   bool has_status;              // as its last parameter
   void (*always)(Invocation&);  // Runs in every mode, even if the library calls itself.
   void (*before)(Operation&);
-  void (*after)(Operation&);  // Runs only if the call took effect.
+  void (*after)(Operation&);   // Runs only if the call took effect.
+  void (*failed)(Operation&);  // Runs if it returned an error.
 };
 
 const Description& description_of(uint32_t function);
@@ -114,8 +127,12 @@ struct OperationFlags {
   int room = 0;  // Of a string whose length is both argument and result.
 
   bool names_file = false;  // Errors go to the handler of MPI_FILE_NULL.
-  bool ran_attribute_callback = false;
   int handled_code = 0;
+
+  uint8_t marks = 0;
+  bool skips_library = false;
+  bool stores_for_others = false;  // See turns.h.
+  uint64_t awaited_turns = 0;
 };
 
 struct Operation : OperationFlags {
@@ -131,6 +148,9 @@ struct Operation : OperationFlags {
     return argument<T>(invocation->arity - 1);
   }
 
+  void mark(Mark which) { marks |= static_cast<uint8_t>(which); }
+  [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint8_t>(which)) != 0; }
+
   // Adds to what a replay compares.
   void mix(uint64_t value) { head.other_arguments = (head.other_arguments + value + 1) * 0x9e3779b97f4a7c15 >> 32; }
 
@@ -145,6 +165,7 @@ struct Operation : OperationFlags {
 
   // A replay will stop at this call. `what` completes "cannot replay ...", and outlives the process.
   void cannot_replay(std::string_view what);
+  [[noreturn]] void stop_unsupported(std::string_view what);
   [[noreturn]] void diverge(std::string_view expected, std::string_view found);
 
   recording::CallHead head;

@@ -100,7 +100,7 @@ void reads_info(Invocation& /*call*/, MPI_Info& info) {
 
 void gives_group(Operation& op, MPI_Group* group) {
   const bool empty = op.results.number(!op.replaying && *group == MPI_GROUP_EMPTY) != 0;
-  if (op.replaying) *group = empty ? MPI_GROUP_EMPTY : stand_in_group();
+  if (op.replaying) *group = stand_in_group(empty);
 }
 
 void holds_attributes(Invocation& /*call*/, MPI_Comm& comm) { comm = attribute_holder(comm); }

@@ -17,7 +17,6 @@ namespace mpirr::journal::mpi {
 namespace {
 
 constexpr uint64_t kPieceSize = 256 << 10;
-constexpr MPI_Count kBulkyElement = 16 << 20;  // MPI_Pack takes no less than a whole element.
 
 bool has_device_runtime = false;
 
@@ -71,11 +70,10 @@ class Elements {
 
 Layout::Layout(MPI_Datatype datatype) : type(datatype) {
   MPI_Count lower_bound = 0;
-  MPI_Count true_extent = 0;
   PMPI_Type_size_x(type, &size);
   PMPI_Type_get_extent_x(type, &lower_bound, &extent);
-  PMPI_Type_get_true_extent_x(type, &first_byte, &true_extent);
-  solid = size == true_extent;
+  PMPI_Type_get_true_extent_x(type, &first_byte, &span);
+  solid = size == span;
 }
 
 Layout::~Layout() {
@@ -100,13 +98,28 @@ void release_layout(MPI_Datatype type) {
 }
 
 uint64_t size_of(const Data& data) {
-  if (data.count <= 0 || data.type == MPI_DATATYPE_NULL || key_of(data.type) == 0) return 0;
+  if (data.count <= 0 || !may_be_datatype(data.type)) return 0;
   return data.count * layout_of(data.type).size;
 }
 
 uint64_t hash_block(Bytes block) { return recording::checksum(block, 0) | 1; }
 
 bool can_pack(const Region& region) { return region.range() != nullptr || region.layout->size <= INT_MAX; }
+
+bool is_readable(const Region& region) {
+  if (const std::byte* range = region.range()) return can_read(range, region.bytes);
+  const Layout& layout = *region.layout;
+  const auto has_element = [&](uint64_t index) {
+    const uintptr_t first = key_of(region.address) + index * layout.extent + layout.first_byte;
+    return can_read(handle_of<void*>(first)) && can_read(handle_of<void*>(first + layout.span - 1));
+  };
+  const uint64_t last = (region.bytes - 1) / layout.size;
+  const uint64_t per_page = std::max<MPI_Count>(kWindowBlock / std::max<MPI_Count>(std::abs(layout.extent), 1), 1);
+  for (uint64_t index = 0; index < last; index += per_page) {
+    if (!has_element(index)) return false;
+  }
+  return has_element(last);
+}
 
 void look_for_devices() {
   for (const char* runtime : {"libcuda.so.1", "libamdhip64.so", "libhsa-runtime64.so.1", "libze_loader.so.1"}) {
@@ -161,22 +174,6 @@ Bytes RegionReader::copy_blocks(const Region& region) {
         hash_block({&piece_[offset], std::min(kWindowBlock, piece_.size() - offset)});
   }
   return piece_;
-}
-
-uint32_t digest_of(std::span<const Region> regions) {
-  if (const std::byte* range = regions.size() == 1 ? regions[0].range() : nullptr) {
-    return static_cast<uint32_t>(recording::checksum({range, regions[0].bytes}, 0));
-  }
-  const auto is_bulky = [](const Region& each) { return each.range() == nullptr && each.layout->size > kBulkyElement; };
-  if (std::any_of(regions.begin(), regions.end(), is_bulky)) return 0;
-  uint64_t digest = 0;
-  RegionReader reader(regions);
-  for (uint64_t left = reader.size(); left > 0;) {
-    const Bytes piece = reader.next();
-    digest = recording::checksum(piece, 0) ^ digest * 31;
-    left -= piece.size();
-  }
-  return static_cast<uint32_t>(digest);
 }
 
 void fill(const Region& region, Bytes bytes) {

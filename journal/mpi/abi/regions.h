@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -25,6 +26,12 @@ struct Data {
   MPI_Datatype type = MPI_DATATYPE_NULL;
 };
 
+// Where the packed form of a datatype holds bytes that mean nothing. They recur with a period.
+struct Padding {
+  uint32_t period = 0;
+  std::vector<uint32_t> offsets;
+};
+
 struct Layout : Counted<Layout> {
   explicit Layout(MPI_Datatype datatype);
   Layout(const Layout&) = delete;
@@ -36,7 +43,9 @@ struct Layout : Counted<Layout> {
   MPI_Count size = 0;
   MPI_Count extent = 0;
   MPI_Count first_byte = 0;
-  bool solid = false;  // An element covers one range of memory.
+  MPI_Count span = 0;              // From an element's first byte to its last.
+  bool solid = false;              // An element covers one range of memory.
+  std::optional<Padding> padding;  // Found when it is first sent.
 };
 
 // `type` is not MPI_DATATYPE_NULL.
@@ -77,6 +86,9 @@ struct Region {
 // False if an element is too large for MPI_Pack.
 bool can_pack(const Region& region);
 
+// Of a datatype with gaps, this tries where elements begin and end.
+bool is_readable(const Region& region);
+
 // Whether the region is in a GPU's memory, which the CPU cannot read.
 bool is_on_device(const Region& region);
 // Call when MPI has started. Without a GPU's runtime in the process, is_on_device() costs nothing.
@@ -98,9 +110,6 @@ class RegionReader final : public recording::PayloadSource {
   uint64_t done_ = 0;  // Of the first region.
   std::vector<std::byte> piece_;
 };
-
-// 0 if it would take much memory to work out.
-uint32_t digest_of(std::span<const Region> regions);
 
 // The reverse of RegionReader. `bytes` is as long as the region.
 void fill(const Region& region, Bytes bytes);

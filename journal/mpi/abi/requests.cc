@@ -23,36 +23,9 @@ Request& new_request() {
   return request;
 }
 
-void forget(Request& request) {
+void unregister(const Request& request) {
   const auto found = state().requests.find(key_of(request.handle));
   if (found != state().requests.end() && found->second == &request) state().requests.erase(found);
-  static_cast<RequestFlags&>(request) = {};
-  request.transfer.clear();
-  request.window.reset();
-  state().spare_requests.push_back(&request);
-}
-
-// The program's handle at this position is gone.
-void forget_at(Operation& op, size_t position) {
-  Request* request = std::exchange(op.requests[position], nullptr);
-  if (request == nullptr) return;
-  if (op.replaying) {
-    retire_request(request->handle);
-    op.handles[position] = MPI_REQUEST_NULL;
-  }
-  forget(*request);
-}
-
-void finish(Operation& op, Request& request, const MPI_Status& status) {
-  recording::Completion completion{request.id, std::nullopt, request.cancelling && count_of(status).cancelled};
-  if (!completion.cancelled) completion.matched = op.deliver(request.transfer, status);
-  if (request.window) end_fetch(op, *request.window, request.fetch);
-  request.pending = request.cancelling = false;
-  if (!op.replaying) op.outcome.completions.push_back(completion);
-}
-
-bool receives_data(const Request& request) {
-  return !request.transfer.outputs.empty() || request.transfer.arrival != Transfer::Arrival::kWhole;
 }
 
 // Finishes a request that the library has completed without the program's asking. False if it has not.
@@ -95,13 +68,54 @@ void finish_shared(Operation& op, Request& request) {
 
 }  // namespace
 
+bool receives_data(const Request& request) {
+  return !request.transfer.outputs.empty() || request.transfer.arrival != Transfer::Arrival::kWhole;
+}
+
+void finish(Operation& op, Request& request, const MPI_Status& status) {
+  recording::Completion completion{request.id, std::nullopt, request.cancelling && count_of(status).cancelled};
+  if (!completion.cancelled) completion.matched = op.deliver(request.transfer, status);
+  if (request.window) end_fetch(op, *request.window, request.fetch);
+  request.pending = request.cancelling = false;
+  if (!op.replaying) op.outcome.completions.push_back(completion);
+}
+
+void finish_failed(Operation& op, Request& request) {
+  const Transfer::Arrival arrival = std::exchange(request.transfer.arrival, Transfer::Arrival::kWhole);
+  finish(op, request, {});
+  request.transfer.arrival = arrival;
+}
+
+Request& take_from_program(Operation& op, size_t position) {
+  Request& request = *std::exchange(op.requests[position], nullptr);
+  unregister(request);
+  if (op.replaying) retire_request(request.handle);
+  op.handles[position] = MPI_REQUEST_NULL;
+  return request;
+}
+
+void forget(Request& request) {
+  static_cast<RequestFlags&>(request) = {};
+  request.transfer.clear();
+  request.window.reset();
+  state().spare_requests.push_back(&request);
+}
+
+void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
+  MPI_Request& handle = op.handles[position];
+  if (!op.replaying || handle == MPI_REQUEST_NULL) return;
+  if (is_finished_request(handle)) {
+    handle = MPI_REQUEST_NULL;
+    return;
+  }
+  op.lock.unlock();
+  end(&handle);
+  op.lock.lock();
+}
+
 void make_request(Operation& op) {
   MPI_Request& handle = *op.last_argument<MPI_Request*>();
-  if (op.replaying) {
-    handle = stand_in_request();
-  } else {
-    op.outcome.new_request = ++state().last_request;
-  }
+  if (!op.replaying) op.outcome.new_request = ++state().last_request;
   const bool persistent = op.head.form == CallForm::kPersistent;
   Request& request = new_request();
   static_cast<RequestFlags&>(request) = {.id = op.outcome.new_request,
@@ -118,26 +132,19 @@ void make_request(Operation& op) {
 
   Request* twin = nullptr;
   const bool shared = op.results.number(!op.replaying && !persistent && is_shared(handle, twin)) != 0;
-  if (shared) {
-    const RequestId twin_id = op.results.number(twin != nullptr ? twin->id : 0);
-    if (op.replaying && twin_id != 0) twin = request_with_id(twin_id);
-    if (twin != nullptr) finish_shared(op, *twin);
-    finish_shared(op, request);
-  }
-  if (!shared || op.replaying) {
+  if (op.replaying) request.handle = handle = shared ? finished_request() : stand_in_request();
+  if (!shared) {
     state().requests[key_of(handle)] = &request;
-  } else {
-    if (twin != nullptr) forget(*twin);
-    forget(request);
+    return;
   }
-}
-
-void notice_failed_requests(Operation& op) {
-  for (size_t position = 0; position < op.requests.size(); ++position) {
-    if (op.requests[position] == nullptr || op.handles[position] != MPI_REQUEST_NULL) continue;
-    op.cannot_replay("a request that failed for another reason than truncation");
-    forget_at(op, position);
-  }
+  const RequestId twin_id = op.results.number(twin != nullptr ? twin->id : 0);
+  if (op.replaying && twin_id != 0) twin = request_with_id(twin_id);
+  if (twin != nullptr) finish_shared(op, *twin);
+  finish_shared(op, request);
+  forget(request);
+  if (twin == nullptr || op.replaying) return;  // In a replay it has a handle of its own.
+  unregister(*twin);
+  forget(*twin);
 }
 
 void release_requests(Operation& op) {
@@ -173,11 +180,8 @@ void completes(Operation& op, int position, int status) {
   MPI_Status& reported = op.status[status];
   MPI_Request& handle = op.handles[position];
   Request* request = op.requests[position];
-  // The library runs the callbacks of a generalised request, and frees it.
-  if (op.replaying && request == nullptr && handle != MPI_REQUEST_NULL && op.consumes_requests) {
-    op.lock.unlock();
-    PMPI_Wait(&handle, MPI_STATUS_IGNORE);
-    op.lock.lock();
+  if (request == nullptr && op.consumes_requests) {
+    free_foreign(op, position, [](MPI_Request* foreign) { return PMPI_Wait(foreign, MPI_STATUS_IGNORE); });
   }
   op.exchange(reported);
   const bool in_status = op.outcome.error != MPI_SUCCESS && op.status_count > 1;
@@ -186,7 +190,7 @@ void completes(Operation& op, int position, int status) {
   // Open MPI also frees a persistent request if it fails.
   const bool gone = op.outcome.error == MPI_SUCCESS ? request != nullptr && !request->persistent
                                                     : op.results.number(handle == MPI_REQUEST_NULL) != 0;
-  if (gone && op.consumes_requests) forget_at(op, position);
+  if (gone && request != nullptr && op.consumes_requests) forget(take_from_program(op, position));
 }
 
 void completes_all(Operation& op) {
@@ -225,7 +229,7 @@ void started(Operation& op) {
     request->pending = true;
     // Open MPI replaces a request that it is still using, as after a buffered send.
     if (op.handles[position] != request->handle) {
-      if (find_request(request->handle) == request) state().requests.erase(key_of(request->handle));
+      unregister(*request);
       request->handle = op.handles[position];
       state().requests[key_of(request->handle)] = request;
     }
@@ -245,40 +249,11 @@ void partition_arrives(Operation& op, int partition) {
 void cancels(Operation& op) {
   if (op.requests[0] != nullptr) {
     op.requests[0]->cancelling = true;
-  } else if (op.replaying) {
+  } else if (op.replaying && !is_finished_request(*op.handles)) {
     op.lock.unlock();
     PMPI_Cancel(op.handles);
     op.lock.lock();
   }
-}
-
-// The last chance to ask about a receive is before it is freed.
-void abandons(Operation& op, MPI_Request* handle) {
-  awaits(op, handle, 1);
-  const Request* request = op.requests.empty() ? nullptr : op.requests[0];
-  if (op.replaying || request == nullptr || !request->pending || !receives_data(*request)) return;
-  int complete = 0;
-  MPI_Status status{};
-  PMPI_Request_get_status(request->handle, &complete, &status);
-  if (complete != 0) op.last_status = status;
-}
-
-void abandoned(Operation& op) {
-  Request* request = op.requests[0];
-  if (request == nullptr) {
-    if (op.replaying) PMPI_Request_free(op.handles);
-    return;
-  }
-  if (request->pending && receives_data(*request)) {
-    MPI_Status status = op.last_status.value_or(MPI_Status{});
-    if (op.results.number(op.last_status.has_value()) != 0) {
-      op.exchange(status);
-      finish(op, *request, status);
-    } else if (!request->cancelling) {
-      op.cannot_replay("MPI_Request_free of a receive that is still in progress");
-    }
-  }
-  forget_at(op, 0);
 }
 
 }  // namespace clauses

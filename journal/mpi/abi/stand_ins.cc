@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "journal/core/runtime.h"
-#include "journal/mpi/abi/state.h"
+#include "journal/mpi/abi/operation.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -18,8 +18,10 @@ struct AttributeHolder {
 // In the order in which MPI_Finalize deletes their attributes.
 std::array<AttributeHolder, 2> attribute_holders = {{{MPI_COMM_SELF}, {MPI_COMM_WORLD}}};
 
-MPI_Comm lone = MPI_COMM_NULL;
-bool lone_is_of_session = false;
+bool uses_holders = false;
+
+MPI_Comm session_self = MPI_COMM_NULL;
+MPI_Request finished = MPI_REQUEST_NULL;
 
 std::vector<MPI_Request>& retired_requests() {
   static auto& requests = *new std::vector<MPI_Request>;
@@ -27,53 +29,86 @@ std::vector<MPI_Request>& retired_requests() {
 }
 
 void expect_made(int error, std::string_view what) {
-  if (error != MPI_SUCCESS) throw Error("the MPI library cannot make {} for one process (error {})", what, error);
+  if (error == MPI_SUCCESS) return;
+  current_operation()->stop_unsupported(
+      fmt::format("this call: for one process, the MPI library makes no further {} (error {})", what, error));
+}
+
+// Runs `make`, whose errors on `comm` are not the program's.
+template <typename Make>
+int returning_errors(MPI_Comm comm, Make make) {
+  const std::lock_guard lock(state().mutex);
+  MPI_Errhandler programs = MPI_ERRHANDLER_NULL;
+  PMPI_Comm_get_errhandler(comm, &programs);
+  PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  const int error = make(comm);
+  PMPI_Comm_set_errhandler(comm, programs);
+  PMPI_Errhandler_free(&programs);
+  return error;
+}
+
+// Unlike a duplicate, it gets none of the program's attributes.
+int split_self(MPI_Comm* made) {
+  return returning_errors(MPI_COMM_SELF, [&](MPI_Comm self) { return PMPI_Comm_split(self, 0, 0, made); });
+}
+
+// For a window or a file, for which the library duplicates the communicator that it is given. With room for only one
+// more, it has to be given MPI_COMM_SELF itself.
+template <typename Make>
+int on_bare_communicator(Make make) {
+  MPI_Comm bare = MPI_COMM_NULL;
+  int error = split_self(&bare);
+  if (error == MPI_SUCCESS) {
+    error = make(bare);
+    PMPI_Comm_free(&bare);
+  }
+  return error == MPI_SUCCESS || kOpenMpi ? error : returning_errors(MPI_COMM_SELF, make);
 }
 
 }  // namespace
 
 MPI_Comm lone_communicator() {
-  if (lone != MPI_COMM_NULL) return lone;
-  if (state().has_world) {
-    if (process_mode() != Mode::kReplay) return MPI_COMM_SELF;
-    // The library must not find the program's attributes on it, or it would copy them.
-    PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &lone);
-    PMPI_Comm_set_errhandler(lone, MPI_ERRORS_RETURN);
-  } else if (!state().sessions.empty()) {
+  if (state().has_world) return MPI_COMM_SELF;
+  if (session_self == MPI_COMM_NULL && !state().sessions.empty()) {
     MPI_Group self = MPI_GROUP_NULL;
     PMPI_Group_from_session_pset(state().sessions.front(), "mpi://SELF", &self);
-    PMPI_Comm_create_from_group(self, "mpirr", MPI_INFO_NULL, MPI_ERRORS_RETURN, &lone);
+    PMPI_Comm_create_from_group(self, "mpirr", MPI_INFO_NULL, MPI_ERRORS_RETURN, &session_self);
     PMPI_Group_free(&self);
-    lone_is_of_session = true;
   }
-  return lone;
+  return session_self;
 }
 
 void release_session_objects() {
-  if (!lone_is_of_session) return;
-  PMPI_Comm_free(&lone);
-  lone_is_of_session = false;
+  if (session_self != MPI_COMM_NULL) PMPI_Comm_free(&session_self);
 }
 
 MPI_Comm stand_in_communicator() {
   MPI_Comm made = MPI_COMM_NULL;
-  expect_made(PMPI_Comm_dup(lone_communicator(), &made), "a communicator");
+  expect_made(split_self(&made), "communicator");
   return made;
 }
 
-MPI_Group stand_in_group() {
+MPI_Comm stand_in_duplicate(MPI_Comm original) {
+  MPI_Comm made = MPI_COMM_NULL;
+  expect_made(returning_errors(original, [&](MPI_Comm comm) { return PMPI_Comm_dup(comm, &made); }), "communicator");
+  return made;
+}
+
+// Open MPI counts the references to MPI_GROUP_EMPTY too, so even that must come from the library.
+MPI_Group stand_in_group(bool empty) {
   MPI_Group self = MPI_GROUP_NULL;
   MPI_Group made = MPI_GROUP_NULL;
   const int only_rank = 0;
-  PMPI_Comm_group(lone_communicator(), &self);
-  expect_made(PMPI_Group_incl(self, 1, &only_rank, &made), "a group");
+  PMPI_Comm_group(MPI_COMM_SELF, &self);
+  expect_made(PMPI_Group_incl(self, empty ? 0 : 1, &only_rank, &made), "group");
   PMPI_Group_free(&self);
   return made;
 }
 
 MPI_File stand_in_file() {
   MPI_File made = MPI_FILE_NULL;
-  expect_made(PMPI_File_open(lone_communicator(), "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &made), "a file");
+  const auto open = [&](MPI_Comm on) { return PMPI_File_open(on, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &made); };
+  expect_made(on_bare_communicator(open), "file");
   return made;
 }
 
@@ -81,8 +116,8 @@ MPI_Message stand_in_message() {
   // MPICH 4.0 fails an assertion on a matched receive from itself; but it never looks inside this handle.
   if (!kOpenMpi) return handle_of<MPI_Message>(key_of(stand_in_request()));
   MPI_Message made = MPI_MESSAGE_NULL;
-  PMPI_Send(nullptr, 0, MPI_BYTE, 0, 0, lone_communicator());
-  expect_made(PMPI_Mprobe(0, 0, lone_communicator(), &made, MPI_STATUS_IGNORE), "a message");
+  PMPI_Send(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+  expect_made(PMPI_Mprobe(0, 0, MPI_COMM_SELF, &made, MPI_STATUS_IGNORE), "message");
   return made;
 }
 
@@ -97,8 +132,10 @@ MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic) {
   PMPI_Query_thread(&level);
   // Without a network and with threads, Open MPI 4.1 has windows only on memory of its own, and complains of others.
   if (!kOpenMpi || level != MPI_THREAD_MULTIPLE) {
-    const int error = dynamic ? PMPI_Win_create_dynamic(MPI_INFO_NULL, lone_communicator(), &made)
-                              : PMPI_Win_create(base, size, unit, MPI_INFO_NULL, lone_communicator(), &made);
+    const int error = on_bare_communicator([&](MPI_Comm on) {
+      return dynamic ? PMPI_Win_create_dynamic(MPI_INFO_NULL, on, &made)
+                     : PMPI_Win_create(base, size, unit, MPI_INFO_NULL, on, &made);
+    });
     if (error == MPI_SUCCESS) return made;
   }
   return stand_in_allocated_window(&base, 0, unit, false);
@@ -107,7 +144,8 @@ MPI_Win stand_in_window(void* base, MPI_Aint size, int unit, bool dynamic) {
 MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shared) {
   MPI_Win made = MPI_WIN_NULL;
   const auto allocate = shared && !lacks_shared_windows() ? PMPI_Win_allocate_shared : PMPI_Win_allocate;
-  expect_made(allocate(size, unit, MPI_INFO_NULL, lone_communicator(), base, &made), "a window");
+  expect_made(on_bare_communicator([&](MPI_Comm on) { return allocate(size, unit, MPI_INFO_NULL, on, base, &made); }),
+              "window");
   return made;
 }
 
@@ -115,7 +153,7 @@ MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shar
 MPI_Request stand_in_request() {
   MPI_Request made = MPI_REQUEST_NULL;
   if (retired_requests().empty()) {
-    expect_made(PMPI_Recv_init(nullptr, 0, MPI_BYTE, 0, 0, lone_communicator(), &made), "a request");
+    expect_made(PMPI_Recv_init(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &made), "request");
   } else {
     made = retired_requests().back();
     retired_requests().pop_back();
@@ -125,21 +163,37 @@ MPI_Request stand_in_request() {
 
 void retire_request(MPI_Request request) { retired_requests().push_back(request); }
 
-void make_attribute_holders() {
-  for (AttributeHolder& each : attribute_holders) PMPI_Comm_dup(MPI_COMM_SELF, &each.holder);
+MPI_Request finished_request() {
+  if (finished == MPI_REQUEST_NULL) finished = stand_in_request();
+  return finished;
 }
 
+bool is_finished_request(MPI_Request request) { return request == finished; }
+
+void use_attribute_holders() { uses_holders = true; }
+
 bool free_attribute_holders() {
-  if (attribute_holders.front().holder == MPI_COMM_NULL) return false;
+  if (!uses_holders) return false;
   for (AttributeHolder& each : attribute_holders) {
-    MPI_Comm freed = each.holder;
-    PMPI_Comm_free(&freed);
+    if (MPI_Comm freed = each.holder; freed != MPI_COMM_NULL) PMPI_Comm_free(&freed);
     each.holder = MPI_COMM_NULL;
   }
+  uses_holders = false;
   return true;
 }
 
 MPI_Comm attribute_holder(MPI_Comm comm) {
+  if (!uses_holders) return comm;
+  const OutsideProgram outside;
+  const std::lock_guard lock(state().mutex);
+  for (AttributeHolder& each : attribute_holders) {
+    if (each.predefined != comm || each.holder != MPI_COMM_NULL || split_self(&each.holder) != MPI_SUCCESS) continue;
+    PMPI_Comm_set_errhandler(each.holder, MPI_ERRORS_ARE_FATAL);
+  }
+  return existing_holder(comm);
+}
+
+MPI_Comm existing_holder(MPI_Comm comm) {
   for (const AttributeHolder& each : attribute_holders) {
     if (each.predefined == comm && each.holder != MPI_COMM_NULL) return each.holder;
   }

@@ -95,6 +95,7 @@ struct State {
   HandleMap<Context> contexts;
   std::vector<Context*> windows;
   std::unordered_map<HandleKey, Request*> requests;
+  std::vector<Request*> orphans;                  // See orphans.h.
   std::unordered_set<HandleKey> shared_requests;  // Handles that the library gives to all that it finishes at once.
 
   CommunicatorId last_communicator = recording::kSelf;

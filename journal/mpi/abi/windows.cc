@@ -1,10 +1,6 @@
 #include "journal/mpi/abi/windows.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "journal/mpi/abi/clauses.h"
 #include "journal/mpi/abi/contexts.h"
@@ -21,15 +17,6 @@ bool may_order_accesses(CallKind kind) {
   return kind != kLocal && kind != kInit && kind != kFinalize && kind != kAbort && kind != kOneSided && kind != kFile;
 }
 
-// Programs get away with freeing a window's memory before the window.
-bool is_mapped(const Exposure& exposure) {
-  const uintptr_t page = key_of(exposure.address) & -static_cast<uintptr_t>(getpagesize());
-  const int saved_errno = errno;
-  const bool mapped = msync(handle_of<void*>(page), key_of(exposure.address) + exposure.size - page, MS_ASYNC) == 0;
-  errno = saved_errno;
-  return mapped;
-}
-
 // Calls visit(window, index of the exposure) for the memory that this call may make visible.
 template <typename Visit>
 void for_each_ordered(Operation& op, Visit visit) {
@@ -40,7 +27,9 @@ void for_each_ordered(Operation& op, Visit visit) {
         op.orders_all_windows || (op.synchronizes_window && window == op.context.get() && !op.outcome.failed_poll);
     for (size_t index = 0; index < window->exposures.size(); ++index) {
       const Exposure& exposure = window->exposures[index];
-      if (exposure.size <= kSmallExposure ? whole || orders : whole && is_mapped(exposure)) visit(*window, index);
+      if (!whole && (!orders || exposure.size > kSmallExposure)) continue;
+      // Programs get away with freeing a window's memory before the window.
+      if (can_read(exposure.address, exposure.size)) visit(*window, index);
     }
   }
 }
@@ -70,6 +59,7 @@ void store_changed_blocks(Operation& op, Context& window, size_t index) {
     Region region = blocks_of(exposure, first, count);
     region.block_hashes = &*run;
     op.carry(std::move(region));
+    op.stores_for_others = true;
     run = end;
   }
 }
@@ -90,7 +80,10 @@ void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
   if (size <= 0 || window.id == recording::kNoCommunicator) return;
   Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
   if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
-  if (!op.replaying) exposure.block_hashes.assign((size + kWindowBlock - 1) / kWindowBlock, kStaleBlock);
+  if (!op.replaying) {
+    if (!can_read(base, size)) return op.cannot_replay("a window that reaches into memory which cannot be read");
+    exposure.block_hashes.assign((size + kWindowBlock - 1) / kWindowBlock, kStaleBlock);
+  }
   window.exposures.push_back(std::move(exposure));
 }
 
@@ -131,7 +124,10 @@ uint64_t begin_fetch(Operation& op) {
 }
 
 void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
-  if (auto fetch = context.fetches.extract(ordinal)) op.carry(std::move(fetch.mapped().output));
+  auto fetch = context.fetches.extract(ordinal);
+  if (!fetch) return;
+  op.carry(std::move(fetch.mapped().output));
+  op.stores_for_others = true;
 }
 
 namespace clauses {
@@ -180,10 +176,15 @@ void loads_from_peers(Operation& op) {
 void frees_window(Operation& op, const MPI_Win* window) {
   frees(op, window);
   op.synchronizes_window = true;
-  if (op.context->library_owns_memory) op.context->exposures.clear();
+  // In a replay, another thread may have yet to restore blocks.
+  if (op.context->library_owns_memory && !op.replaying) op.context->exposures.clear();
 }
 
-void attaches(Operation& op, void* base, MPI_Aint size) { expose(op, *op.context, base, size); }
+// Stored blocks name their memory by its place in the window, so other threads depend on these two.
+void attaches(Operation& op, void* base, MPI_Aint size) {
+  expose(op, *op.context, base, size);
+  op.stores_for_others = true;
+}
 
 void detaches(Operation& op, const void* base) {
   std::vector<Exposure>& exposures = op.context->exposures;
@@ -191,6 +192,7 @@ void detaches(Operation& op, const void* base) {
   if (found == exposures.end()) return;
   op.detached = std::move(*found);
   exposures.erase(found);
+  op.stores_for_others = true;
 }
 
 void addresses(Operation& op, int target) { op.head.send = Envelope{neutral_rank(target)}; }

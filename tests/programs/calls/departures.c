@@ -42,12 +42,6 @@ static void act(const char* program, const char* what) {
     for (int i = 0; i < 2; i++) MPI_T_cvar_get_num(&late);
     MPI_T_finalize();
   }
-  if (strcmp(what, "abandon") == 0) {
-    MPI_Irecv(&late, 1, MPI_INT, peer, 9, WORLD, &request);
-    MPI_Request_free(&request);
-    MPI_Barrier(WORLD);
-    MPI_Ssend(&salt, 1, MPI_INT, peer, 9, WORLD);
-  }
   if (strcmp(what, "device") == 0) {
     MPI_Irecv(mmap(NULL, 4, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, MPI_INT, peer, 9, WORLD, &request);
     MPI_Cancel(&request);

@@ -1,0 +1,19 @@
+// Trying the program's memory before the journal reads it. A count may run past its buffer, and a window may outlive
+// its memory, in a job that the MPI library never faults on. The test is a load, so it costs no system call.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstddef>
+
+#include "journal/core/export.h"
+
+namespace mpirr::journal {
+
+// `size` is not 0.
+MPIRR_API bool can_read(const void* start, size_t size = 1);
+
+// For the handler of faults. If the fault is that of can_read(), makes it return false once the handler has returned.
+bool resume_after_probe(ucontext_t& context);
+
+}  // namespace mpirr::journal

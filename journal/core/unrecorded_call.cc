@@ -1,0 +1,59 @@
+#include "journal/core/unrecorded_call.h"
+
+#include <algorithm>
+
+#include "journal/core/interpose.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+
+namespace mpirr::journal {
+namespace {
+
+[[noreturn]] void end_in_unrecorded_call(const char* name, const void* site) {
+  const OutsideProgram outside;
+  const recording::UnfinishedCall& last = *runtime.replayer->unfinished_call(current_thread.journal.ordinal());
+  runtime.replayer->end_in_call({last.stamp.number, name, site});
+}
+
+}  // namespace
+
+// Inside another call, the thread's slot is taken.
+UnrecordedCall::UnrecordedCall(const char* name, const void* site) : name_(name), site_(site) {
+  ThreadState& thread = current_thread;
+  if (process_mode() < Mode::kRecord || !runtime.claimed || !thread.adopted) return;
+  if (thread.call != nullptr || thread.in_unrecorded_call) return;
+  thread.in_unrecorded_call = true;
+  ordinal_ = std::max(++thread.unrecorded_calls, 1U);
+}
+
+UnrecordedCall::~UnrecordedCall() {
+  if (ordinal_ == 0) return;
+  withdraw_note();
+  current_thread.in_unrecorded_call = false;
+  if (ends_replay_) end_in_unrecorded_call(name_, site_);
+}
+
+void UnrecordedCall::note(recording::Bytes head) {
+  ThreadState& thread = current_thread;
+  const OutsideProgram outside;
+  if (runtime.replayer == nullptr) {
+    Recorder& recorder = *runtime.recorder;
+    return recorder.note_briefly(thread, {recorder.calls_begun() + 1, recorder.site_of(thread, site_)}, head);
+  }
+  const recording::UnfinishedCall* last = runtime.replayer->unfinished_call(thread.journal.ordinal());
+  if (last == nullptr || !std::ranges::equal(last->head, head)) return;
+  const ErrnoKeeper keeper;
+  if (thread.replay->next_call()) return;
+  // A fault is worth seeing again. A fatal error would end a singleton in another way than it ended the job.
+  if (runtime.replay->settings.death != Death::kFault) end_in_unrecorded_call(name_, site_);
+  ends_replay_ = true;
+}
+
+void UnrecordedCall::withdraw_note() {
+  ThreadState& thread = current_thread;
+  if (process_mode() == Mode::kRecord && thread.in_unrecorded_call && thread.call == nullptr) {
+    runtime.recorder->clear_note(thread);
+  }
+}
+
+}  // namespace mpirr::journal
