@@ -11,6 +11,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/disk_share.h"
 #include "rr/protocol.h"
@@ -23,8 +24,8 @@ ssize_t write_through(int fd, const void* bytes, size_t size) {
   return next(fd, bytes, size);
 }
 
-// Returns the error, or 0.
-int write_whole(int fd, std::string_view bytes) {
+// Returns the error, or 0. Leaves what is still to write.
+int write_whole(int fd, std::string_view& bytes) {
   while (!bytes.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write_through(fd, bytes.data(), bytes.size()));
     if (written <= 0) return written < 0 ? errno : ENOSPC;
@@ -37,29 +38,20 @@ class TraceRoom {
  public:
   explicit TraceRoom(const char* trace) : trace_(trace), disk_(share_of(trace_.parent_path())) {}
 
-  // False if it is for rr to write.
+  // False if the file is none of the trace's.
   bool write_or_drop(int fd, std::string_view bytes) {
     std::error_code error;
     const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error);
+    if (path.parent_path() != trace_) return false;
     const std::string name = path.filename();
-    // The other files are small, and of no use unless they are whole.
-    const bool is_bulky = name == "events" || name == "data" || name.starts_with("mmap_copy_");
-    if (!is_bulky || path.parent_path() != trace_) return false;
-
     const std::lock_guard lock(mutex_);
-    if (name == "data") data_ = fd;
-    const bool is_events = name == "events";
-    int& writes_left = is_events ? event_writes_left_ : data_writes_left_;
-    if (writes_left == 0) return true;
-    // Events take little room, and the data is of no use without them.
-    const bool has_room = disk_.take(fd, bytes.size());
-    const int failure = has_room || is_events ? write_whole(fd, bytes) : ENOSPC;
-    if (is_cut_) --writes_left;
-    if (failure != 0) writes_left = 0;
-    if (!is_cut_ && (failure != 0 || !has_room)) {
-      cut(failure == EFBIG ? mpirr::rr::kFileLimitMark : mpirr::rr::kFullDiskMark);
-      // A quota shows only now, or the job has filled the disk itself.
-      if (failure != EFBIG && (has_room || !disk_.take(fd, 1))) give_room_back();
+    if (name == "data" && data_ < 0) data_ = fcntl(fd, F_DUPFD_CLOEXEC, 0);  // rr closes its own before the last write.
+    if (name == "data" || name.starts_with("mmap_copy_")) {
+      write_data(fd, bytes);
+    } else if (name == "events") {
+      write_events(fd, bytes);
+    } else {
+      insist(fd, bytes);  // These are small, and of no use unless they are whole.
     }
     return true;
   }
@@ -68,15 +60,44 @@ class TraceRoom {
   // When one file ends, rr may hold this many blocks of the other that belong to the time before.
   static constexpr int kHeldBlocks = 6;
 
-  void cut(const char* mark) {
-    is_cut_ = true;
-    disk_.borrow_half();
-    close(open((trace_ / mark).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR));
+  void write_data(int fd, std::string_view bytes) {
+    if (data_writes_left_ == 0) return;
+    if (is_cut_) --data_writes_left_;
+    if (!disk_.take(fd, bytes.size())) {
+      data_writes_left_ = 0;
+      cut(mpirr::rr::kFullDiskMark);
+    } else if (const int error = write_whole(fd, bytes)) {
+      data_writes_left_ = 0;
+      fail(error);
+    }
   }
 
-  void give_room_back() {
+  // Events take little room, and the data is of no use without them.
+  void write_events(int fd, std::string_view bytes) {
+    if (event_writes_left_ == 0) return;
+    if (is_cut_) --event_writes_left_;
+    if (!disk_.take(fd, bytes.size())) cut(mpirr::rr::kFullDiskMark);
+    if (!insist(fd, bytes)) event_writes_left_ = 0;
+  }
+
+  bool insist(int fd, std::string_view bytes) {
+    const int error = write_whole(fd, bytes);
+    if (error != 0) fail(error);
+    return error == 0 || write_whole(fd, bytes) == 0;
+  }
+
+  void fail(int error) {
+    if (error == EFBIG) return cut(mpirr::rr::kFileLimitMark);
+    // A quota shows only now, or the job has filled the disk itself. A quarter of the data makes way.
     data_writes_left_ = 0;
-    static_cast<void>(!ftruncate(data_, lseek(data_, 0, SEEK_CUR) / 4 * 3));
+    if (!std::exchange(has_made_way_, true)) static_cast<void>(!ftruncate(data_, lseek(data_, 0, SEEK_CUR) / 4 * 3));
+    cut(mpirr::rr::kFullDiskMark);
+  }
+
+  void cut(const char* mark) {
+    if (std::exchange(is_cut_, true)) return;
+    disk_.borrow_half();
+    close(open((trace_ / mark).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR));
   }
 
   static mpirr::DiskShare share_of(const std::filesystem::path& directory) {
@@ -91,6 +112,7 @@ class TraceRoom {
   mpirr::DiskShare disk_;
   int data_ = -1;
   bool is_cut_ = false;
+  bool has_made_way_ = false;
   int event_writes_left_ = kHeldBlocks;
   int data_writes_left_ = kHeldBlocks;
 };
