@@ -41,7 +41,7 @@ def test_mpich_5_leaves_ucx_under_rr_even_behind_a_wrapper(engine, unused, used,
 @pytest.mark.parametrize("mpi", [MPICH, OPEN_MPI])
 def test_isolation_is_noted_once_and_a_shared_window_ends_the_job(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile("node_local.c"), "window"], tmp_path, status=None)
-    assert job.result.status != 0 and "got memory" not in job.output(0) + job.output(1)
+    assert job.result.status != 0 and "got memory" not in job.output(0) + job.output(1, may_be_empty=True)
     assert any("MPI_Win_allocate_shared" in line and "--engine calls" in line for line in job.result.messages())
     assert job.output(0).startswith("node of 1")
     assert sum("size 1" in line for line in job.result.messages()) == 1, job.result

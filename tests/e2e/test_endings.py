@@ -10,6 +10,7 @@ import time
 import pytest
 
 from harness import INTEL, MPICH, OPEN_MPI, Job, record, start_recording, wait_for_computing, wait_until
+from harness.processes import FALLBACK
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 
@@ -26,7 +27,7 @@ def expect_all_replay(job, engine, ranks=2):
     statuses = [rank["status"] for rank in job.json("info")["ranks"]]
     assert len(statuses) == ranks
     for rank, status in enumerate(statuses):
-        job.expect_replay(rank, *(["--engine", engine] if engine else []), status=status)
+        job.expect_replay(rank, *(["--engine", engine] if engine else []), status=status, may_fall_back=not engine)
     return statuses
 
 
@@ -146,7 +147,8 @@ def test_if_rr_is_killed_the_journal_replays(tmp_path):
 
     job = end_hung_job(MPICH, "rr", tmp_path, kill_rr)
     assert "rr was lost to SIGKILL" in job.result.stderr
-    assert "using the call journal" in job.expect_replay(1, status=137).stderr
+    assert FALLBACK.search(job.expect_replay(1, status=137, may_fall_back=True).stderr)
+    assert FALLBACK.search(job.verify("-r", 1, may_fall_back=True)[0])
     job.replay(1, "--engine", "rr").expect_refusal("rr was lost")
     job.expect_replay(0, "--engine", "rr", status=job.json("info")["ranks"][0]["status"])
 
@@ -178,9 +180,9 @@ def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
         os.kill(start[chance.choice(["front", "keeper"])]["pid"], signal.SIGKILL)
         job = Job(MPICH, tmp_path, running.finish())
         running.expect_no_survivors()
-    assert len(job.verify()) == 2
+    assert len(job.verify(may_fall_back=True)) == 2
     for rank in (0, 1):
-        replayed, printed = job.replay(rank).stdout, job.output(rank)
+        replayed, printed = job.replay(rank, may_fall_back=True).stdout, job.output(rank)
         assert replayed and (replayed.startswith(printed) or printed.startswith(replayed))
         assert replayed.count("\n") >= printed.count("\n") - 1
 

@@ -110,7 +110,7 @@ def test_netpipe_replays_on_every_rank(mpi, name, tmp_path):
 def test_intels_benchmarks_replay_on_every_rank(name, options, tmp_path):
     job = record_calls(INTEL, [INTEL.tool(name), "-iter", 2, "-msglog", "12:12", *options], tmp_path)
     assert job.expect_replay(0).stdout.count("# Benchmarking") > 10
-    assert job.replay(1).expect(0).stdout == job.output(1)
+    assert job.verify("-r", 1)[0].startswith("rank 1 ")  # It prints nothing.
 
 
 @pytest.fixture(scope="module")
@@ -189,6 +189,7 @@ def test_failed_polls_take_no_room(exchange, tmp_path):
 def test_isolated_ranks_are_told_of_their_lone_node_and_refuse_to_share_memory(mpi, tmp_path):
     program = mpi.compile("calls/departures.c")
     job = record(mpi, 2, [program, "share-on-node", "share"], tmp_path, options=["--ranks", 0], status=None)
-    assert job.result.status != 0 and "after" not in job.output(0) + job.output(1)
+    assert job.result.status != 0
+    assert "after" not in job.output(0, may_be_empty=True) + job.output(1, may_be_empty=True)
     assert 1 <= job.result.stderr.count("communicators of size 1") <= 2
     assert "MPI_Win_allocate_shared asks for memory that ranks share" in job.result.stderr

@@ -22,9 +22,11 @@ class Job:
     def recording(self):
         return self.cwd / "rec"
 
-    def output(self, rank):
-        """What the rank printed while it was recorded."""
-        return (self.cwd / f"out.{rank}").read_text(errors="surrogateescape")
+    def output(self, rank, *, may_be_empty=False):
+        """What the rank printed while it was recorded. Anything at all would replay an empty output."""
+        text = (self.cwd / f"out.{rank}").read_text(errors="surrogateescape")
+        assert text or may_be_empty, f"rank {rank} printed nothing, so there is nothing to compare\n{self.result!r}"
+        return text
 
     def mpirr(self, subcommand, *arguments, **options):
         """Runs with nothing of the MPI's in the environment, as on the day after."""
@@ -36,13 +38,14 @@ class Job:
     def replay(self, rank, *arguments, **options):
         return self.mpirr("replay", "-r", rank, *arguments, **options)
 
-    def verify(self, *arguments):
+    def verify(self, *arguments, **options):
         """Returns the line of each rank."""
-        return sorted(self.mpirr("verify", *arguments).expect(0).stdout.splitlines())
+        result = self.mpirr("verify", *arguments, **options).expect(0)
+        assert result.stdout, repr(result)
+        return sorted(result.stdout.splitlines())
 
     def expect_replay(self, rank, *arguments, status=0, **options):
         replay = self.replay(rank, *arguments, **options).expect(status)
-        assert self.output(rank), f"rank {rank} printed nothing, so there is nothing to compare\n{self.result!r}"
         assert replay.stdout == self.output(rank), repr(replay)
         return replay
 

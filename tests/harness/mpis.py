@@ -17,9 +17,10 @@ _LOOPBACK = {name: "lo" for name in (
 
 _OPEN_MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
-# Suffix: the plain compiler, the MPI wrapper, and warnings. GCC 12 takes MPICH's MPI_STATUSES_IGNORE for a null array.
+# Suffix: the plain compiler, the MPI wrapper, and warnings. GCC 12 takes MPICH's MPI_STATUSES_IGNORE for a null array,
+# and warns of the casts in Open MPI 4's C++ bindings.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-stringop-overflow"]
-_LANGUAGES = {".c": ("gcc", "mpicc", _WARNINGS), ".cc": ("g++", "mpicxx", [*_WARNINGS, "-DOMPI_SKIP_MPICXX"]),
+_LANGUAGES = {".c": ("gcc", "mpicc", _WARNINGS), ".cc": ("g++", "mpicxx", [*_WARNINGS, "-Wno-cast-function-type"]),
               ".f90": ("gfortran", "mpifort", [])}
 
 

@@ -1,6 +1,7 @@
 """Running commands under a deadline, and leaving none of their processes behind."""
 
 import os
+import re
 import selectors
 import shlex
 import signal
@@ -16,6 +17,9 @@ from .paths import MPIRR
 
 # Far above what any test needs, since it only has to turn a hang into a failure.
 DEADLINE = int(os.environ.get("MPIRR_TEST_DEADLINE", 180))
+
+# How `replay` and `debug`, and `verify`, say that the journal stood in for a trace that rr could not use.
+FALLBACK = re.compile("since rr cannot replay|rr cannot replay it")
 
 
 @dataclass
@@ -70,8 +74,12 @@ def _text(data):
 class Running:
     """A command in its own session. Its processes carry a token in their environment, by which they are found."""
 
-    def __init__(self, command, *, env=None, cwd=None, deadline=DEADLINE, user=None):
-        """`env` adds to the environment; None as a value removes a variable."""
+    def __init__(self, command, *, env=None, cwd=None, deadline=DEADLINE, user=None, may_fall_back=False):
+        """`env` adds to the environment; None as a value removes a variable.
+
+        Without `may_fall_back`, a replay that falls back from rr fails the test, which it would else pass untried.
+        """
+        self._may_fall_back = may_fall_back
         command = [os.fspath(word) if isinstance(word, (Path, bytes)) else str(word) for word in command]
         self.command = shlex.join(os.fsdecode(word) for word in command)
         self._token = uuid.uuid4().hex
@@ -119,6 +127,8 @@ class Running:
             self.process.wait(max(self._end - time.monotonic(), 0.1))
         except subprocess.TimeoutExpired:
             self._fail("the deadline passed")
+        if not self._may_fall_back and FALLBACK.search(self.stdout + self.stderr):
+            self._fail("the journal stood in for rr; if that is meant, pass may_fall_back=True")
         return self._result()
 
     def survivors(self):
