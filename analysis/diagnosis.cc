@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "analysis/rank_set.h"
 #include "analysis/rank_states.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -245,13 +246,9 @@ class Diagnostician {
 
   void list_unknowns() {
     std::vector<std::string>& unknown = result_->unknown;
-    std::vector<int> absent;
-    for (int rank = 0; rank < job_.size; ++rank) {
-      if (!std::ranges::binary_search(recording_->ranks(), rank)) absent.push_back(rank);
-    }
-    if (!absent.empty()) {
-      unknown.push_back(fmt::format("What {} did, which {} not recorded. The cause may lie there.",
-                                    name_ranks_briefly(absent), absent.size() == 1 ? "was" : "were"));
+    if (const RankSet absent = RankSet::all(job_.size).without(recording_->ranks()); absent.size() > 0) {
+      unknown.push_back(fmt::format("What {} did, which {} not recorded. The cause may lie there.", absent.name(),
+                                    absent.size() == 1 ? "was" : "were"));
     }
     for (const auto& [gap, ranks] : job_.gaps)
       unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/rank_set.h"
 #include "base/error.h"
-#include "base/rank_list.h"
 #include "base/text.h"
 
 namespace mpirr::analysis {
 namespace {
 
-constexpr size_t kLongestRankList = 60;
 constexpr size_t kMostLacksNamed = 3;
 
 // Collects ranks, which come in ascending order, under equal keys.
@@ -58,11 +57,8 @@ RankState state_of(const RankSurvey& rank) {
 class LackNamer {
  public:
   LackNamer(const JobSurvey& job, const Waits& waits) : job_(&job) {
-    for (const std::vector<int>& absent : waits.absent_ranks) {
-      const bool all_known = std::ranges::all_of(absent, [&](int rank) { return job.knows(rank); });
-      absent_.push_back(absent.empty() ? ""
-                                       : name_ranks_briefly(absent) + (all_known ? "" : " (unless already there)"));
-    }
+    for (const Absence& absence : waits.absences)
+      absent_.push_back(absence.ranks + (absence.is_certain ? "" : " (unless already there)"));
   }
 
   [[nodiscard]] std::string name(const std::vector<Lack>& lacks) const {
@@ -103,11 +99,7 @@ class LackNamer {
 
 }  // namespace
 
-std::string name_ranks_briefly(const std::vector<int>& ranks) {
-  std::string text = name_ranks(ranks);
-  if (text.size() <= kLongestRankList) return text;
-  return fmt::format("{},... ({} in all)", text.substr(0, text.rfind(',', kLongestRankList)), ranks.size());
-}
+std::string name_ranks_briefly(const std::vector<int>& ranks) { return RankSet(ranks).name(); }
 
 std::string describe_place_outside_mpi(const RankSurvey& rank) {
   const recording::SourceLocation* location = main_thread_location(rank);

@@ -10,7 +10,7 @@
 
 namespace mpirr::analysis {
 
-// As name_ranks(), but of bounded length: "ranks 0,2,4,... (5000 in all)".
+// As RankSet::name().
 std::string name_ranks_briefly(const std::vector<int>& ranks);
 
 // "outside MPI at solver.c:88, after MPI_Bcast at solver.c:70", for a rank that was in no MPI call.

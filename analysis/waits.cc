@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "analysis/rank_set.h"
 #include "analysis/wait_graph.h"
 #include "base/text.h"
 
@@ -51,8 +52,19 @@ class WaitAnalysis {
     return is_starting(rank) ? !is_late_to_start(rank) : rank.all_threads_wait;
   }
 
-  [[nodiscard]] bool is_in_job(int rank) const { return rank >= 0 && rank < job_->size; }
   [[nodiscard]] bool is_gone(int rank) const { return job_->knows(rank) && has_left(*job_->find(rank)); }
+
+  // Only these get nodes. The others, of which there may be millions, are all alike: free.
+  [[nodiscard]] std::vector<int> known_among(const RankSet& set) const {
+    std::vector<int> known;
+    for (const auto [first, end] : set.ranges()) {
+      auto rank = std::ranges::lower_bound(job_->ranks, first, {}, &RankSurvey::rank);
+      for (; rank != job_->ranks.end() && rank->rank() < end; ++rank) {
+        if (job_->knows(rank->rank())) known.push_back(rank->rank());
+      }
+    }
+    return known;
+  }
 
   Node rank_node(int number) {
     const auto [entry, is_new] = rank_nodes_.try_emplace(number);
@@ -77,7 +89,8 @@ class WaitAnalysis {
       for (const Wait& wait : rank.waits) ways_on.push_back(wait_node(rank.rank(), wait));
     } else if (!is_late_to_start(rank)) {
       ways_on.push_back(startup().node);
-      if (!result_.absent_ranks[startup().absent].empty()) result_.lacks[rank.rank()] = {{.absent = startup().absent}};
+      if (!result_.absences[startup().absent].ranks.empty())
+        result_.lacks[rank.rank()] = {{.absent = startup().absent}};
     }
     waits_.insert(waits_.end(), ways_on.begin(), ways_on.end());
     if (!is_blocked(rank)) return;
@@ -129,9 +142,10 @@ class WaitAnalysis {
     const auto [entry, is_new] = any_sender_nodes_.try_emplace(&communicator);
     if (is_new) {
       entry->second = graph_.add(Needs::kAny);
-      for (int i = 0; i < communicator.peers().size(); ++i) {
-        const int peer = communicator.peers().world_rank(i);
-        if (!is_gone(peer)) graph_.connect(entry->second, is_in_job(peer) ? rank_node(peer) : free_);
+      const std::vector<int> peers = known_among(RankSet({&communicator.peers()}, job_->size));
+      if (std::ssize(peers) < communicator.peers().size()) graph_.connect(entry->second, free_);
+      for (const int peer : peers) {
+        if (!is_gone(peer)) graph_.connect(entry->second, rank_node(peer));
       }
     }
     const Node self = rank_node(rank);  // First, since a new node moves the lists of the others.
@@ -139,46 +153,43 @@ class WaitAnalysis {
     return senders.empty() || (senders.size() == 1 && senders[0] == self) ? dead_end({rank}) : entry->second;
   }
 
-  Meeting add_meeting(std::vector<int> absent, Needs needs = Needs::kAll) {
-    std::ranges::sort(absent);
-    const auto departed = std::ranges::count_if(absent, [&](int rank) { return is_gone(rank); });
-    const Meeting meeting{graph_.add(needs), result_.absent_ranks.size(), static_cast<size_t>(departed)};
-    for (const int rank : absent) graph_.connect(meeting.node, rank_node(rank));
-    result_.absent_ranks.push_back(std::move(absent));
+  template <typename HasArrived>
+  Meeting add_meeting(const RankSet& members, HasArrived has_arrived, Needs needs = Needs::kAll) {
+    std::vector<int> arrived;
+    std::vector<int> late;
+    for (const int rank : known_among(members)) (has_arrived(rank) ? arrived : late).push_back(rank);
+    const auto departed = std::ranges::count_if(late, [&](int rank) { return is_gone(rank); });
+    const Meeting meeting{graph_.add(needs), result_.absences.size(), static_cast<size_t>(departed)};
+    for (const int rank : late) graph_.connect(meeting.node, rank_node(rank));
+
+    const RankSet absent = members.without(arrived);
+    const bool is_certain = absent.size() == late.size();
+    if (!is_certain) graph_.connect(meeting.node, free_);
+    result_.absences.push_back({absent.size() == 0 ? "" : absent.name(), is_certain});
     return meeting;
   }
 
   Meeting startup() {
-    if (!startup_) {
-      std::vector<int> late;
-      for (int number = 0; number < job_->size; ++number) {
-        if (!job_->knows(number) || is_late_to_start(*job_->find(number))) late.push_back(number);
-      }
-      startup_ = add_meeting(std::move(late));
-    }
+    const auto has_arrived = [&](int rank) { return !is_late_to_start(*job_->find(rank)); };
+    if (!startup_) startup_ = add_meeting(RankSet::all(job_->size), has_arrived);
     return *startup_;
   }
 
   Meeting meeting_of(const OpenOperation& collective) {
     const std::pair key(collective.context, collective.position);
     if (const auto known = meetings_.find(key); known != meetings_.end()) return known->second;
-    std::vector<int> absent;
-    for (const recording::Members* group : {&collective.communicator->local, &collective.communicator->remote}) {
-      for (int i = 0; i < group->size(); ++i) {
-        const int member = group->world_rank(i);
-        if (is_in_job(member) && !job_->collectives.has_begun(member, key.first, key.second)) absent.push_back(member);
-      }
-    }
+    const RankSet members({&collective.communicator->local, &collective.communicator->remote}, job_->size);
+    const auto has_arrived = [&](int rank) { return job_->collectives.has_begun(rank, key.first, key.second); };
     // A neighbourhood collective needs only some members, and the journal does not say which.
     const bool needs_some = contains(collective.function, "eighbor");
-    return meetings_[key] = add_meeting(std::move(absent), needs_some ? Needs::kAny : Needs::kAll);
+    return meetings_[key] = add_meeting(members, has_arrived, needs_some ? Needs::kAny : Needs::kAll);
   }
 
   Node collective_node(int rank, Lack& lack) {
     const OpenOperation& collective = *lack.operation;
     const Meeting meeting = meeting_of(collective);
     lack.absent = meeting.absent;
-    const bool all_are_there = result_.absent_ranks[meeting.absent].empty();
+    const bool all_are_there = result_.absences[meeting.absent].ranks.empty();
     const bool is_blocked_in_it = lack.wait->duration >= kSurelyBlocked;
 
     if (const auto found = mismatches_->find(collective.context); found != mismatches_->end()) {

@@ -17,12 +17,18 @@ namespace mpirr::analysis {
 struct Lack {
   const Wait* wait = nullptr;
   const OpenOperation* operation = nullptr;  // Null in MPI_Init.
-  size_t absent = 0;                         // For a collective or MPI_Init, an index into Waits::absent_ranks.
+  size_t absent = 0;                         // For a collective or MPI_Init, an index into Waits::absences.
+};
+
+// The ranks that have not arrived somewhere.
+struct Absence {
+  std::string ranks;  // Their name; empty if all have arrived.
+  bool is_certain;    // The calls of all of them are known.
 };
 
 struct Waits {
-  std::map<int, std::vector<Lack>> lacks;      // By rank.
-  std::vector<std::vector<int>> absent_ranks;  // The ranks that have not arrived somewhere, sorted.
+  std::map<int, std::vector<Lack>> lacks;  // By rank.
+  std::vector<Absence> absences;
 
   // All of these are sorted.
   std::vector<int> stuck;  // Ranks whose waits can never be met.
