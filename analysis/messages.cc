@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <set>
+#include <tuple>
 
 #include "analysis/operations.h"
 #include "analysis/rank_journal.h"
@@ -12,113 +12,169 @@
 namespace mpirr::analysis {
 namespace {
 
-// The sends, or the receives, of one channel.
-struct ChannelSide {
-  // Threads may take turns, but calls that overlap in time reach MPI in an order that nobody knows.
-  void note_call(const Operation& operation) {
-    const bool overlaps = operation.begun.start_ns < latest.end_ns && latest.start_ns < operation.begun.end_ns;
-    is_racy = is_racy || (overlaps && operation.thread != latest_thread);
-    latest = operation.begun;
-    latest_thread = operation.thread;
+// A send or a receive. Sorted, those of one channel stand together, in the order in which they began.
+struct Transfer {
+  enum class State : uint8_t { kCancelled, kWhole, kOpen };
+
+  static Transfer of(const Operation& operation, const MessageChannel& channel, State state) {
+    return {.channel = channel,
+            .call = operation.begun.number,
+            .order = operation.order,
+            .start_ns = operation.begun.start_ns,
+            .end_ns = operation.begun.end_ns,
+            .thread = operation.thread,
+            .state = state};
   }
 
-  struct Entry {
-    uint64_t call;   // The one that began it.
-    uint64_t order;  // As in Operation.
-    size_t index;    // Into the sends or the messages, or kNoIndex.
-  };
-  static constexpr size_t kNoIndex = SIZE_MAX;
-
-  void sort() {
-    std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.call, entry.order); });
+  bool operator<(const Transfer& other) const {
+    if (channel != other.channel) return channel < other.channel;
+    return std::tie(call, order, state) < std::tie(other.call, other.order, other.state);
   }
 
-  std::vector<Entry> entries;
-  recording::CallStamp latest;
-  uint32_t latest_thread = 0;
-  bool is_racy = false;
+  MessageChannel channel;
+  uint64_t call;   // The one that began it, to which the times and the thread belong.
+  uint64_t order;  // As in Operation.
+  uint64_t start_ns;
+  uint64_t end_ns;
+  uint32_t thread;
+  // A send is noted when it begins. If it is then cancelled, it is noted again, and that note sorts first.
+  State state;
+};
+
+struct Reception : Transfer {
+  MessageEnd end;
+  uint64_t bytes;
+  uint64_t number;  // Among all that finished.
+};
+
+// The sends, or the receives, of one channel after the other.
+template <typename Record>
+class ChannelSide {
+ public:
+  explicit ChannelSide(const SortedRecords<Record>& records) : records_(records), scout_(records) {}
+
+  [[nodiscard]] const Record* peek() const { return records_.get(); }
+
+  // Moves on to `channel`. Returns whether its order is known: threads may take turns, but calls that overlap in time
+  // reach MPI in an order that nobody knows.
+  bool enter(const MessageChannel& channel) {
+    channel_ = channel;
+    while (records_.get() != nullptr && records_.get()->channel < channel) records_.advance();
+    while (scout_.get() != nullptr && scout_.get()->channel < channel) scout_.advance();
+    bool is_ordered = true;
+    for (Transfer latest{}; scout_.get() != nullptr && scout_.get()->channel == channel; scout_.advance()) {
+      const Transfer& transfer = *scout_.get();
+      const bool overlaps = transfer.start_ns < latest.end_ns && latest.start_ns < transfer.end_ns;
+      is_ordered = is_ordered && !(overlaps && transfer.thread != latest.thread);
+      latest = transfer;
+    }
+    return is_ordered;
+  }
+
+  // Nothing at the end of the channel.
+  std::optional<Record> next() {
+    std::optional<uint64_t> cancelled;
+    while (records_.get() != nullptr && records_.get()->channel == channel_) {
+      const Record record = *records_.get();
+      records_.advance();
+      if (record.state == Transfer::State::kCancelled) cancelled = record.order;
+      if (record.order != cancelled) return record;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  typename SortedRecords<Record>::Cursor records_;
+  typename SortedRecords<Record>::Cursor scout_;
+  MessageChannel channel_;
 };
 
 class Matcher final : OperationListener {
  public:
-  void read(const recording::RecordedRank& rank) {
+  void read(const recording::RecordedRank& rank, Progress* progress) {
     if (!has_journal(rank)) return;
     rank_ = rank.start.rank;
     const recording::JournalReader journal(journal_path(rank));
     OperationReader operations(journal, *this);
-    operations.read_to_end();
+    while (const recording::CallRecord* call = operations.next()) {
+      if (progress != nullptr) progress->advance(call->repeats);
+    }
     for (const Operation& receive : operations.open_receives()) add_open_receive(receive);
   }
 
-  // In the order of reception, and as yet without their sends.
-  [[nodiscard]] const std::vector<Message>& received() const { return messages_; }
-
-  std::vector<Message> match() && {
-    for (auto& [channel, receives] : receives_) {
-      ChannelSide& sends = sends_[channel];
-      sends.sort();
-      receives.sort();
-      for (size_t i = 0; i < std::min(sends.entries.size(), receives.entries.size()); ++i) {
-        if (receives.entries[i].index == ChannelSide::kNoIndex) continue;
-        Message& message = messages_[receives.entries[i].index];
-        message.sent = sent_[sends.entries[i].index];
-        message.certain = message.certain && !sends.is_racy && !receives.is_racy;
+  // Calls `found` with each message and its number, channel by channel.
+  template <typename Found>
+  void match(Found found) {
+    sends_.sort();
+    receives_.sort();
+    ChannelSide sends(sends_);
+    ChannelSide receives(receives_);
+    while (receives.peek() != nullptr) {
+      const MessageChannel channel = receives.peek()->channel;
+      const bool sends_are_ordered = sends.enter(channel);
+      const bool receives_are_ordered = receives.enter(channel);
+      const uint64_t wildcard = first_open_wildcard(channel);
+      while (const std::optional<Reception> receive = receives.next()) {
+        const std::optional<Transfer> send = sends.next();
+        if (receive->state == Transfer::State::kOpen) continue;
+        Message message{.sent = {.rank = channel.sender},
+                        .received = receive->end,
+                        .posted = receive->call,
+                        .bytes = receive->bytes,
+                        .tag = channel.tag,
+                        .certain = receive->order < wildcard && (!send || (sends_are_ordered && receives_are_ordered))};
+        if (send) message.sent = {send->call, send->start_ns, send->thread, channel.sender};
+        found(receive->number, message);
       }
     }
-    return std::move(messages_);
   }
 
  private:
   void begun(Operation& operation, const recording::CallRecord& /*by*/) override {
     if (operation.kind != Operation::Kind::kSend) return;
-    ChannelSide& side = sends_[operation.channel(rank_)];
-    side.note_call(operation);
-    side.entries.push_back({operation.begun.number, operation.order, sent_.size()});
-    sent_.push_back({operation.begun.number, operation.begun.start_ns, operation.thread, rank_});
+    sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kWhole));
   }
 
   void finished(const Operation& operation, const recording::CallRecord& by,
                 const recording::Completion& completion) override {
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
-      std::erase_if(sends_[operation.channel(rank_)].entries,
-                    [&](const ChannelSide::Entry& entry) { return entry.order == operation.order; });
+      sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kCancelled));
     }
     if (operation.kind != Operation::Kind::kReceive || !completion.matched || completion.cancelled) return;
     const MessageChannel channel = operation.channel(rank_, *completion.matched);
     if (channel.sender == kUnknownPeer) return;
-    ChannelSide& side = receives_[channel];
-    side.note_call(operation);
-    side.entries.push_back({operation.begun.number, operation.order, messages_.size()});
-    messages_.push_back({.sent = {.rank = channel.sender},
-                         .received = {by.number, std::max(by.end_ns, by.start_ns + 1) - 1, by.thread, rank_},
-                         .posted = operation.begun.number,
-                         .bytes = completion.matched->bytes,
-                         .tag = channel.tag});
+    receives_.add({Transfer::of(operation, channel, Transfer::State::kWhole),
+                   {by.number, std::max(by.end_ns, by.start_ns + 1) - 1, by.thread, rank_},
+                   completion.matched->bytes,
+                   receptions_++});
   }
 
   // A receive that never finished still comes before later ones.
   void add_open_receive(const Operation& receive) {
     const MessageChannel wanted = receive.channel(rank_);
-    if (wanted.sender != recording::kAnySource && wanted.tag != recording::kAnyTag) {
-      receives_[wanted].entries.push_back({receive.begun.number, receive.order, ChannelSide::kNoIndex});
-      return;
-    }
-    if (!wildcards_seen_.insert(wanted).second) return;
-    const auto end = receives_.lower_bound({.receiver = rank_ + 1});
-    for (auto side = receives_.lower_bound({.receiver = rank_}); side != end; ++side) {
-      if (!accepts(wanted, side->first)) continue;
-      for (const ChannelSide::Entry& entry : side->second.entries) {
-        if (entry.order > receive.order && entry.index != ChannelSide::kNoIndex) messages_[entry.index].certain = false;
-      }
+    if (wanted.sender == recording::kAnySource || wanted.tag == recording::kAnyTag) {
+      open_wildcards_.try_emplace(wanted, receive.order);
+    } else {
+      receives_.add({Transfer::of(receive, wanted, Transfer::State::kOpen)});
     }
   }
 
+  [[nodiscard]] uint64_t first_open_wildcard(const MessageChannel& channel) const {
+    uint64_t first = UINT64_MAX;
+    for (const int sender : {channel.sender, recording::kAnySource}) {
+      for (const int tag : {channel.tag, recording::kAnyTag}) {
+        const auto found = open_wildcards_.find({channel.receiver, sender, channel.context, tag});
+        if (found != open_wildcards_.end()) first = std::min(first, found->second);
+      }
+    }
+    return first;
+  }
+
   int rank_ = 0;
-  std::map<MessageChannel, ChannelSide> sends_;
-  std::map<MessageChannel, ChannelSide> receives_;
-  std::set<MessageChannel> wildcards_seen_;
-  std::vector<MessageEnd> sent_;
-  std::vector<Message> messages_;
+  uint64_t receptions_ = 0;
+  SortedRecords<Transfer> sends_;
+  SortedRecords<Reception> receives_;
+  std::map<MessageChannel, uint64_t> open_wildcards_;  // The order of the first of each kind.
 };
 
 // Finds the first of a rank's collectives that `is_wanted` accepts.
@@ -152,24 +208,37 @@ class CollectiveFinder final : OperationListener {
 
 }  // namespace
 
-std::vector<Message> match_messages(const recording::Recording& recording, const std::vector<int>& ranks) {
+MatchedMessages::MatchedMessages(const recording::Recording& recording, const std::vector<int>& ranks,
+                                 Progress* progress) {
   Matcher matcher;
-  for (const int rank : ranks) matcher.read(recording.rank(rank));
-  return std::move(matcher).match();
+  for (const int rank : ranks) matcher.read(recording.rank(rank), progress);
+  matcher.match([&](uint64_t number, const Message& message) {
+    entries_.add({number, message});
+    ++size_;
+  });
+  entries_.sort();
 }
 
 std::vector<Message> messages_received(const recording::Recording& recording, int rank) {
-  Matcher matcher;
-  matcher.read(recording.rank(rank));
-  return matcher.received();
+  std::vector<Message> messages;
+  MatchedMessages(recording, {rank}).for_each([&](const Message& message) { messages.push_back(message); });
+  return messages;
 }
 
 Message match_message(const recording::Recording& recording, int rank, size_t index) {
+  Message wanted;
+  const auto keep = [&](uint64_t number, const Message& message) {
+    if (number == index) wanted = message;
+  };
   Matcher matcher;
-  matcher.read(recording.rank(rank));
-  const int sender = matcher.received().at(index).sent.rank;
-  if (sender != rank && std::ranges::binary_search(recording.ranks(), sender)) matcher.read(recording.rank(sender));
-  return std::move(matcher).match()[index];
+  matcher.read(recording.rank(rank), nullptr);
+  matcher.match(keep);
+  const int sender = wanted.sent.rank;
+  if (sender != rank && std::ranges::binary_search(recording.ranks(), sender)) {
+    matcher.read(recording.rank(sender), nullptr);
+    matcher.match(keep);
+  }
+  return wanted;
 }
 
 std::optional<CollectiveSource> collective_source(const recording::Recording& recording, int rank, uint64_t call) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/sorted_records.h"
+#include "base/progress.h"
 #include "recording/recording.h"
 
 namespace mpirr::analysis {
@@ -32,11 +34,35 @@ struct Message {
   bool certain = true;
 };
 
-// Every message that `ranks` received, by receiver and then in the order of reception. Sends are looked for among the
-// same ranks. Ranks without a journal are passed over.
-std::vector<Message> match_messages(const recording::Recording& recording, const std::vector<int>& ranks);
+// Every message that `ranks` received. Sends are looked for among the same ranks, and ranks without a journal are
+// passed over. Memory does not grow with the number of messages.
+class MatchedMessages {
+ public:
+  // `progress` counts the calls that have been read.
+  MatchedMessages(const recording::Recording& recording, const std::vector<int>& ranks, Progress* progress = nullptr);
 
-// The messages that `rank` received, in that order, and without their sends.
+  [[nodiscard]] uint64_t size() const { return size_; }
+
+  // By receiver, and then in the order of reception.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (SortedRecords<Entry>::Cursor entry(entries_); entry.get() != nullptr; entry.advance())
+      visit(entry.get()->message);
+  }
+
+ private:
+  struct Entry {
+    uint64_t number;
+    Message message;
+
+    bool operator<(const Entry& other) const { return number < other.number; }
+  };
+
+  SortedRecords<Entry> entries_;
+  uint64_t size_ = 0;
+};
+
+// The messages that `rank` received, in that order, and without the sends of other ranks.
 std::vector<Message> messages_received(const recording::Recording& recording, int rank);
 
 // The one at `index` among those, with its send. Reads the journals of the two ranks only.

@@ -15,7 +15,7 @@ constexpr size_t kMostRounds = 64;
 }  // namespace
 
 TimeAxis::TimeAxis(const recording::Recording& recording, const std::vector<int>& ranks,
-                   const std::vector<Message>& messages) {
+                   const MatchedMessages& messages) {
   std::map<std::string, size_t> hosts;
   for (const int number : ranks) {
     const recording::RecordedRank rank = recording.rank(number);
@@ -31,18 +31,18 @@ TimeAxis::TimeAxis(const recording::Recording& recording, const std::vector<int>
 }
 
 // The least delay for each host by which no message arrives before it was sent.
-std::vector<int64_t> TimeAxis::host_delays(size_t hosts, const std::vector<Message>& messages) const {
+std::vector<int64_t> TimeAxis::host_delays(size_t hosts, const MatchedMessages& messages) const {
   std::map<std::pair<size_t, size_t>, int64_t> leads;
-  for (const Message& message : messages) {
-    if (message.sent.call == 0 || !message.certain) continue;
+  messages.for_each([&](const Message& message) {
+    if (message.sent.call == 0 || !message.certain) return;
     const Clock& from = clocks_.at(message.sent.rank);
     const Clock& to = clocks_.at(message.received.rank);
-    if (from.host == to.host) continue;
+    if (from.host == to.host) return;
     const int64_t lead =
         from.start_ns - to.start_ns + static_cast<int64_t>(message.sent.time_ns - message.received.time_ns);
     int64_t& greatest = leads.try_emplace({from.host, to.host}, lead).first->second;
     greatest = std::max(greatest, lead + 1);
-  }
+  });
   std::vector<int64_t> delays(hosts);
   for (size_t round = 0; round < std::min(hosts, kMostRounds); ++round) {
     for (const auto& [pair, lead] : leads)

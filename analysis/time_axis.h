@@ -12,7 +12,7 @@ namespace mpirr::analysis {
 
 class TimeAxis {
  public:
-  TimeAxis(const recording::Recording& recording, const std::vector<int>& ranks, const std::vector<Message>& messages);
+  TimeAxis(const recording::Recording& recording, const std::vector<int>& ranks, const MatchedMessages& messages);
 
   // What to add to the times of the calls of a rank that has a journal.
   [[nodiscard]] uint64_t start_of(int rank) const { return static_cast<uint64_t>(clocks_.at(rank).start_ns); }
@@ -23,7 +23,7 @@ class TimeAxis {
     int64_t start_ns;
   };
 
-  [[nodiscard]] std::vector<int64_t> host_delays(size_t hosts, const std::vector<Message>& messages) const;
+  [[nodiscard]] std::vector<int64_t> host_delays(size_t hosts, const MatchedMessages& messages) const;
 
   std::map<int, Clock> clocks_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -10,12 +11,21 @@
 #include "analysis/rank_journal.h"
 #include "analysis/time_axis.h"
 #include "base/error.h"
+#include "base/output_file.h"
+#include "base/progress.h"
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "recording/call_reader.h"
 
 namespace mpirr::analysis {
 namespace {
+
+constexpr std::string_view kTraceOpening = R"({"displayTimeUnit":"ns","traceEvents":[)";
+
+bool is_timeline(const fs::path& path) {
+  std::array<char, kTraceOpening.size()> opening{};
+  return read_some(open_for_reading(path).get(), opening) == kTraceOpening;
+}
 
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
@@ -29,8 +39,8 @@ std::string json_string(std::string_view text) {
 // Written as it is made: a JSON library would want the whole of a large job in memory.
 class TraceFile {
  public:
-  explicit TraceFile(std::FILE* file) : file_(file) {
-    fmt::print(file_, R"({{"displayTimeUnit":"ns","traceEvents":[)");
+  explicit TraceFile(const fs::path& path) : file_(path, {"timeline", 0666, is_timeline}) {
+    text_.append(kTraceOpening);
   }
 
   template <typename... Args>
@@ -38,23 +48,37 @@ class TraceFile {
              Args&&... args) {
     // Viewers want a thread's id to be unique among all processes, and take id 0 for the kernel's idle task.
     const uint64_t track = tracks_.try_emplace({rank, thread}, kFirstTrack + tracks_.size()).first->second;
-    fmt::print(file_, "{}\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{},{}}}", std::exchange(separator_, ","), phase,
-               rank + 1, track, microseconds(time_ns), fmt::format(fields, std::forward<Args>(args)...));
+    fmt::format_to(fmt::appender(text_), "{}\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{},{}}}",
+                   std::exchange(separator_, ","), phase, rank + 1, track, microseconds(time_ns),
+                   fmt::format(fields, std::forward<Args>(args)...));
+    if (text_.size() >= kWriteSize) flush();
   }
 
-  void close() { fmt::print(file_, "\n]}}\n"); }
+  void close() {
+    text_.append(std::string_view("\n]}\n"));
+    flush();
+    file_.commit();
+  }
 
   static std::string microseconds(uint64_t ns) { return fmt::format("{}.{:03}", ns / 1000, ns % 1000); }
 
  private:
   static constexpr uint64_t kFirstTrack = kMaxRanks + 1;
+  static constexpr size_t kWriteSize = 1 << 16;
 
-  std::FILE* file_;
+  void flush() {
+    file_.write({text_.data(), text_.size()});
+    text_.clear();
+  }
+
+  OutputFile file_;
+  fmt::memory_buffer text_;
   const char* separator_ = "";
   std::map<std::pair<int, uint32_t>, uint64_t> tracks_;
 };
 
-uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, RankJournal& journal, uint64_t start_ns) {
+uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, RankJournal& journal, uint64_t start_ns,
+                     Progress& progress) {
   const int number = rank.start.rank;
   trace.event('M', number, 0, 0, R"("name":"process_name","args":{{"name":{}}})",
               json_string(fmt::format("rank {} on {}", number, rank.start.host)));
@@ -74,33 +98,49 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
                 call->folded ? fmt::format(R"(,"repeats":{})", call->repeats) : "",
                 call->finished ? "" : R"(,"finished":false)");
     calls += call->repeats;
+    progress.advance(call->repeats);
+  }
+  return calls;
+}
+
+uint64_t count_calls(const recording::Recording& recording, const std::vector<int>& ranks) {
+  uint64_t calls = 0;
+  for (const int number : ranks) {
+    const recording::RecordedRank rank = recording.rank(number);
+    if (has_journal(rank)) calls += recording::JournalReader(journal_path(rank)).header().last_call;
   }
   return calls;
 }
 
 }  // namespace
 
-TimelineTotals write_timeline(const recording::Recording& recording, const std::vector<int>& ranks, std::FILE* file) {
-  const std::vector<Message> messages = match_messages(recording, ranks);
+TimelineTotals write_timeline(const recording::Recording& recording, const std::vector<int>& ranks,
+                              const fs::path& output) {
+  TraceFile trace(output);
+  const uint64_t calls = count_calls(recording, ranks);
+  std::optional<Progress> progress(std::in_place, "matching messages", calls);
+  const MatchedMessages messages(recording, ranks, &*progress);
   const TimeAxis axis(recording, ranks, messages);
+
+  progress.emplace("writing the timeline", calls + messages.size());
   recording::SourceResolver resolver;
-  TraceFile trace(file);
   TimelineTotals totals;
   for (const int number : ranks) {
     const recording::RecordedRank rank = recording.rank(number);
     if (!has_journal(rank)) continue;
     RankJournal journal(rank, resolver);
-    totals.calls += write_calls(trace, rank, journal, axis.start_of(number));
+    totals.calls += write_calls(trace, rank, journal, axis.start_of(number), *progress);
   }
-  for (const Message& message : messages) {
+  messages.for_each([&](const Message& message) {
+    progress->advance(1);
     const auto& [sent, received] = std::tie(message.sent, message.received);
-    if (sent.call == 0) continue;
+    if (sent.call == 0) return;
     const uint64_t id = ++totals.messages;
     trace.event('s', sent.rank, sent.thread, axis.start_of(sent.rank) + sent.time_ns,
                 R"("cat":"message","name":"message","id":{})", id);
     trace.event('f', received.rank, received.thread, axis.start_of(received.rank) + received.time_ns,
                 R"("cat":"message","name":"message","id":{},"bp":"e")", id);
-  }
+  });
   trace.close();
   return totals;
 }

@@ -1,7 +1,6 @@
 // A job's calls and messages in the Trace Event format, a JSON format that Perfetto opens.
 #pragma once
 
-#include <cstdio>
 #include <vector>
 
 #include "recording/recording.h"
@@ -13,7 +12,9 @@ struct TimelineTotals {
   uint64_t messages = 0;
 };
 
-// Each rank is a process, each call a slice, and each message among `ranks` an arrow. Throws if writing fails.
-TimelineTotals write_timeline(const recording::Recording& recording, const std::vector<int>& ranks, std::FILE* file);
+// Each rank is a process, each call a slice, and each message among `ranks` an arrow.
+// Memory does not grow with their number. `output` is as OutputFile takes it.
+TimelineTotals write_timeline(const recording::Recording& recording, const std::vector<int>& ranks,
+                              const fs::path& output);
 
 }  // namespace mpirr::analysis

@@ -1,5 +1,6 @@
 #include "base/janitor.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,11 +30,16 @@ void close_all_but(int kept) {
   }
 }
 
-fs::path make_temporary_directory() {
+fs::path temporary_name() {
   const char* parent = getenv("TMPDIR");
-  if (parent == nullptr || access(parent, W_OK) != 0) parent = "/tmp";
-  std::string name = fs::absolute(parent) / "mpirr-tmp.XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw system_error("cannot make a directory in {} (set TMPDIR)", parent);
+  return fs::absolute(parent != nullptr && access(parent, W_OK) == 0 ? parent : "/tmp") / "mpirr-tmp.XXXXXX";
+}
+
+fs::path make_temporary_directory() {
+  std::string name = temporary_name();
+  if (mkdtemp(name.data()) == nullptr) {
+    throw system_error("cannot make a directory in {} (set TMPDIR)", fs::path(name).parent_path().string());
+  }
   return name;
 }
 
@@ -60,5 +66,14 @@ Janitor::Janitor(fs::path path) : path_(std::move(path)) {
 Janitor::~Janitor() { remove_quietly(path_); }
 
 TemporaryDirectory::TemporaryDirectory() : Janitor(make_temporary_directory()) {}
+
+// Not O_TMPFILE, which NFS and Lustre lack.
+Fd make_nameless_file() {
+  std::string name = temporary_name();
+  Fd file(mkostemp(name.data(), O_CLOEXEC));
+  if (!file) throw system_error("cannot make a file in {} (set TMPDIR)", fs::path(name).parent_path().string());
+  unlink(name.c_str());
+  return file;
+}
 
 }  // namespace mpirr

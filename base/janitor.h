@@ -27,4 +27,7 @@ class TemporaryDirectory : public Janitor {
   TemporaryDirectory();
 };
 
+// For reading and writing, under TMPDIR. Its space is given back when it is closed.
+Fd make_nameless_file();
+
 }  // namespace mpirr

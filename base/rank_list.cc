@@ -23,7 +23,7 @@ bool take_mark(std::string_view& text, std::string_view mark) {
 
 }  // namespace
 
-std::vector<int> parse_rank_list(std::string_view text) {
+std::vector<int> parse_rank_list(std::string_view text, size_t most) {
   std::vector<std::pair<int, int>> ranges;
   std::string_view rest = trim(text);
   do {
@@ -41,6 +41,7 @@ std::vector<int> parse_rank_list(std::string_view text) {
   std::vector<int> ranks;
   for (const auto& [first, last] : ranges) {
     for (int rank = ranks.empty() ? first : std::max(first, ranks.back() + 1); rank <= last; ++rank) {
+      if (ranks.size() == most) return ranks;
       ranks.push_back(rank);
     }
   }

@@ -11,7 +11,8 @@ namespace mpirr {
 inline constexpr int kMaxRanks = 1 << 24;
 
 // Sorted, without repeats, and never empty. Spaces may stand around commas and dashes, or in place of commas.
-std::vector<int> parse_rank_list(std::string_view text);
+// The list is cut off after its first `most` ranks.
+std::vector<int> parse_rank_list(std::string_view text, size_t most = kMaxRanks);
 
 int parse_rank(std::string_view text);
 

@@ -20,9 +20,6 @@ class Pack : public Command {
   int run() override {
     if (!output_ || output_->empty()) throw Error("name the file to write, as in: mpirr pack -o bug.tar.zst");
     request_.output = *output_;
-    if (!request_.output.has_filename() || fs::is_directory(request_.output)) {
-      throw Error("{} is a directory; name the file to write, such as bug.tar.zst", shell_quote(*output_));
-    }
     const recording::Recording recording = recording_.open();
     if (engine_) request_.with_traces = recording::parse_engine(*engine_) == recording::Engine::Rr;
     if (engine_ && request_.with_traces && recording.job().engine != recording::Engine::Rr) {

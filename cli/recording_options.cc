@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/diagnosis.h"
+#include "base/error.h"
 #include "base/rank_list.h"
 
 namespace mpirr::cli {
@@ -41,7 +42,13 @@ void RankOption::declare(Options& options) {
 }
 
 recording::RecordedRank RankOption::open(const recording::Recording& recording) const {
-  return recording.rank(rank_ ? parse_rank(*rank_) : default_rank(recording));
+  if (rank_) return recording.rank(parse_rank(*rank_));
+  try {
+    return recording.rank(default_rank(recording));
+  } catch (const Error& error) {
+    if (recording.ranks().size() == 1) throw;
+    throw Error("{}, or name another rank with -r", error.what());
+  }
 }
 
 void EngineOption::declare(Options& options) {
@@ -58,7 +65,7 @@ void RankListOption::declare(Options& options) {
 
 std::vector<int> RankListOption::choose(const recording::Recording& recording) const {
   if (!ranks_) return recording.ranks();
-  std::vector<int> chosen = parse_rank_list(*ranks_);
+  std::vector<int> chosen = parse_rank_list(*ranks_, recording.ranks().size() + 1);
   for (const int rank : chosen) {
     // Opening a missing rank throws the error that names the ones that are there.
     if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);

@@ -2,16 +2,15 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "base/error.h"
-#include "base/janitor.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "pack/compression.h"
 
@@ -27,9 +26,22 @@ void apply(const recording::Patch& patch, uint64_t offset, std::span<char> piece
   if (begin < end) patch.bytes.copy(&piece[begin - offset], end - begin, begin - patch.offset);
 }
 
+uint64_t size_of(const Member& member) { return member.content ? member.content->size : fs::file_size(member.source); }
+
+// Without those that become hard links.
+uint64_t bytes_to_copy(const std::vector<Member>& members) {
+  std::set<std::string> seen;
+  uint64_t bytes = 0;
+  for (const Member& member : members) {
+    if (!member.content || seen.insert(member.content->checksum).second) bytes += size_of(member);
+  }
+  return bytes;
+}
+
 class TarWriter {
  public:
-  TarWriter(int output, const fs::path& name) : name_(shell_quote(name.string())), compressor_(output) {
+  TarWriter(const OutputFile& output, Progress& progress)
+      : name_(shell_quote(output.path().string())), compressor_(output.fd()), progress_(&progress) {
     // GNU's format takes names as bytes, whatever the locale.
     archive_write_set_format_gnutar(tar_.get());
     const auto write = [](archive* tar, void* compressor, const void* bytes, size_t size) -> la_ssize_t {
@@ -49,7 +61,7 @@ class TarWriter {
       archive_entry_set_hardlink(entry.get(), twin->name.c_str());
       return check(archive_write_header(tar_.get(), entry.get()));
     }
-    const uint64_t size = member.content ? member.content->size : fs::file_size(member.source);
+    const uint64_t size = size_of(member);
     archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size));
     check(archive_write_header(tar_.get(), entry.get()));
     copy(member, size);
@@ -86,6 +98,7 @@ class TarWriter {
       for (const recording::Patch& patch : member.patches) apply(patch, done, piece);
       check(archive_write_data(tar_.get(), piece.data(), piece.size()));
       done += piece.size();
+      progress_->advance(piece.size());
     }
   }
 
@@ -104,6 +117,7 @@ class TarWriter {
 
   std::string name_;
   Compressor compressor_;
+  Progress* progress_;
   std::unique_ptr<archive, int (*)(archive*)> tar_{archive_write_new(), abandon};
   std::map<std::pair<uint64_t, std::string>, Original> originals_;
   std::vector<char> buffer_ = std::vector<char>(size_t{1} << 18U);
@@ -112,22 +126,12 @@ class TarWriter {
 
 }  // namespace
 
-ArchiveTotals write_archive(const fs::path& output, const std::vector<Member>& members) {
-  const bool in_place = fs::is_other(output);  // A pipe or a device.
-  const fs::path target = in_place ? output : fs::weakly_canonical(output);
-  std::string draft = target.string() + ".XXXXXX";
-  const Fd file(in_place ? open(output.c_str(), O_WRONLY | O_CLOEXEC) : mkostemp(draft.data(), O_CLOEXEC));
-  if (!file) throw system_error("cannot write {}", shell_quote(output.string()));
-  std::optional<Janitor> janitor;
-  if (!in_place) janitor.emplace(draft);
-
-  TarWriter tar(file.get(), output);
+ArchiveTotals write_archive(OutputFile& output, const std::vector<Member>& members) {
+  Progress progress("packing", bytes_to_copy(members));
+  TarWriter tar(output, progress);
   for (const Member& member : members) tar.add(member);
   const ArchiveTotals totals = tar.finish();
-  // NFS reports a full disk no earlier than this.
-  if (!in_place && (fsync(file.get()) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {
-    throw system_error("cannot write {}", shell_quote(output.string()));
-  }
+  output.commit();
   return totals;
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/output_file.h"
 #include "recording/journal_patch.h"
 #include "recording/seal.h"
 
@@ -25,7 +25,7 @@ struct ArchiveTotals {
   uint64_t unpacked_bytes = 0;
 };
 
-// `output` appears whole or not at all, private to its owner. A pipe or device is written in place.
-ArchiveTotals write_archive(const fs::path& output, const std::vector<Member>& members);
+// Commits `output`.
+ArchiveTotals write_archive(OutputFile& output, const std::vector<Member>& members);
 
 }  // namespace mpirr::pack

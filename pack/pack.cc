@@ -6,6 +6,7 @@
 #include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "pack/compression.h"
 #include "pack/contents.h"
 #include "pack/unpacked.h"
 
@@ -16,6 +17,10 @@ namespace {
 constexpr std::string_view kAboutName = "about.txt";
 constexpr std::string_view kWhyName = "why.txt";
 constexpr uint64_t kWhySizeLimit = 16 << 20;
+constexpr std::string_view kAboutOpening = "A recording of an MPI job. Replaying it runs its code.\n\n";
+
+// Its first file is about.txt.
+bool is_pack(const fs::path& path) { return contains(Decompressor(path).read(), kAboutOpening); }
 
 std::string listed(const std::set<std::string>& items) { return join({items.begin(), items.end()}, ", "); }
 
@@ -43,7 +48,7 @@ std::string why_text(const recording::Recording& recording, const fs::path& name
 }
 
 std::string about_text(const recording::RankStart& job, const PackRequest& request, const Contents& contents) {
-  std::string text = "A recording of an MPI job. Replaying it runs its code.\n\n";
+  std::string text(kAboutOpening);
   const auto add = [&](std::string_view label, std::string_view value) {
     if (!value.empty()) text += fmt::format("{:<10}{}\n", label, printable(value));
   };
@@ -78,6 +83,7 @@ void report(const PackRequest& request, const Contents& contents, const ArchiveT
 }  // namespace
 
 void write_pack(const recording::Recording& recording, const PackRequest& request) {
+  OutputFile output(request.output, {"pack", 0600, is_pack});
   const TemporaryDirectory scratch;
   Contents contents = gather_contents(recording, request, scratch.path());
   for (const auto& [name, text] : {std::pair(kWhyName, why_text(recording, request.output.filename())),
@@ -87,7 +93,7 @@ void write_pack(const recording::Recording& recording, const PackRequest& reques
   }
   const fs::path top = top_directory(request.output);
   for (Member& member : contents.members) member.name = top / member.name;
-  report(request, contents, write_archive(request.output, contents.members));
+  report(request, contents, write_archive(output, contents.members));
 }
 
 std::string packed_report(const recording::Recording& recording) {

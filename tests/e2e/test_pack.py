@@ -131,10 +131,10 @@ def test_memory_shared_with_a_rank_that_stays_behind_is_still_known(shared):
 
 def test_a_failed_pack_leaves_an_earlier_file_alone(shared, tmp_path):
     job, _ = shared
-    (tmp_path / "old").write_text("earlier")
+    shutil.copy(shared[1], tmp_path / "old")
     limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 2000; exec "$@"', "sh", MPIRR]
     run([*limited, "pack", job.recording, "-o", "old"], cwd=tmp_path).expect_refusal("cannot write old", "too large")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [shared[1].read_bytes()]
     job.mpirr("pack").expect_refusal("-o bug.tar.zst")
     job.mpirr("pack", "-o", tmp_path).expect_refusal("is a directory")
 

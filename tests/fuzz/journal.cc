@@ -135,8 +135,7 @@ void run_analyses(std::string_view input) {
 
   const Recording job(job_directory());
   require(!analysis::diagnosis_text(analysis::diagnose(job, "job")).empty(), "there is a diagnosis");
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> nowhere(std::fopen("/dev/null", "we"), std::fclose);
-  analysis::write_timeline(job, job.ranks(), nowhere.get());
+  analysis::write_timeline(job, job.ranks(), "/dev/null");
 }
 
 const Registration kJournal({"journal", journals, run_journal});

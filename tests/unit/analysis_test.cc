@@ -1,5 +1,6 @@
 // The states that real jobs reach only by chance, or at great size. tests/e2e/test_why.py has the everyday faults.
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <deque>
 #include <fstream>
@@ -10,6 +11,7 @@
 #include "analysis/messages.h"
 #include "analysis/timeline.h"
 #include "base/janitor.h"
+#include "base/rank_list.h"
 #include "recording/transcript.h"
 #include "tests/unit/written_rank.h"
 
@@ -37,6 +39,12 @@ class WrittenJob : public testing::Test {
     EXPECT_EQ(cause_name(diagnosis.cause), cause_name(cause)) << text;
     EXPECT_EQ(diagnosis.culprits, culprits) << text;
     return text;
+  }
+
+  std::vector<analysis::Message> matched_messages() const {
+    std::vector<analysis::Message> messages;
+    analysis::MatchedMessages(recording(), {0, 1}).for_each([&](const auto& message) { messages.push_back(message); });
+    return messages;
   }
 
   static uint64_t post(Rank& rank, const CallHead& head, RequestId request) {
@@ -90,6 +98,24 @@ TEST_F(Why, WaitanyNeedsOnlyOnePeerThatCanGoOn) {
   ranks[1].hang_in(Rank::receive(0));
   ranks[2].time_out();
   expect_diagnosis(Cause::kTimeout, {2});
+}
+
+TEST_F(Why, RanksThatWereNotRecordedCostNoMemory) {
+  start(3, kMaxRanks);
+  ranks[0].hang_in(Rank::collective("MPI_Barrier"));
+  ranks[1].hang_in(Rank::receive(kAnySource));
+  ranks[2].hang_in(Rank::collective("MPI_Barrier"));
+  ranks.emplace_back(directory.path(), 5, kMaxRanks).hang_in({.function = "MPI_Init", .kind = CallKind::kInit});
+  const auto peak_kib = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  const int64_t before = peak_kib();
+  const std::string text = expect_diagnosis(Cause::kTimeout, {});
+  EXPECT_LT(peak_kib() - before, 16 << 10);
+  EXPECT_THAT(text, HasSubstr("waiting for ranks 1,3-16777215 (unless already there) to join"));
+  EXPECT_THAT(text, HasSubstr("waiting for ranks 3-4,6-16777215 (unless already there) to reach the start-up"));
 }
 
 TEST_F(Why, OneMessageMeetsOnlyOneOfTwoWildcardReceives) {
@@ -233,7 +259,7 @@ TEST_F(Matching, ReceivesMatchInTheOrderOfPostingNotOfCompletion) {
   for (const RequestId request : requests) complete(ranks[1], request, 0, tags[request - 1]);
   for (Rank& rank : ranks) rank.finish();
 
-  const std::vector<analysis::Message> messages = analysis::match_messages(recording(), {0, 1});
+  const std::vector<analysis::Message> messages = matched_messages();
   ASSERT_EQ(messages.size(), tags.size());
   for (size_t i = 0; i < messages.size(); ++i) EXPECT_EQ(messages[i].sent.call, sends[requests[i] - 1]);
 }
@@ -262,10 +288,24 @@ TEST_F(Matching, AnOpenWildcardReceiveMakesLaterMatchesUncertain) {
   post(ranks[1], Rank::receive(kAnySource), 1);
   take(ranks[1], 0);
   for (Rank& rank : ranks) rank.finish();
-  const std::vector<analysis::Message> messages = analysis::match_messages(recording(), {0, 1});
+  const std::vector<analysis::Message> messages = matched_messages();
   ASSERT_EQ(messages.size(), 2);
   EXPECT_TRUE(messages[0].certain);
   EXPECT_FALSE(messages[1].certain);
+}
+
+TEST_F(Matching, ThreadsThatSendAtOnceMakeOnlyTheirChannelUncertain) {
+  start(2);
+  for (const int tag : {0, 1}) ranks[0].call(Rank::send(1, tag));
+  ranks[0].call(Rank::send(1, 0), {}, 1);
+  ranks[0].call(Rank::send(1, 1));
+  ranks[0].compute(-kInstantNs / 2);
+  ranks[0].call(Rank::send(1, 1), {}, 1);
+  for (const int tag : {0, 0, 1, 1, 1}) take(ranks[1], 0, tag);
+  for (Rank& rank : ranks) rank.finish();
+  const std::vector<analysis::Message> messages = matched_messages();
+  ASSERT_EQ(messages.size(), 5);
+  for (const analysis::Message& message : messages) EXPECT_EQ(message.certain, message.tag == 0);
 }
 
 TEST_F(Matching, ASenderThatWasNotRecordedIsStillNamed) {
@@ -288,9 +328,7 @@ TEST_F(Matching, NoArrowOfTheTimelinePointsBackThoughAClockIsWrong) {
   for (Rank& rank : ranks) rank.finish();
 
   const fs::path path = directory.path() / "timeline.json";
-  std::FILE* file = std::fopen(path.c_str(), "w");
-  EXPECT_EQ(analysis::write_timeline(recording(), {0, 1}, file).messages, 2);
-  std::fclose(file);
+  EXPECT_EQ(analysis::write_timeline(recording(), {0, 1}, path).messages, 2);
   std::map<int, double> flight_times;
   const nlohmann::json timeline = nlohmann::json::parse(std::ifstream(path));
   for (const nlohmann::json& event : timeline["traceEvents"]) {
