@@ -9,6 +9,7 @@
 #include "base/installation.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/typed_words.h"
 
 namespace mpirr::cli {
 namespace {
@@ -21,63 +22,56 @@ constexpr const char* kOverview =
     "\n"
     "'mpirr SUBCOMMAND --help' has each one's options.";
 
-// The shell has cut an unquoted "0, 2 - 5" into words.
-void rejoin_list(std::vector<std::string>& words, size_t first) {
-  const auto is_piece = [](std::string_view word) {
-    return !word.empty() && word != "--" && word.find_first_not_of("0123456789,-") == std::string_view::npos;
-  };
-  while (first + 1 < words.size() && is_piece(words[first + 1])) {
-    std::string& list = words[first];
-    const std::string& next = words[first + 1];
-    if (!list.ends_with(',') && !list.ends_with('-') && !next.starts_with(',') && !next.starts_with('-')) return;
-    list += next;
-    words.erase(words.begin() + static_cast<ptrdiff_t>(first + 1));
-  }
-}
-
 class ParserOptions : public Options {
  public:
-  explicit ParserOptions(CLI::App& parser) : parser_(parser) {}
+  ParserOptions(CLI::App& parser, const char* subcommand) : parser_(parser), syntax_{.subcommand = subcommand} {
+    note("-h,--help", "");
+  }
 
   void value(const char* names, const char* placeholder, std::optional<std::string>& target,
              const char* help) override {
     const auto store = [&target](const std::string& text) { target = text; };
     parser_.add_option_function<std::string>(names, store, help)->type_name(placeholder);
+    if (*names == '-') note(names, placeholder);
   }
 
-  void flag(const char* names, bool& target, const char* help) override { parser_.add_flag(names, target, help); }
+  void flag(const char* names, bool& target, const char* help) override {
+    parser_.add_flag(names, target, help);
+    note(names, "");
+  }
 
   void after_dashes(const char* placeholder, std::vector<std::string>& target) override {
     tail_ = &target;
     tail_usage_ = fmt::format(" [-- {}]", placeholder);
+    syntax_.tail = Syntax::Tail::kAfterDashes;
   }
 
   void command_line(const char* placeholder, std::vector<std::string>& target) override {
     tail_ = &target;
     tail_usage_ = fmt::format(" [--] {}", placeholder);
-    tail_needs_dashes_ = false;
+    syntax_.tail = Syntax::Tail::kFromFirstOperand;
   }
 
-  // Takes the tail out of `words`, so that the parser never reads another program's options as ours.
-  void take_tail(std::vector<std::string>& words) const {
-    size_t end = 0;
-    while (end < words.size() && words[end] != "--" && (tail_needs_dashes_ || words[end].starts_with('-'))) {
-      const CLI::Option* option = words[end].starts_with('-') ? parser_.get_option_no_throw(words[end]) : nullptr;
-      if (option != nullptr && option->get_type_name() == "LIST") rejoin_list(words, end + 1);
-      end += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
-    }
-    if (tail_ == nullptr || end >= words.size()) return;
-    tail_->assign(words.begin() + static_cast<ptrdiff_t>(words[end] == "--" ? end + 1 : end), words.end());
-    words.resize(end);
+  void parse(const std::vector<std::string>& words) const {
+    auto [own, tail] = tidy_words(syntax_, words);
+    if (tail_ != nullptr) *tail_ = std::move(tail);
+    std::ranges::reverse(own);  // CLI11 takes them from the back.
+    parser_.parse(own);
   }
 
   const std::string& tail_usage() const { return tail_usage_; }
 
  private:
+  void note(const char* names, const char* placeholder) {
+    const std::vector<std::string_view> both = split(names, ',');
+    syntax_.options.push_back(
+        {std::string(both.size() > 1 ? both.front() : ""), std::string(both.back()), placeholder});
+  }
+
   CLI::App& parser_;
+  Syntax syntax_;
   std::vector<std::string>* tail_ = nullptr;
   std::string tail_usage_;
-  bool tail_needs_dashes_ = true;
 };
 
 void print_overview() {
@@ -90,17 +84,15 @@ void print_overview() {
   fmt::print("\n{}\n", kOverview);
 }
 
-int run_subcommand(const Subcommand& subcommand, std::vector<std::string> words) {
+int run_subcommand(const Subcommand& subcommand, const std::vector<std::string>& words) {
   const Description& description = subcommand.description;
   CLI::App parser(description.summary, fmt::format("mpirr {}", description.name));
   parser.footer(fmt::format("Examples:\n{}", description.examples));
   parser.get_formatter()->column_width(28);
-  ParserOptions options(parser);
+  ParserOptions options(parser, description.name);
   subcommand.command->declare(options);
-  options.take_tail(words);
   try {
-    std::ranges::reverse(words);  // CLI11 takes them from the back.
-    parser.parse(words);
+    options.parse(words);
   } catch (const CLI::CallForHelp&) {
     std::string help = parser.help();
     fmt::print("{}", help.insert(help.find('\n', help.find("Usage:")), options.tail_usage()));
@@ -111,17 +103,22 @@ int run_subcommand(const Subcommand& subcommand, std::vector<std::string> words)
   return subcommand.command->run();
 }
 
-int run_command_line(const std::vector<std::string>& words) {
-  if (words.empty() || words[0] == "-h" || words[0] == "--help" || words[0] == "help") {
+int run_command_line(std::vector<std::string> words) {
+  if (words.size() > 1 && words[0] == "help") words = {words[1], "--help"};
+  const std::string name = words.empty() ? "help" : plain_name(words[0]);
+  if (name == "help" || name == "h") {
     print_overview();
     return words.empty() ? kFailureStatus : 0;
   }
-  if (words[0] == "--version") {
+  if (name == "version") {
     fmt::print("mpirr {}\n", version());
     return 0;
   }
   for (const Subcommand& subcommand : subcommands()) {
-    if (words[0] == subcommand.description.name) return run_subcommand(subcommand, {words.begin() + 1, words.end()});
+    if (name == subcommand.description.name) return run_subcommand(subcommand, {words.begin() + 1, words.end()});
+  }
+  if (words[0].starts_with('-') || contains(words[0], "/")) {
+    throw Error("a subcommand must come before {}, as in: mpirun -np 2 mpirr record ./app", shell_quote(words[0]));
   }
   throw Error("there is no subcommand {}; see 'mpirr --help'", shell_quote(words[0]));
 }

@@ -13,7 +13,7 @@ class Record : public Command {
   void declare(Options& options) override {
     options.value("-o,--output", "DIR", output_, "Where to record (default: a new directory here)");
     options.value("--engine", "rr|calls", engine_, "Default: rr where it can run, else calls");
-    options.value("--ranks", "LIST", ranks_, "Record only these, such as 0,2-5");
+    options.value("-r,--ranks", "LIST", ranks_, "Record only these, such as 0,2-5");
     options.value("--timeout", "TIME", timeout_,
                   "Save all stacks and end the job, with status 124, after 90s, 1.5h or 01:30:00");
     options.value("--max-size", "SIZE", max_size_, "The most that each rank may write, such as 2G");

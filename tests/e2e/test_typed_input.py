@@ -63,3 +63,32 @@ def test_what_is_no_recording_is_refused(recording, tmp_path):
     mpirr("info", tmp_path / "absent").expect_refusal("absent", "No such file")
     mpirr("replay", recording, "-r", 3).expect_refusal("no rank 3", "ranks 0-2")
     mpirr("verify", recording, "-r", "0-99999999999").expect_refusal("not a list of ranks")
+
+
+@pytest.mark.parametrize("words", [
+    ["--engine=CALLS", "-r", "0"], ["--Engine", " Calls ", "-r0"], ["\u2013engine", "calls", "--rank=0"],
+    ["-engine", "=", "calls", "--max_size", "2", "GB", "--timeout", "1h", "30m"], ["--engine", "calls", "\u2014"]])
+def test_options_may_be_spelled_in_other_ways(words, tmp_path):
+    recorded = mpirr("Record", "--output=~/rec", *words, "echo", "--Engine", "-r", env={"HOME": tmp_path}, cwd="/")
+    assert recorded.expect(0).stdout == "--Engine -r\n"
+    [rank] = json.loads(mpirr("info", tmp_path / "rec", "--JSON").expect(0).stdout)["ranks"]
+    assert (rank["engine"], rank["command"]) == ("calls", ["echo", "--Engine", "-r"])
+
+
+def test_a_program_may_have_the_name_of_a_unit(tmp_path):
+    (tmp_path / "m").symlink_to("/bin/pwd")
+    recorded = mpirr("record", "--engine", "calls", "--timeout", "600", "m", cwd=tmp_path,
+                     env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert recorded.expect(0).stdout == f"{tmp_path}\n"
+
+
+@pytest.mark.parametrize("words, remedy", [
+    (["record", "-np", "2", "./app"], "mpirun -np 2 mpirr record"), (["./app"], "mpirr record ./app"),
+    (["verify", "-r", "0", "-r", "1"], "a list like 0,2-5"), (["replay", "--engine"], "--engine rr|calls"),
+    (["why", "--engine=rr"], "why has no option --engine")])
+def test_a_slip_is_named_with_its_remedy(words, remedy, tmp_path):
+    mpirr(*words, cwd=tmp_path).expect_refusal(remedy)
+
+
+def test_help_on_a_subcommand_is_asked_for_either_way():
+    assert "--keep-secrets" in mpirr("help", "pack").expect(0).stdout == mpirr("pack", "-h").expect(0).stdout
