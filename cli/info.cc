@@ -1,5 +1,9 @@
 #include <fmt/chrono.h>
 
+#include <cstdio>
+
+#include "analysis/rank_states.h"
+#include "base/error.h"
 #include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"
@@ -19,19 +23,40 @@ std::string describe_ending(const RecordedRank& rank) {
   return fmt::format("{} ({})", rank.ending().describe(), recording::ended_by_name(rank.end->ended_by));
 }
 
-Json rank_json(const RecordedRank& rank, const replay::Prospects& prospects) {
-  Json json{{"rank", rank.start.rank},
-            {"host", rank.start.host},
-            {"command", rank.start.command},
-            {"engine", recording::engine_name(rank.start.engine)},
-            {"ending", describe_ending(rank)},
-            {"status", rank.running ? Json() : Json(rank.ending().status())},
-            {"ended_by", rank.end ? Json(recording::ended_by_name(rank.end->ended_by)) : Json()},
-            {"bytes", prospects.bytes},
+// As much as can be read of one rank.
+struct RankInfo {
+  RankInfo(const recording::Recording& recording, int rank_number, recording::SharedMemoryIndex& shared_memory)
+      : number(rank_number) {
+    try {
+      rank = recording.rank(number);
+      prospects = replay::prospects_of(*rank, shared_memory);
+    } catch (const Error& error) {
+      damage = error.what();
+      if (rank) prospects.bytes = directory_size(rank->directory);
+    }
+  }
+
+  int number;
+  std::optional<RecordedRank> rank;
+  replay::Prospects prospects;
+  std::string damage;
+};
+
+Json rank_json(const RankInfo& info) {
+  const auto& [number, rank, prospects, damage] = info;
+  Json json{{"rank", number},
+            {"host", rank ? Json(rank->start.host) : Json()},
+            {"command", rank ? Json(rank->start.command) : Json()},
+            {"engine", rank ? Json(recording::engine_name(rank->start.engine)) : Json()},
+            {"ending", rank ? Json(describe_ending(*rank)) : Json()},
+            {"status", rank && !rank->running ? Json(rank->ending().status()) : Json()},
+            {"ended_by", rank && rank->end ? Json(recording::ended_by_name(rank->end->ended_by)) : Json()},
+            {"bytes", rank ? Json(prospects.bytes) : Json()},
             {"replays", prospects.engines},
             {"shared_memory", prospects.shared_memory},
             {"notes", prospects.notes}};
-  if (rank.end && rank.end->trace) json["counters"] = rank.end->trace->counters;
+  if (rank && rank->end && rank->end->trace) json["counters"] = rank->end->trace->counters;
+  if (!damage.empty()) json["damage"] = damage;
   return json;
 }
 
@@ -54,9 +79,13 @@ void print_job(const recording::Recording& recording) {
   fmt::print("{:>6}  {:<20} {:<24} {:>10}  {}\n", "rank", "host", "ending", "size", "replays with");
 }
 
-void print_rank(const RecordedRank& rank, const replay::Prospects& prospects) {
-  fmt::print("{:>6}  {:<20} {:<24} {:>10}  {}\n", rank.start.rank, printable(rank.start.host), describe_ending(rank),
-             format_size(prospects.bytes), prospects.engines.empty() ? "nothing" : join(prospects.engines, ", "));
+void print_rank(const RankInfo& info) {
+  const auto& [number, rank, prospects, damage] = info;
+  const std::string engines = prospects.engines.empty() ? "nothing" : join(prospects.engines, ", ");
+  fmt::print("{:>6}  {:<20} {:<24} {:>10}  {}\n", number, rank ? printable(rank->start.host) : "?",
+             rank ? describe_ending(*rank) : "?", rank ? format_size(prospects.bytes) : "?",
+             damage.empty() ? engines : "?");
+  if (!damage.empty()) fmt::print("        {}\n", printable(damage));
   for (const std::string& shared : prospects.shared_memory) fmt::print("        it {}\n", printable(shared));
   for (const std::string& note : prospects.notes) fmt::print("        {}\n", printable(note));
 }
@@ -73,17 +102,22 @@ class Info : public Command {
     Json json = job_json(recording);
     recording::SharedMemoryIndex shared_memory;
     if (!json_) print_job(recording);
+    std::vector<int> damaged;
+    std::string first_damage;
     for (const int number : recording.ranks()) {
-      const RecordedRank rank = recording.rank(number);
-      const replay::Prospects prospects = replay::prospects_of(rank, shared_memory);
+      const RankInfo info(recording, number, shared_memory);
       if (json_) {
-        json["ranks"].push_back(rank_json(rank, prospects));
+        json["ranks"].push_back(rank_json(info));
       } else {
-        print_rank(rank, prospects);
+        print_rank(info);
       }
+      if (!info.damage.empty()) damaged.push_back(number);
+      if (first_damage.empty()) first_damage = info.damage;
     }
     if (json_) print_json(json);
-    return 0;
+    if (damaged.empty()) return 0;
+    std::fflush(stdout);
+    throw Error("{} cannot be read: {}", analysis::name_ranks_briefly(damaged), first_damage);
   }
 
  private:

@@ -20,7 +20,7 @@ FIRST_RECORD = 65536
 def outcome(job, command):
     result = job.mpirr(*command)
     if command[0] == "info":
-        result.stdout = re.sub(r'"bytes": \d+', "", result.stdout)
+        result.stdout = re.sub(r'"bytes": \d+', '"bytes": 0', result.stdout)
     return result
 
 
@@ -92,7 +92,11 @@ def check(job, usual, path, damage):
             result = outcome(job, command)
             if (result.status, result.stdout) != (expected.status, expected.stdout):
                 expect_named(result, path, damage)
-                assert expected.stdout.startswith(result.stdout) or result.stdout.startswith(PARTIAL), repr(result)
+                if command[0] == "info":
+                    sound, marked = json.loads(result.stdout)["ranks"]
+                    assert sound == json.loads(expected.stdout)["ranks"][0] and path.name in marked["damage"]
+                else:
+                    assert expected.stdout.startswith(result.stdout) or result.stdout.startswith(PARTIAL), repr(result)
         for command in CHECKERS:
             expect_named(job.mpirr(*command), path, damage)
 
@@ -126,3 +130,15 @@ def test_a_rank_without_its_end_counts_as_never_closed(calls):
         assert "How rank 1 ended: the recording was never closed" in job.mpirr("why").expect(0).stdout
         assert job.mpirr("log", "-r", 1).expect(0).stdout == usual["log", "-r", 1].stdout
         assert job.replay(1).stdout == job.output(1)
+
+
+@pytest.mark.parametrize("name", ["start.json", "journal"])
+def test_the_ranks_after_a_damaged_one_are_still_shown(calls, name):
+    job, _ = calls
+    whole = job.mpirr("info").expect(0).stdout
+    with damaged(job.recording / "rank-0" / name, "cut"):
+        info = job.mpirr("info")
+        info.expect_refusal("rank 0 cannot be read", f"rank-0/{name}")
+        assert info.stdout.endswith(whole[whole.index("\n     1  "):]) and f"rank-0/{name}" in info.stdout
+        if name == "start.json":
+            job.mpirr("log").expect_refusal("rank-0/start.json", "name another rank with -r")
