@@ -34,9 +34,14 @@ static int work(int least_ms) {
 }
 
 int main(int argc, char** argv) {
-  int rank;
+  int rank, size;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (size < 3) {
+    fprintf(stderr, "run this on 3 ranks, not %d\n", size);
+    MPI_Abort(MPI_COMM_WORLD, 2);
+  }
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) {
     collect();

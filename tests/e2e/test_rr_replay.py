@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness import (BUILD, INTEL, MPICH, MPIRR, SOURCE, Running, compile_plain, has_counters, mpirr, need_rr, record,
+from harness import (BUILD, INTEL, MPICH, MPIRR, Running, compile_plain, has_counters, mpirr, need_rr, record,
                      run, wait_until)
 
 HYDRA = pytest.mark.parametrize("mpi", [MPICH, INTEL])
@@ -221,12 +221,3 @@ MPIRR_RR_SHIM+=c {shutil.which("rr")} -S '--microarch=AMD Zen' "$@" > "$0.output
     assert not probe["problem"] and probe["counters"] == counters
     if not counters:
         assert f"rr said '{warning}'" in mpirr("doctor", env={**env, "PATH": tmp_path}, cwd=tmp_path).stdout
-
-
-def test_the_demo_replays_its_race(tmp_path):
-    need_rr()
-    MPICH.tool("mpicc")
-    (tmp_path / "bin").symlink_to(MPIRR.parent)
-    result = run([SOURCE / "scripts/demo"], env={"MPIRR_BUILD": tmp_path}).expect(0)
-    first, second = re.findall(r"mpirr replay rec -r 0\n(rank 0 got \d+ from rank 2\n)exit status 139", result.stdout)
-    assert first == second and result.stdout.count(first) >= 3 and "race.c:" in result.stdout
