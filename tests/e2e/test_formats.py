@@ -50,7 +50,7 @@ def test_format_1_gives_back_every_call_and_input(name, mpi, source, status, cau
     mpirr("timeline", recording, "-o", tmp_path / "timeline.json").expect(0)
     assert len(json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]) > len(calls)
 
-    program = mpi.compile(SOURCE / "tests" / source, "-pthread")
+    program = mpi.compile(SOURCE / "tests" / source, "-pthread", "-Wno-unused-function")  # With Open MPI 5.
     for rank, count in enumerate(calls):
         assert sum(call.get("repeats", 1) for call in read("log", "-r", rank, recording=recording)) == count
         replay = mpirr("replay", recording, "-r", rank, "--exe", program).expect(status)

@@ -84,7 +84,8 @@ def library(tmp_path):
 
 def test_dlopen_still_searches_its_callers_runpath(library, tmp_path):
     program = steps(f"-Wl,--enable-new-dtags,-rpath,{library.parent}")
-    job = record(MPICH, 2, [program, "plugin"], tmp_path, engine="calls")
+    # UCX 1.18's own hook on dlopen loses the RUNPATH, with or without mpirr.
+    job = record(MPICH, 2, [program, "plugin"], tmp_path, engine="calls", env={"UCX_MEM_EVENTS": "n"})
     assert "loaded 1" in job.expect_replay(0).stdout
 
 
@@ -115,7 +116,7 @@ def test_an_abort_is_replayed(mpi, tmp_path):
 
 
 def test_a_replay_that_misses_the_ranks_last_call_diverges(tmp_path):
-    command = ["sh", "-c", 'exec "$0" abort-with-descriptor 9</dev/null', steps()]
+    command = ["bash", "-c", 'exec "$0" abort-with-descriptor 99</dev/null', steps()]
     job = record(MPICH, 2, command, tmp_path, engine="calls", status=3, options=["--ranks", 0])
     assert re.search("expected MPI_Abort.*found the program's end", job.replay(0).expect(125).stderr)
 

@@ -8,7 +8,7 @@ ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 
 
 def wrapped(script, *command):
-    return ["sh", "-c", script, "sh", *command]
+    return ["bash", "-c", script, "bash", *command]
 
 
 @pytest.mark.parametrize("engine, script", [("rr", '"$@" | cat'), ("calls", '"$@" | cat'), ("calls", '"$@"; exit $?')])
@@ -45,7 +45,7 @@ def test_both_streams_are_compared_if_a_wrapper_joined_them(tmp_path):
 
 
 def test_missing_output_is_a_difference_after_an_exec(tmp_path):
-    script = 'echo wrapper; exec "$@" 9</dev/null'
+    script = 'echo wrapper; exec "$@" 99</dev/null'
     job = record(MPICH, 2, wrapped(script, MPICH.compile("journal/steps.c"), "print-with-descriptor"), tmp_path,
                  engine="calls")
     assert 'expected "has it", found the end of the output' in job.replay(0).expect(125).stderr

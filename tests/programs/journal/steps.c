@@ -19,9 +19,9 @@ static void end_as_asked(const char* how, int rank) {
   if (strcmp(how, "crash") == 0 && rank == 0) *(volatile int*)NULL = 1;
   if (strcmp(how, "abort") == 0 && rank == 0) MPI_Abort(MPI_COMM_WORLD, 3);
   // Only a replay finds no such descriptor.
-  if (strcmp(how, "abort-with-descriptor") == 0 && fcntl(9, F_GETFD) < 0) _exit(0);
+  if (strcmp(how, "abort-with-descriptor") == 0 && fcntl(99, F_GETFD) < 0) _exit(0);
   if (strcmp(how, "abort-with-descriptor") == 0 && rank == 0) MPI_Abort(MPI_COMM_WORLD, 3);
-  if (strcmp(how, "print-with-descriptor") == 0 && fcntl(9, F_GETFD) >= 0) puts("has it");
+  if (strcmp(how, "print-with-descriptor") == 0 && fcntl(99, F_GETFD) >= 0) puts("has it");
   if (strcmp(how, "complain") == 0) fputs("complaint\n", stderr);
   if (strcmp(how, "long") == 0) {
     static double block[1024];
