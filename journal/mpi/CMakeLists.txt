@@ -1,4 +1,4 @@
-# The entry points go into the journal library. The rest is built once for each ABI whose mpi.h is found.
+# The entry points go into the journal library. The folders are built once for each ABI whose mpi.h is found.
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 set(entry_points ${CMAKE_CURRENT_BINARY_DIR}/entry_points.c)
@@ -6,8 +6,8 @@ set(descriptions ${CMAKE_CURRENT_BINARY_DIR}/descriptions.cc)
 add_custom_command(
   OUTPUT ${entry_points} ${descriptions}
   COMMAND Python3::Interpreter -B generate.py functions.table ${CMAKE_CURRENT_BINARY_DIR}
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  DEPENDS generate.py table.py functions.table)
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/describe
+  DEPENDS describe/generate.py describe/table.py describe/functions.table)
 add_custom_target(mpirr_mpi_generated DEPENDS ${entry_points} ${descriptions})
 add_dependencies(generated mpirr_mpi_generated)
 
@@ -51,7 +51,7 @@ function(mpirr_abi_module abi mark)
   endif()
   message(STATUS "Call journal for the ${abi} ABI: ${header_directory}/mpi.h")
 
-  file(GLOB sources CONFIGURE_DEPENDS abi/*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS describe/*.cc modes/*.cc objects/*.cc)
   add_library(mpirr_${abi} MODULE ${sources} ${descriptions} ../../recording/call_codec.cc
               ../../recording/call_record.cc)
   mpirr_rank_library(mpirr_${abi})

@@ -7,10 +7,10 @@ import pytest
 
 from harness import MPICH, MPICH5_OFI, MVAPICH, OPEN_MPI, OPEN_MPI5, SOURCE, run
 
-sys.path.insert(0, str(SOURCE / "journal" / "mpi"))
+sys.path.insert(0, str(SOURCE / "journal/mpi/describe"))
 from table import TableError, read_table  # noqa: E402
 
-TABLE = {function.name: function for function in read_table(SOURCE / "journal" / "mpi" / "functions.table")}
+TABLE = {function.name: function for function in read_table(SOURCE / "journal/mpi/describe" / "functions.table")}
 
 
 def parameter_type(declaration):

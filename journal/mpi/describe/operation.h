@@ -1,0 +1,200 @@
+// One MPI call as its clauses see it.
+//
+// Clauses before the call say what it is asked to do, which a replay compares. Clauses after it pass each result
+// through `results` or carry(), which store it while recording and overwrite it with the recorded one in a replay.
+// So one piece of code serves both, and the two cannot drift apart.
+#pragma once
+
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "journal/core/call.h"
+#include "journal/mpi/entry.h"
+#include "journal/mpi/objects/state.h"
+#include "recording/call_codec.h"
+
+namespace mpirr::journal::mpi {
+
+using recording::CallForm;
+using recording::CallKind;
+using recording::SendMode;
+
+struct Invocation : Entry {
+  [[nodiscard]] Word perform() const { return replacement != nullptr ? replacement(*this) : forward(); }
+
+  Word (*replacement)(const Invocation&) = nullptr;  // Runs in place of the library's function, and usually calls it.
+  bool leaves_record = true;
+  bool through_binding = false;  // The caller is the library's Fortran or C++ layer.
+};
+
+// Why a call on a communicator, window, file or request that the journal never saw being made cannot be replayed.
+inline constexpr std::string_view kForeignHandle = "a handle that was made outside the journal";
+
+enum class Treatment : uint8_t { kJournalled, kWatched, kHidden };
+
+// The bits of a call's first result, which say what else a replay has to do.
+enum class Mark : uint8_t {
+  kRanAttributeCallback = 1 << 0,
+  kTakesTurn = 1 << 1,
+  kAwaitsTurns = 1 << 2,
+  kHasFailureOutputs = 1 << 3,
+  kEndsOrphans = 1 << 4,
+  kDigestOmitsPadding = 1 << 5,
+  kLacksDigest = 1 << 6,
+};
+inline constexpr uint8_t kAllMarks = (1 << 7) - 1;
+
+// A row of functions.table.
+struct Description {
+  std::string_view name;  // of a literal
+  Treatment treatment;
+  CallKind kind;
+  CallForm form;
+  SendMode send_mode;
+  bool has_status;              // as its last parameter
+  void (*always)(Invocation&);  // Runs in every mode, even if the library calls itself.
+  void (*before)(Operation&);
+  void (*after)(Operation&);   // Runs only if the call took effect.
+  void (*failed)(Operation&);  // Runs if it returned an error.
+};
+
+const Description& description_of(uint32_t function);
+
+// The small results of a call. Reading throws mpirr::Error if the record holds something else.
+class Results {
+ public:
+  void start_writing() {
+    reading_ = false;
+    out_.truncate(0);
+  }
+  void start_reading(recording::FieldDecoder fields) {
+    reading_ = true;
+    in_ = fields;
+  }
+  [[nodiscard]] Bytes written() const { return out_.bytes(); }
+
+  uint64_t number(uint64_t value, uint64_t most = UINT64_MAX) {
+    if (reading_) return in_.number(most);
+    out_.number(value);
+    return value;
+  }
+  template <typename Integer>
+  void exchange(Integer& value) {
+    if (reading_) {
+      value = static_cast<Integer>(decode_integer(in_));
+    } else {
+      out_.integer(value);
+    }
+  }
+  std::string_view text(std::string_view value) {
+    if (reading_) return in_.text();
+    out_.text(value);
+    return value;
+  }
+
+ private:
+  bool reading_ = false;
+  recording::CallEncoder out_;
+  recording::FieldDecoder in_{{}};
+};
+
+// What is reset for each call.
+struct OperationFlags {
+  const Description* description = nullptr;
+  const Invocation* invocation = nullptr;
+  Call* call = nullptr;
+  bool replaying = false;
+  Word result = 0;
+  Bytes unread_payload;
+
+  MPI_Status* status = nullptr;  // The program's, or ours if it wants none.
+  size_t status_count = 1;
+  int* poll_flag = nullptr;
+  int* poll_index = nullptr;
+  MPI_Request* handles = nullptr;  // Of `requests`.
+  bool consumes_requests = false;
+  std::optional<MPI_Status> last_status;  // Of a complete request that the call frees.
+
+  bool overwrites_input = false;
+  std::optional<int> fetches_from;  // The outputs arrive at a later call for this target.
+  uint64_t last_fetch = 0;          // when the call began
+  bool synchronizes_window = false;
+  bool orders_all_windows = false;
+
+  void (*local_work)(Operation&) = nullptr;  // What the library does for this call in a replay.
+  MPI_Comm duplicate{};
+  int room = 0;  // Of a string whose length is both argument and result.
+
+  bool names_file = false;  // Errors go to the handler of MPI_FILE_NULL.
+  int handled_code = 0;
+
+  uint8_t marks = 0;
+  bool skips_library = false;
+  bool stores_for_others = false;  // See turns.h.
+  uint64_t awaited_turns = 0;
+};
+
+struct Operation : OperationFlags {
+  // Forgets the previous call, but keeps the memory of its vectors.
+  void begin(const Description& described, const Invocation& invoked, Call& journalled);
+
+  template <typename T>
+  [[nodiscard]] T& argument(int position) const {
+    return invocation->argument<T>(position);
+  }
+  template <typename T>
+  [[nodiscard]] T& last_argument() const {
+    return argument<T>(invocation->arity - 1);
+  }
+
+  void mark(Mark which) { marks |= static_cast<uint8_t>(which); }
+  [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint8_t>(which)) != 0; }
+
+  // Adds to what a replay compares.
+  void mix(uint64_t value) { head.other_arguments = (head.other_arguments + value + 1) * 0x9e3779b97f4a7c15 >> 32; }
+
+  void reads(const Data& data) { add(transfer.inputs, data); }
+  void writes(const Data& data) { add(transfer.outputs, data); }
+
+  // Stores the region's contents, or restores them.
+  void carry(Region region);
+  void exchange(MPI_Status& exchanged);
+  // Carries what a finished transfer received. Returns the message that it matched, if any.
+  std::optional<Envelope> deliver(const Transfer& finished, const MPI_Status& reported);
+
+  // A replay will stop at this call. `what` completes "cannot replay ...", and outlives the process.
+  void cannot_replay(std::string_view what);
+  [[noreturn]] void stop_unsupported(std::string_view what);
+  [[noreturn]] void diverge(std::string_view expected, std::string_view found);
+
+  recording::CallHead head;
+  recording::CallOutcome outcome;
+  Results results;
+  Shared<Context> context;  // Never null: an empty one if the call has none, or an invalid handle.
+  Transfer transfer;
+  std::vector<Request*> requests;  // By position in the program's array; null where the journal knows none.
+  Exposure detached;               // Kept until its last contents are stored.
+
+  std::unique_lock<StateLock> lock;
+  recording::CallEncoder encoder;
+  std::vector<Region> payload;
+  std::vector<Bytes> payload_ranges;
+  std::vector<MPI_Status> own_statuses;
+
+ private:
+  void add(std::vector<Region>& regions, const Data& data);
+
+  const Shared<Context> no_context_ = new Context;
+};
+
+// The call that this thread is in, unless it has been called back from it.
+Operation*& current_operation();
+
+// Amends the note of the unfinished call, since the callback that it is about to run may never return.
+void note_callback(Operation& op);
+
+int neutral_rank(int rank);
+int neutral_tag(int tag);
+
+}  // namespace mpirr::journal::mpi

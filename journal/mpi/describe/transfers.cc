@@ -1,0 +1,82 @@
+// Clauses for messages between two ranks, and for the contents of files.
+
+#include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/contexts.h"
+#include "journal/mpi/objects/stand_ins.h"
+
+namespace mpirr::journal::mpi::clauses {
+namespace {
+
+void moves_file_bytes(Operation& op, const Data& data) {
+  // The ranks of a collective call may each move a different amount.
+  if (op.head.kind == CallKind::kFile) {
+    op.head.bytes = size_of(data);
+  } else {
+    op.mix(size_of(data));
+  }
+}
+
+}  // namespace
+
+void sends(Operation& op, const Data& data, int destination, int tag) {
+  op.head.send = {neutral_rank(destination), tag, size_of(data)};
+  if (destination != MPI_PROC_NULL) op.reads(data);
+}
+
+void receives(Operation& op, const Data& data, int source, int tag) {
+  op.head.receive = op.transfer.expected = {neutral_rank(source), neutral_tag(tag), size_of(data)};
+  if (source == MPI_PROC_NULL) return;
+  op.writes(data);
+  // MPICH (4.0 to 5.0) leaves the status of MPI_Isendrecv unset.
+  const bool lacks_status = !kOpenMpi && op.head.send && op.head.form == CallForm::kNonblocking;
+  op.transfer.arrival = lacks_status ? Transfer::Arrival::kExpected : Transfer::Arrival::kMessage;
+}
+
+void in_partitions(Operation& op, int partitions) {
+  op.mix(partitions);
+  op.transfer.partitions = partitions;
+  op.transfer.inputs.clear();  // They are filled only after the start.
+  if (op.transfer.arrival == Transfer::Arrival::kMessage) op.transfer.arrival = Transfer::Arrival::kExpected;
+}
+
+void probes(Operation& op, int source, int tag) { receives(op, {}, source, tag); }
+
+void takes_message(Operation& op, MPI_Message* message) {
+  if (op.replaying) *message = op.outcome.matched ? stand_in_message() : MPI_MESSAGE_NO_PROC;
+}
+
+void receives_message(Operation& op, const Data& data) {
+  op.head.bytes = size_of(data);
+  op.writes(data);
+  op.transfer.arrival = Transfer::Arrival::kCounted;
+}
+
+void ends_message(Operation& op, MPI_Message* message) {
+  if (!op.replaying) return;
+  if (*message != MPI_MESSAGE_NO_PROC) retire_message(*message);
+  *message = MPI_MESSAGE_NULL;
+}
+
+void frees_datatype(Invocation& /*call*/, const MPI_Datatype* type) {
+  if (type == nullptr) return;
+  const std::lock_guard lock(state().mutex);
+  release_layout(*type);
+}
+
+void makes_file(Operation& op, MPI_File* made) {
+  if (op.replaying) *made = stand_in_file();
+  add_context_like_parent(op, Context::Kind::kFile, key_of(*made));
+}
+
+void reads_file(Operation& op, const Data& data) {
+  moves_file_bytes(op, data);
+  op.writes(data);
+  op.transfer.arrival = Transfer::Arrival::kCounted;
+}
+
+void writes_file(Operation& op, const Data& data) {
+  moves_file_bytes(op, data);
+  op.reads(data);
+}
+
+}  // namespace mpirr::journal::mpi::clauses

@@ -1,0 +1,191 @@
+#include "journal/mpi/objects/contexts.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/stand_ins.h"
+
+namespace mpirr::journal::mpi {
+namespace {
+
+using recording::Communicator;
+using recording::Members;
+
+MPI_Group world_group() {
+  MPI_Group world = MPI_GROUP_NULL;
+  if (state().has_world) {
+    PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  } else {
+    PMPI_Group_from_session_pset(state().sessions.front(), "mpi://WORLD", &world);
+  }
+  return world;
+}
+
+Members members_of(MPI_Comm comm, int (*get_group)(MPI_Comm, MPI_Group*)) {
+  MPI_Group world = world_group();
+  MPI_Group group = MPI_GROUP_NULL;
+  int size = 0;
+  get_group(comm, &group);
+  PMPI_Group_size(group, &size);
+  std::vector<int> ranks(size);
+  std::vector<int> world_ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  PMPI_Group_translate_ranks(group, size, ranks.data(), world, world_ranks.data());
+  PMPI_Group_free(&group);
+  PMPI_Group_free(&world);
+
+  Members members;
+  for (const int rank : world_ranks) members.push_back(rank == MPI_UNDEFINED ? Members::kOutsider : rank);
+  return members;
+}
+
+Communicator inspect_communicator(MPI_Comm comm, CommunicatorId parent) {
+  Communicator found{.id = ++state().last_communicator, .parent = parent, .local = members_of(comm, PMPI_Comm_group)};
+  int is_inter = 0;
+  PMPI_Comm_rank(comm, &found.rank);
+  PMPI_Comm_test_inter(comm, &is_inter);
+  if (is_inter != 0) found.remote = members_of(comm, PMPI_Comm_remote_group);
+  return found;
+}
+
+void count_neighbors(MPI_Comm comm, Context& context) {
+  int topology = MPI_UNDEFINED;
+  int weighted = 0;
+  PMPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) {
+    PMPI_Cartdim_get(comm, &context.sources);
+    context.destinations = context.sources *= 2;
+    for (int neighbor = 0; neighbor < std::min(context.sources, 64); neighbor += 2) {
+      int below = 0;
+      int above = 0;
+      PMPI_Cart_shift(comm, neighbor / 2, 1, &below, &above);
+      if (below == MPI_PROC_NULL) context.absent_neighbors |= uint64_t{1} << neighbor;
+      if (above == MPI_PROC_NULL) context.absent_neighbors |= uint64_t{2} << neighbor;
+    }
+  } else if (topology == MPI_GRAPH) {
+    PMPI_Graph_neighbors_count(comm, context.rank, &context.sources);
+    context.destinations = context.sources;
+  } else if (topology == MPI_DIST_GRAPH) {
+    PMPI_Dist_graph_neighbors_count(comm, &context.sources, &context.destinations, &weighted);
+  }
+}
+
+// Registers one of the outcome's new communicators.
+Context& add_context(Operation& op, size_t index, HandleKey handle) {
+  if (index >= op.outcome.new_communicators.size()) throw Error("a call lacks the communicator that it made");
+  Context& context = state().contexts.put(handle, new Context);
+  static_cast<Communicator&>(context) = op.outcome.new_communicators[index];
+  context.handle = handle;
+  return context;
+}
+
+void inherit_error_handler(const Context& parent, MPI_Comm child) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  PMPI_Comm_get_errhandler(handle_of<MPI_Comm>(parent.handle), &handler);
+  PMPI_Comm_set_errhandler(child, handler);
+  PMPI_Errhandler_free(&handler);
+}
+
+}  // namespace
+
+void add_predefined_contexts(Operation& op) {
+  if (!state().contexts.all().empty()) return;
+  if (!op.replaying) {
+    MPI_Group world = world_group();
+    int rank = 0;
+    int size = 0;
+    PMPI_Group_rank(world, &rank);
+    PMPI_Group_size(world, &size);
+    PMPI_Group_free(&world);
+    Members self;
+    self.push_back(rank);
+    op.outcome.new_communicators = {{.id = recording::kWorld, .rank = rank, .local = Members::all(size)},
+                                    {.id = recording::kSelf, .local = self}};
+  }
+  add_context(op, 0, key_of(MPI_COMM_WORLD));
+  add_context(op, 1, key_of(MPI_COMM_SELF));
+}
+
+Context& add_context_like_parent(Operation& op, Context::Kind kind, HandleKey handle) {
+  if (op.context->id == recording::kNoCommunicator) return *op.context;
+  if (!op.replaying) {
+    Communicator& made = op.outcome.new_communicators.emplace_back(*op.context);
+    made.id = ++state().last_communicator;
+    made.parent = op.context->id;
+    made.kind = kind;
+  }
+  return add_context(op, 0, handle);
+}
+
+namespace clauses {
+
+void on_key(Operation& op, HandleKey handle) {
+  Context* context = state().contexts.find(handle);
+  if (context == nullptr) return op.cannot_replay(kForeignHandle);
+  op.head.communicator = context->id;
+  op.context = context;
+}
+
+void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
+  if (op.replaying) {
+    *made = op.outcome.new_communicators.empty() ? MPI_COMM_NULL : stand_in_communicator();
+  } else if (*made != MPI_COMM_NULL) {
+    op.outcome.new_communicators.push_back(inspect_communicator(*made, op.context->id));
+  }
+  if (*made == MPI_COMM_NULL) return;
+
+  Context& context = add_context(op, 0, key_of(*made));
+  if (!op.replaying) {
+    if (context.remote.empty()) count_neighbors(*made, context);
+  } else if (handler != MPI_ERRHANDLER_NULL) {
+    PMPI_Comm_set_errhandler(*made, handler);
+  } else if (op.context->id != recording::kNoCommunicator) {
+    inherit_error_handler(*op.context, *made);
+  }
+  op.results.exchange(context.sources);
+  op.results.exchange(context.destinations);
+  if (context.sources > 0) op.results.exchange(context.absent_neighbors);
+}
+
+// The library copies the attributes, and runs their callbacks.
+void duplicates(Operation& op) {
+  op.local_work = [](Operation& replayed) {
+    const auto original = handle_of<MPI_Comm>(replayed.context->handle);
+    const MPI_Comm holder = replays_startup() ? attribute_holder(original) : existing_holder(original);
+    if (!replayed.is_marked(Mark::kRanAttributeCallback)) {
+      replayed.duplicate = stand_in_duplicate(holder);
+      return;
+    }
+    // A callback may fail, which is for the program's error handler.
+    if (holder != original) inherit_error_handler(*replayed.context, holder);
+    PMPI_Comm_dup(holder, &replayed.duplicate);
+  };
+}
+
+// After MPI_Comm_idup the new communicator cannot be asked anything yet.
+void makes_duplicate(Operation& op, MPI_Comm* made) {
+  if (op.replaying) {
+    *made = op.duplicate;
+    inherit_error_handler(*op.context, *made);
+  }
+  Context& context = add_context_like_parent(op, Context::Kind::kCommunicator, key_of(*made));
+  context.sources = op.context->sources;
+  context.destinations = op.context->destinations;
+  context.absent_neighbors = op.context->absent_neighbors;
+}
+
+void gives_parent(Operation& op, MPI_Comm* parent) {
+  if (op.replaying) *parent = MPI_COMM_NULL;
+  if (*parent != MPI_COMM_NULL) op.cannot_replay("a process that was spawned");
+}
+
+void freed(Operation& op) {
+  std::erase(state().windows, op.context.get());
+  // Another thread may have been given the handle already.
+  if (state().contexts.find(op.context->handle) == op.context) state().contexts.erase(op.context->handle);
+}
+
+}  // namespace clauses
+}  // namespace mpirr::journal::mpi

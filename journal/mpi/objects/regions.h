@@ -1,0 +1,117 @@
+// The memory that a call reads or writes, and the bytes that stand for it in the journal.
+//
+// Memory without gaps is stored as it lies. Anything else goes through the library's MPI_Pack and MPI_Unpack, a piece
+// at a time, so gaps are neither read nor written. All of this needs the state's lock.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "journal/mpi/library.h"
+#include "journal/mpi/objects/handle_map.h"
+#include "recording/journal_writer.h"
+
+namespace mpirr::journal::mpi {
+
+using recording::Bytes;
+
+// A buffer as MPI's functions take it.
+struct Data {
+  const void* buffer = nullptr;
+  int64_t count = 0;
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+};
+
+// Where the packed form of a datatype holds bytes that mean nothing. They recur with a period.
+struct Padding {
+  uint32_t period = 0;
+  std::vector<uint32_t> offsets;
+};
+
+struct Layout : Counted<Layout> {
+  explicit Layout(MPI_Datatype datatype);
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+  ~Layout();
+
+  MPI_Datatype type;
+  bool owns_type = false;
+  MPI_Count size = 0;
+  MPI_Count extent = 0;
+  MPI_Count first_byte = 0;
+  MPI_Count span = 0;              // From an element's first byte to its last.
+  bool solid = false;              // An element covers one range of memory.
+  std::optional<Padding> padding;  // Found when it is first sent.
+};
+
+// `type` is not MPI_DATATYPE_NULL.
+Layout& layout_of(MPI_Datatype type);
+
+// The program is about to free the datatype, which operations in progress may still need.
+void release_layout(MPI_Datatype type);
+
+// 0 for arguments that the library will reject.
+uint64_t size_of(const Data& data);
+
+// Peers write to a window at any moment, so it is journalled by blocks, each with the hash of what was stored last.
+inline constexpr size_t kWindowBlock = 4096;
+inline constexpr uint64_t kStaleBlock = 0;
+uint64_t hash_block(Bytes block);
+
+struct Region {
+  // The start of the memory, if it is one range. Null if it must be packed.
+  [[nodiscard]] std::byte* range() const {
+    if (!layout) return address;
+    const bool has_gaps = !layout->solid || (layout->extent != layout->size && std::cmp_greater(bytes, layout->size));
+    return !has_gaps && !ragged ? address + layout->first_byte : nullptr;
+  }
+
+  void shorten(uint64_t most) {
+    if (most >= bytes) return;
+    bytes = most;
+    ragged = layout && bytes % layout->size != 0;
+  }
+
+  std::byte* address = nullptr;
+  uint64_t bytes = 0;
+  Shared<Layout> layout;             // Null for plain bytes.
+  uint64_t* block_hashes = nullptr;  // For window memory: brought up to date with what is stored.
+  bool ragged = false;               // It ends inside an element.
+};
+
+// False if an element is too large for MPI_Pack.
+bool can_pack(const Region& region);
+
+// Of a datatype with gaps, this tries where elements begin and end.
+bool is_readable(const Region& region);
+
+// Whether the region is in a GPU's memory, which the CPU cannot read.
+bool is_on_device(const Region& region);
+// Call when MPI has started. Without a GPU's runtime in the process, is_on_device() costs nothing.
+void look_for_devices();
+
+class RegionReader final : public recording::PayloadSource {
+ public:
+  explicit RegionReader(std::span<const Region> regions);
+
+  [[nodiscard]] uint64_t size() const override { return size_; }
+  Bytes next() override;
+
+ private:
+  Bytes pack(const Region& region);
+  Bytes copy_blocks(const Region& region);
+
+  std::span<const Region> regions_;
+  uint64_t size_ = 0;
+  uint64_t done_ = 0;  // Of the first region.
+  std::vector<std::byte> piece_;
+};
+
+// The reverse of RegionReader. `bytes` is as long as the region.
+void fill(const Region& region, Bytes bytes);
+
+}  // namespace mpirr::journal::mpi

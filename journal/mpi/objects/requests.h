@@ -1,0 +1,29 @@
+// Keeps track of requests. What one receives is journalled at the call that first finds it complete.
+#pragma once
+
+#include "journal/mpi/describe/operation.h"
+
+namespace mpirr::journal::mpi {
+
+// Hands the call's transfer over to the request that is its last argument.
+void make_request(Operation& op);
+
+bool receives_data(const Request& request);
+
+// Carries what the request received, and notes its completion.
+void finish(Operation& op, Request& request, const MPI_Status& status);
+// The same after an error, when no status says what it received.
+void finish_failed(Operation& op, Request& request);
+
+// Makes the program's handle at this position null. The request is the caller's to forget.
+Request& take_from_program(Operation& op, size_t position);
+void forget(Request& request);
+
+// In a replay, ends a request of which the journal knows nothing: one that was complete from the start, or a
+// generalised one, whose callbacks the library runs in `end`.
+void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*));
+
+// The call is over.
+void release_requests(Operation& op);
+
+}  // namespace mpirr::journal::mpi

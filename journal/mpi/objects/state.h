@@ -1,0 +1,121 @@
+// What the journal knows about the program's MPI objects. It is kept alike while recording and in a replay.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "journal/mpi/library.h"
+#include "journal/mpi/objects/regions.h"
+#include "journal/mpi/objects/state_lock.h"
+#include "recording/call_record.h"
+
+namespace mpirr::journal::mpi {
+
+using recording::CommunicatorId;
+using recording::Envelope;
+using recording::RequestId;
+
+// The memory that an operation involves.
+struct Transfer {
+  enum class Arrival : uint8_t {
+    kWhole,     // fills its outputs
+    kCounted,   // fills as much as its status says
+    kMessage,   // the same, and the status names the message that matched
+    kExpected,  // matches a message, but has no status to rely on: wildcards stay as they are
+  };
+
+  void clear() {
+    inputs.clear();
+    outputs.clear();
+    arrival = Arrival::kWhole;
+    partitions = 0;
+  }
+
+  std::vector<Region> inputs;
+  std::vector<Region> outputs;
+  Arrival arrival = Arrival::kWhole;
+  Envelope expected;
+  int partitions = 0;
+};
+
+// Data that a later call on the same window or file makes available.
+struct Fetch {
+  int target = 0;
+  Region output;
+};
+
+// Memory that peers may write to through a window.
+struct Exposure {
+  std::byte* address = nullptr;
+  size_t size = 0;
+  std::vector<uint64_t> block_hashes;  // Only while recording.
+};
+
+// A communicator, window or file.
+struct Context : recording::Communicator, Counted<Context> {
+  HandleKey handle = 0;
+  int sources = 0;  // Its neighbours, if it has a topology.
+  int destinations = 0;
+  uint64_t absent_neighbors = 0;      // A bit for each that lies beyond the edge of a Cartesian grid.
+  std::map<uint64_t, Fetch> fetches;  // By ordinal.
+  std::vector<Exposure> exposures;
+  std::map<int, MPI_Aint> attributes;  // In a replay: the predefined ones, to which the program gets pointers.
+  void* base = nullptr;
+  bool dynamic = false;
+  bool library_owns_memory = false;
+};
+
+struct RequestFlags {
+  RequestId id = 0;
+  CommunicatorId communicator = recording::kNoCommunicator;
+  uint64_t fetch = 0;  // Its ordinal in `window`.
+  MPI_Request handle = MPI_REQUEST_NULL;
+  bool persistent = false;
+  bool pending = false;  // Begun, and not yet seen complete.
+  bool awaited = false;  // The library may have freed it, and given its handle to another thread.
+  bool cancelling = false;
+};
+
+struct Request : RequestFlags {
+  Transfer transfer;
+  Shared<Context> window;
+};
+
+struct Operation;
+
+struct State {
+  // Guards all of this. It is not held while the library may block or call the program back.
+  StateLock mutex;
+
+  HandleMap<Layout> layouts;
+  HandleMap<Context> contexts;
+  std::vector<Context*> windows;
+  std::unordered_map<HandleKey, Request*> requests;
+  std::vector<Request*> orphans;                  // See orphans.h.
+  std::unordered_set<HandleKey> shared_requests;  // Handles that the library gives to all that it finishes at once.
+
+  CommunicatorId last_communicator = recording::kSelf;
+  RequestId last_request = 0;
+  uint64_t last_fetch = 0;
+
+  uint64_t last_time = 0;  // The bits of what MPI_Wtime returned.
+
+  bool has_world = false;  // MPI_Init was called, and not only MPI_Session_init.
+  std::vector<MPI_Session> sessions;
+
+  // Kept for reuse, with their vectors' memory.
+  std::vector<Request*> spare_requests;
+  std::vector<Operation*> spare_operations;
+};
+
+// Never destroyed, because programs call MPI from their own destructors.
+inline State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+}  // namespace mpirr::journal::mpi
