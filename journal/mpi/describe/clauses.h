@@ -99,7 +99,7 @@ void gives_edges(Operation& op, bool incoming, int capacity, int* ranks, int* we
 
 template <typename Output>
 bool is_there(Operation& op, const Output* output) {
-  return op.results.number(!op.replaying && output != nullptr && can_read(output)) != 0;
+  return op.results.number(op.stores() && output != nullptr && can_read(output)) != 0;
 }
 template <typename Integer>
 void leaves(Operation& op, Integer* value) {
@@ -107,7 +107,7 @@ void leaves(Operation& op, Integer* value) {
 }
 template <typename Handle>
 void may_clear(Operation& op, Handle* handle, std::type_identity_t<Handle> null) {
-  if (is_there(op, handle) && op.results.number(*handle == null) != 0 && op.replaying) *handle = null;
+  if (is_there(op, handle) && op.results.number(*handle == null) != 0 && op.serves()) *handle = null;
 }
 
 // Starting and ending (lifecycle.cc).

@@ -89,7 +89,7 @@ void joins_world(Operation& op) {
 void joins_session(Operation& op, const MPI_Session* session) {
   state().sessions.push_back(*session);
   add_predefined_contexts(op);
-  if (!op.replaying || state().has_world) return;
+  if (op.is_live() || state().has_world) return;
   // Stand-ins need MPI_COMM_SELF: Open MPI 5.0 cannot make a communicator from a group without a launcher.
   const LibraryStartup startup;
   int initialized = 0;

@@ -11,7 +11,10 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   description = &described;
   invocation = &invoked;
   call = &journalled;
-  replaying = journalled.mode() == Mode::kReplay;
+  if (journalled.mode() == Mode::kReplay) {
+    library = Library::kStandIn;
+    source = Source::kServed;
+  }
   last_fetch = state().last_fetch;
   context = no_context_;
 
@@ -53,7 +56,7 @@ void Operation::add(std::vector<Region>& regions, const Data& data) {
 void Operation::carry(Region region) {
   if (region.bytes == 0) return;
   if (!can_pack(region)) return cannot_replay("a datatype with gaps and over 2 GiB in one element");
-  if (!replaying) {
+  if (stores()) {
     if (!is_readable(region)) return cannot_replay("a buffer that reaches into memory which cannot be read");
     return payload.push_back(std::move(region));
   }
@@ -65,13 +68,13 @@ void Operation::carry(Region region) {
 }
 
 void Operation::exchange(MPI_Status& exchanged) {
-  StatusCount count = replaying ? StatusCount{} : count_of(exchanged);
+  StatusCount count = serves() ? StatusCount{} : count_of(exchanged);
   results.exchange(exchanged.MPI_SOURCE);
   results.exchange(exchanged.MPI_TAG);
   results.exchange(exchanged.MPI_ERROR);
   results.exchange(count.bytes);
   results.exchange(count.cancelled);
-  if (replaying) set_count(exchanged, count);
+  if (serves()) set_count(exchanged, count);
 }
 
 std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_Status& reported) {
@@ -88,7 +91,7 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
 }
 
 void Operation::cannot_replay(std::string_view what) {
-  if (!replaying) outcome.unsupported = what;
+  if (stores()) outcome.unsupported = what;
 }
 
 void Operation::stop_unsupported(std::string_view what) {

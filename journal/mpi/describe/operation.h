@@ -33,6 +33,11 @@ inline constexpr std::string_view kForeignHandle = "a handle that was made outsi
 
 enum class Treatment : uint8_t { kJournalled, kWatched, kHidden };
 
+// Whose objects the program holds. A live library has the peers, and performs each call.
+enum class Library : uint8_t { kLive, kStandIn };
+// Whether a call's results go into the journal, or come from it.
+enum class Source : uint8_t { kStored, kServed };
+
 // The bits of a call's first result, which say what else a replay has to do.
 enum class Mark : uint8_t {
   kRanAttributeCallback = 1 << 0,
@@ -104,7 +109,8 @@ struct OperationFlags {
   const Description* description = nullptr;
   const Invocation* invocation = nullptr;
   Call* call = nullptr;
-  bool replaying = false;
+  Library library = Library::kLive;
+  Source source = Source::kStored;
   Word result = 0;
   Bytes unread_payload;
 
@@ -117,6 +123,7 @@ struct OperationFlags {
   std::optional<MPI_Status> last_status;  // Of a complete request that the call frees.
 
   bool overwrites_input = false;
+  std::optional<uint32_t> digest;   // Of the inputs.
   std::optional<int> fetches_from;  // The outputs arrive at a later call for this target.
   uint64_t last_fetch = 0;          // when the call began
   bool synchronizes_window = false;
@@ -147,6 +154,11 @@ struct Operation : OperationFlags {
   [[nodiscard]] T& last_argument() const {
     return argument<T>(invocation->arity - 1);
   }
+
+  [[nodiscard]] bool is_live() const { return library == Library::kLive; }
+  [[nodiscard]] bool has_stand_ins() const { return library == Library::kStandIn; }
+  [[nodiscard]] bool stores() const { return source == Source::kStored; }
+  [[nodiscard]] bool serves() const { return source == Source::kServed; }
 
   void mark(Mark which) { marks |= static_cast<uint8_t>(which); }
   [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint8_t>(which)) != 0; }

@@ -80,14 +80,14 @@ void runs_in_replay(Operation& op) {
 
 void gives_text(Operation& op, char* text, int capacity) {
   if (capacity <= 0) return;
-  const std::string_view given = op.results.text({text, op.replaying ? 0 : strnlen(text, capacity - 1)});
-  if (op.replaying) text[given.copy(text, capacity - 1)] = '\0';
+  const std::string_view given = op.results.text({text, op.serves() ? 0 : strnlen(text, capacity - 1)});
+  if (op.serves()) text[given.copy(text, capacity - 1)] = '\0';
 }
 
 void gives_info(Operation& op, MPI_Info* info) {
-  if (op.results.number(!op.replaying && *info != MPI_INFO_NULL) == 0) {
+  if (op.results.number(op.stores() && *info != MPI_INFO_NULL) == 0) {
     *info = MPI_INFO_NULL;
-  } else if (op.replaying) {
+  } else if (op.serves()) {
     *info = restore_info(op);
   } else {
     store_info(op, *info);
@@ -99,8 +99,8 @@ void reads_info(Invocation& /*call*/, MPI_Info& info) {
 }
 
 void gives_group(Operation& op, MPI_Group* group) {
-  const bool empty = op.results.number(!op.replaying && *group == MPI_GROUP_EMPTY) != 0;
-  if (op.replaying) *group = stand_in_group(empty);
+  const bool empty = op.results.number(op.stores() && *group == MPI_GROUP_EMPTY) != 0;
+  if (op.has_stand_ins()) *group = stand_in_group(empty);
 }
 
 void holds_attributes(Invocation& /*call*/, MPI_Comm& comm) { comm = attribute_holder(comm); }
@@ -122,7 +122,7 @@ void gives_attribute(Operation& op, int key, void* value, int* flag) {
   if (*flag == 0) return;
   void*& pointer = *static_cast<void**>(value);
   // The pointer outlives any communicator but this one.
-  if (op.replaying) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
+  if (op.has_stand_ins()) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
   gives(op, static_cast<int*>(pointer));
 }
 
@@ -158,14 +158,14 @@ void gives_per_dimension(Operation& op, int* values, int capacity) {
 void gives_graph(Operation& op, int* index, int index_capacity, int* edges, int edge_capacity) {
   int node_count = 0;
   int edge_count = 0;
-  if (!op.replaying) PMPI_Graphdims_get(communicator_of(op), &node_count, &edge_count);
+  if (op.is_live()) PMPI_Graphdims_get(communicator_of(op), &node_count, &edge_count);
   gives_some(op, index, index_capacity, node_count);
   gives_some(op, edges, edge_capacity, edge_count);
 }
 
 void gives_neighbors(Operation& op, int rank, int* neighbors, int capacity) {
   int count = 0;
-  if (!op.replaying) PMPI_Graph_neighbors_count(communicator_of(op), rank, &count);
+  if (op.is_live()) PMPI_Graph_neighbors_count(communicator_of(op), rank, &count);
   gives_some(op, neighbors, capacity, count);
 }
 
@@ -173,7 +173,7 @@ void gives_edges(Operation& op, bool incoming, int capacity, int* ranks, int* we
   int sources = 0;
   int destinations = 0;
   int weighted = 0;
-  if (!op.replaying) PMPI_Dist_graph_neighbors_count(communicator_of(op), &sources, &destinations, &weighted);
+  if (op.is_live()) PMPI_Dist_graph_neighbors_count(communicator_of(op), &sources, &destinations, &weighted);
   const int count = incoming ? sources : destinations;
   const bool wants_weights = weights != nullptr && weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
   gives_some(op, ranks, capacity, count);

@@ -42,7 +42,7 @@ void in_partitions(Operation& op, int partitions) {
 void probes(Operation& op, int source, int tag) { receives(op, {}, source, tag); }
 
 void takes_message(Operation& op, MPI_Message* message) {
-  if (op.replaying) *message = op.outcome.matched ? stand_in_message() : MPI_MESSAGE_NO_PROC;
+  if (op.has_stand_ins()) *message = op.outcome.matched ? stand_in_message() : MPI_MESSAGE_NO_PROC;
 }
 
 void receives_message(Operation& op, const Data& data) {
@@ -52,7 +52,7 @@ void receives_message(Operation& op, const Data& data) {
 }
 
 void ends_message(Operation& op, MPI_Message* message) {
-  if (!op.replaying) return;
+  if (op.is_live()) return;
   if (*message != MPI_MESSAGE_NO_PROC) retire_message(*message);
   *message = MPI_MESSAGE_NULL;
 }
@@ -64,7 +64,7 @@ void frees_datatype(Invocation& /*call*/, const MPI_Datatype* type) {
 }
 
 void makes_file(Operation& op, MPI_File* made) {
-  if (op.replaying) *made = stand_in_file();
+  if (op.has_stand_ins()) *made = stand_in_file();
   add_context_like_parent(op, Context::Kind::kFile, key_of(*made));
 }
 

@@ -31,7 +31,7 @@ void end_failed_requests(Operation& op, bool has_tried) {
     if (request->pending) finish_failed(op, *request);
     if (op.results.number(is_gone) != 0) forget(take_from_program(op, position));
   };
-  if (op.replaying) {
+  if (op.serves()) {
     while (const size_t place = op.results.number(0, op.requests.size())) end(place - 1, false);
     return;
   }

@@ -42,7 +42,7 @@ CommunicatorId whose_handler(const Operation& op, Word object) {
     Operation* op = std::exchange(current_operation(), nullptr);
   } const suspended;
 
-  if (Operation* op = suspended.op; op != nullptr && !op->replaying) {
+  if (Operation* op = suspended.op; op != nullptr && op->stores()) {
     const std::lock_guard lock(state().mutex);
     if (callee.handles_errors) {
       op->outcome.handled_on = whose_handler(*op, a);

@@ -92,7 +92,7 @@ void inherit_error_handler(const Context& parent, MPI_Comm child) {
 
 void add_predefined_contexts(Operation& op) {
   if (!state().contexts.all().empty()) return;
-  if (!op.replaying) {
+  if (op.stores()) {
     MPI_Group world = world_group();
     int rank = 0;
     int size = 0;
@@ -110,7 +110,7 @@ void add_predefined_contexts(Operation& op) {
 
 Context& add_context_like_parent(Operation& op, Context::Kind kind, HandleKey handle) {
   if (op.context->id == recording::kNoCommunicator) return *op.context;
-  if (!op.replaying) {
+  if (op.stores()) {
     Communicator& made = op.outcome.new_communicators.emplace_back(*op.context);
     made.id = ++state().last_communicator;
     made.parent = op.context->id;
@@ -129,7 +129,7 @@ void on_key(Operation& op, HandleKey handle) {
 }
 
 void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
-  if (op.replaying) {
+  if (op.has_stand_ins()) {
     *made = op.outcome.new_communicators.empty() ? MPI_COMM_NULL : stand_in_communicator();
   } else if (*made != MPI_COMM_NULL) {
     op.outcome.new_communicators.push_back(inspect_communicator(*made, op.context->id));
@@ -137,7 +137,7 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
   if (*made == MPI_COMM_NULL) return;
 
   Context& context = add_context(op, 0, key_of(*made));
-  if (!op.replaying) {
+  if (op.is_live()) {
     if (context.remote.empty()) count_neighbors(*made, context);
   } else if (handler != MPI_ERRHANDLER_NULL) {
     PMPI_Comm_set_errhandler(*made, handler);
@@ -166,7 +166,7 @@ void duplicates(Operation& op) {
 
 // After MPI_Comm_idup the new communicator cannot be asked anything yet.
 void makes_duplicate(Operation& op, MPI_Comm* made) {
-  if (op.replaying) {
+  if (op.has_stand_ins()) {
     *made = op.duplicate;
     inherit_error_handler(*op.context, *made);
   }
@@ -177,7 +177,7 @@ void makes_duplicate(Operation& op, MPI_Comm* made) {
 }
 
 void gives_parent(Operation& op, MPI_Comm* parent) {
-  if (op.replaying) *parent = MPI_COMM_NULL;
+  if (op.has_stand_ins()) *parent = MPI_COMM_NULL;
   if (*parent != MPI_COMM_NULL) op.cannot_replay("a process that was spawned");
 }
 

@@ -34,7 +34,7 @@ void deliver_orphan(Operation& op, Request& orphan, MPI_Status status) {
 
 // The ordinal and the status of each, and then 0.
 void exchange_orphans(Operation& op) {
-  if (op.replaying) {
+  if (op.serves()) {
     while (const RequestId id = op.is_marked(Mark::kEndsOrphans) ? op.results.number(0) : 0) {
       const auto is_next = [&](Request& orphan) { return orphan.id == id && (deliver_orphan(op, orphan, {}), true); };
       if (drop_orphans_if(is_next) == 0) op.diverge("the call to complete a freed receive", "that there is none");
@@ -68,7 +68,7 @@ namespace clauses {
 void abandons(Operation& op, MPI_Request* handle) {
   awaits(op, handle, 1);
   const Request* request = op.requests.empty() ? nullptr : op.requests[0];
-  if (op.replaying || request == nullptr || !request->pending || !receives_data(*request)) return;
+  if (op.has_stand_ins() || request == nullptr || !request->pending || !receives_data(*request)) return;
   int complete = 0;
   MPI_Status status{};
   PMPI_Request_get_status(request->handle, &complete, &status);
@@ -85,7 +85,7 @@ void abandoned(Operation& op) {
       deliver_orphan(op, *request, op.last_status.value_or(MPI_Status{}));
     } else if (!request->cancelling) {
       if (!op.skips_library) op.cannot_replay("MPI_Request_free of a collective that is still in progress");
-      if (op.skips_library || op.replaying) return state().orphans.push_back(&take_from_program(op, 0));
+      if (op.skips_library || op.has_stand_ins()) return state().orphans.push_back(&take_from_program(op, 0));
     }
   }
   forget(take_from_program(op, 0));

@@ -32,7 +32,7 @@ void unregister(const Request& request) {
 bool finish_unasked(Operation& op, Request& request) {
   MPI_Status status{};
   int complete = 0;
-  if (!op.replaying) PMPI_Request_get_status(request.handle, &complete, &status);
+  if (op.is_live()) PMPI_Request_get_status(request.handle, &complete, &status);
   op.results.exchange(complete);
   if (complete == 0) return false;
   op.exchange(status);
@@ -77,7 +77,7 @@ void finish(Operation& op, Request& request, const MPI_Status& status) {
   if (!completion.cancelled) completion.matched = op.deliver(request.transfer, status);
   if (request.window) end_fetch(op, *request.window, request.fetch);
   request.pending = request.cancelling = false;
-  if (!op.replaying) op.outcome.completions.push_back(completion);
+  if (op.stores()) op.outcome.completions.push_back(completion);
 }
 
 void finish_failed(Operation& op, Request& request) {
@@ -89,7 +89,7 @@ void finish_failed(Operation& op, Request& request) {
 Request& take_from_program(Operation& op, size_t position) {
   Request& request = *std::exchange(op.requests[position], nullptr);
   unregister(request);
-  if (op.replaying) retire_request(request.handle);
+  if (op.has_stand_ins()) retire_request(request.handle);
   op.handles[position] = MPI_REQUEST_NULL;
   return request;
 }
@@ -103,7 +103,7 @@ void forget(Request& request) {
 
 void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
   MPI_Request& handle = op.handles[position];
-  if (!op.replaying || handle == MPI_REQUEST_NULL) return;
+  if (op.is_live() || handle == MPI_REQUEST_NULL) return;
   if (is_finished_request(handle)) {
     handle = MPI_REQUEST_NULL;
     return;
@@ -115,7 +115,7 @@ void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
 
 void make_request(Operation& op) {
   MPI_Request& handle = *op.last_argument<MPI_Request*>();
-  if (!op.replaying) op.outcome.new_request = ++state().last_request;
+  if (op.stores()) op.outcome.new_request = ++state().last_request;
   const bool persistent = op.head.form == CallForm::kPersistent;
   Request& request = new_request();
   static_cast<RequestFlags&>(request) = {.id = op.outcome.new_request,
@@ -131,18 +131,18 @@ void make_request(Operation& op) {
   std::swap(request.transfer, op.transfer);
 
   Request* twin = nullptr;
-  const bool shared = op.results.number(!op.replaying && !persistent && is_shared(handle, twin)) != 0;
-  if (op.replaying) request.handle = handle = shared ? finished_request() : stand_in_request();
+  const bool shared = op.results.number(op.is_live() && !persistent && is_shared(handle, twin)) != 0;
+  if (op.has_stand_ins()) request.handle = handle = shared ? finished_request() : stand_in_request();
   if (!shared) {
     state().requests[key_of(handle)] = &request;
     return;
   }
   const RequestId twin_id = op.results.number(twin != nullptr ? twin->id : 0);
-  if (op.replaying && twin_id != 0) twin = request_with_id(twin_id);
+  if (op.has_stand_ins() && twin_id != 0) twin = request_with_id(twin_id);
   if (twin != nullptr) finish_shared(op, *twin);
   finish_shared(op, request);
   forget(request);
-  if (twin == nullptr || op.replaying) return;  // In a replay it has a handle of its own.
+  if (twin == nullptr || op.has_stand_ins()) return;  // In a replay it has a handle of its own.
   unregister(*twin);
   forget(*twin);
 }
@@ -249,7 +249,7 @@ void partition_arrives(Operation& op, int partition) {
 void cancels(Operation& op) {
   if (op.requests[0] != nullptr) {
     op.requests[0]->cancelling = true;
-  } else if (op.replaying && !is_finished_request(*op.handles)) {
+  } else if (op.has_stand_ins() && !is_finished_request(*op.handles)) {
     op.lock.unlock();
     PMPI_Cancel(op.handles);
     op.lock.lock();

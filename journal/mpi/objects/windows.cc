@@ -80,7 +80,7 @@ void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
   if (size <= 0 || window.id == recording::kNoCommunicator) return;
   Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
   if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
-  if (!op.replaying) {
+  if (op.stores()) {
     if (!can_read(base, size)) return op.cannot_replay("a window that reaches into memory which cannot be read");
     exposure.block_hashes.assign((size + kWindowBlock - 1) / kWindowBlock, kStaleBlock);
   }
@@ -108,7 +108,7 @@ void note_changed_windows(Operation& op) {
 
 // Runs of blocks, each led by its window's id, and then kNoCommunicator.
 void exchange_windows(Operation& op) {
-  if (op.replaying) {
+  if (op.serves()) {
     while (const CommunicatorId id = op.results.number(0, UINT32_MAX)) restore_changed_blocks(op, id);
     return;
   }
@@ -133,19 +133,19 @@ void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
 namespace clauses {
 
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit) {
-  if (op.replaying) *made = stand_in_window(base, size, static_cast<int>(unit), false);
+  if (op.has_stand_ins()) *made = stand_in_window(base, size, static_cast<int>(unit), false);
   Context& window = add_window(op, *made);
   window.base = base;
   expose(op, window, base, size);
 }
 
 void makes_dynamic_window(Operation& op, MPI_Win* made) {
-  if (op.replaying) *made = stand_in_window(MPI_BOTTOM, 0, 1, true);
+  if (op.has_stand_ins()) *made = stand_in_window(MPI_BOTTOM, 0, 1, true);
   add_window(op, *made).dynamic = true;
 }
 
 void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared) {
-  if (op.replaying) *made = stand_in_allocated_window(base, size, static_cast<int>(unit), shared);
+  if (op.has_stand_ins()) *made = stand_in_allocated_window(base, size, static_cast<int>(unit), shared);
   Context& window = add_window(op, *made);
   window.base = *static_cast<void**>(base);
   window.library_owns_memory = true;
@@ -161,7 +161,7 @@ void gives_window_attribute(Operation& op, int key, void* value, int* flag) {
   gives(op, flag);
   if (*flag == 0) return;
   void*& pointer = *static_cast<void**>(value);
-  if (op.replaying) pointer = key == MPI_WIN_BASE ? op.context->base : &op.context->attributes[key];
+  if (op.has_stand_ins()) pointer = key == MPI_WIN_BASE ? op.context->base : &op.context->attributes[key];
   if (key == MPI_WIN_SIZE) {
     gives(op, static_cast<MPI_Aint*>(pointer));
   } else if (key != MPI_WIN_BASE) {
@@ -177,7 +177,7 @@ void frees_window(Operation& op, const MPI_Win* window) {
   frees(op, window);
   op.synchronizes_window = true;
   // In a replay, another thread may have yet to restore blocks.
-  if (op.context->library_owns_memory && !op.replaying) op.context->exposures.clear();
+  if (op.context->library_owns_memory && op.is_live()) op.context->exposures.clear();
 }
 
 // Stored blocks name their memory by its place in the window, so other threads depend on these two.
@@ -217,7 +217,7 @@ void synchronizes(Operation& op, int target) {
 // The ordinals are stored, since threads may have begun their fetches in another order.
 void fetched(Operation& op, int target) {
   std::map<uint64_t, Fetch>& fetches = op.context->fetches;
-  if (op.replaying) {
+  if (op.serves()) {
     while (const uint64_t ordinal = op.results.number(0)) {
       if (!fetches.contains(ordinal)) op.diverge("the call to complete a fetch", "that no thread has begun it");
       end_fetch(op, *op.context, ordinal);

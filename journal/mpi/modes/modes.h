@@ -1,0 +1,26 @@
+// The ways in which a call gets its results, once its clauses have said what it asks for. The state is locked.
+#pragma once
+
+#include "journal/mpi/describe/operation.h"
+
+namespace mpirr::journal::mpi {
+
+// From the library, and into the journal (store.cc).
+Word store_call(Operation& op);
+// From the journal (serve.cc).
+Word serve_call(Operation& op);
+
+// The part that is the same in both (results.cc).
+void exchange_results(Operation& op);
+// Of the data to send. For a call that overwrites it, this comes before the results.
+void take_digest(Operation& op);
+
+// Lets the isolation library sleep, rather than poll, while the call waits for peers.
+Word call_library(const Description& description, const Invocation& invocation);
+
+// What is noted of a poll whose requests would not fit a slot.
+inline recording::CallHead shortened(const recording::CallHead& head) {
+  return {.function = head.function, .kind = head.kind, .form = head.form};
+}
+
+}  // namespace mpirr::journal::mpi
