@@ -24,6 +24,9 @@ MPIRR_EXPORT MpirrPosition mpirr_position;
 inline constexpr int kMpirrOdometerLevels = 5;
 MPIRR_EXPORT volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
 
+// The instruction by which the journal tries the program's memory. A fault there is expected, and handled.
+MPIRR_EXPORT bool (*const mpirr_probe)(uintptr_t address);
+
 // A `calls` replay calls this, on the thread concerned, just before it stops for good: a place for a breakpoint.
 // `reason` is a journal::StopReason, and `message` says the same in words.
 MPIRR_EXPORT void mpirr_replay_stops(int reason, const char* message);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "journal/core/position.h"
+
 // In assembly, so that the load is at a known address, and nothing needs undoing after it.
 extern "C" [[gnu::visibility("hidden")]] bool mpirr_try_load(uintptr_t address);
 extern "C" [[gnu::visibility("hidden")]] bool mpirr_fail_load();
@@ -20,6 +22,8 @@ mpirr_fail_load:
   .size mpirr_try_load, . - mpirr_try_load
   .popsection
 )");
+
+bool (*const mpirr_probe)(uintptr_t address) = mpirr_try_load;
 
 namespace mpirr::journal {
 
