@@ -35,7 +35,8 @@ def test_a_breakpoint_and_a_watchpoint_show_the_recorded_values(mpi, engine, tmp
     job = record(mpi, 2, ["sh", "-c", '"$0"; true', mpi.compile("wildcards.c")], tmp_path, engine=engine)
     first, second, *_ = received_values(job, 1)
     commands = ["break received", "continue", "print value", "delete", "watch last_received", "continue", "continue"]
-    result = job.mpirr("debug", "-r", 1, "--", "-nx", "-batch", *(f"-ex={command}" for command in commands)).expect(0)
+    result = job.mpirr("debug", "-r", 1, "--engine", engine, "--", "-nx", "-batch",
+                       *(f"-ex={command}" for command in commands)).expect(0)
     assert f"$1 = {first}\n" in result.stdout, repr(result)
     assert "Hardware watchpoint 2: last_received" in result.stdout
     assert f"Old value = {first}\nNew value = {second}\n" in result.stdout, repr(result)
@@ -55,7 +56,7 @@ def test_calls_are_places_and_output_is_shown_only_going_forwards(wildcards, eng
         gdb("watch last_received", f"mpirr goto {receives[1]}")
         assert f"Old value = {values[0]}\nNew value = {values[1]}\n" in gdb("continue")
         assert "has no call 999: its journal ends with call" in gdb("mpirr goto 999")
-        assert "rank 7" in gdb("mpirr rank 7")
+        assert "has no rank 7" in gdb("mpirr rank 7")
         assert gdb.number("last_received") == values[1]
 
         gdb("delete", f"mpirr goto {receives[2]}", "next")
@@ -81,7 +82,7 @@ def test_bad_requests_get_one_line_and_no_gdb(wildcards):
 
 def test_a_plain_gdb_attaches_to_the_loopback_port_and_goes_backwards(wildcards):
     values = received_values(wildcards, 0)
-    with Running([MPIRR, "debug", wildcards.recording, "-r", 0, "--listen", 0]) as server:
+    with Running([MPIRR, "debug", wildcards.recording, "-r", 0, "--engine", "rr", "--listen", 0]) as server:
         server.wait_for("mpirr attach")
         port = int(re.search(r"waits on 127\.0\.0\.1:(\d+)", server.stderr)[1])
         with open("/proc/net/tcp") as table:
@@ -171,7 +172,7 @@ def test_the_end_of_a_hung_rank_is_inside_the_call_it_waited_in(hung, engine):
 
 
 def test_a_trace_that_was_cut_ends_with_the_reason_and_the_rank_still_there(hung):
-    with debug(hung, 1) as gdb:
+    with debug(hung, 1, "--engine", "rr") as gdb:
         for _ in range(2):
             said = gdb("continue")
             assert "rank 1 was ended by SIG" in said and "exited" not in said
