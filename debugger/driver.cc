@@ -56,6 +56,8 @@ void Driver::run_to_entry() {
   position_ = image_.symbol(journal::kLibraryName, "mpirr_position");
   odometer_ = image_.symbol(journal::kLibraryName, "mpirr_odometer");
   stop_hook_ = image_.symbol(journal::kLibraryName, "mpirr_replay_stops");
+  if (const Address pointer = image_.symbol(journal::kLibraryName, "mpirr_probe"))
+    probe_ = machine_->read_value(pointer);
 }
 
 void Driver::arrive(State state) {
@@ -270,10 +272,10 @@ void Driver::count(Tallies& tallies, const Resume& resume) {
     if (std::exchange(value, present) != present) changed.insert(watch);
   }
   const Stop& now = stop();
+  const bool is_programs_signal = now.kind == Stop::Kind::Signal && (probe_ == 0 || registers().pc() != probe_);
   const auto happened = [&](const Trap& trap) {
     if (trap.kind == Trap::Kind::End) return now.kind == Stop::Kind::End;
-    if (trap.kind == Trap::Kind::Signal)
-      return now.kind == Stop::Kind::Signal && (trap.signal == 0 || trap.signal == now.signal);
+    if (trap.kind == Trap::Kind::Signal) return is_programs_signal && (trap.signal == 0 || trap.signal == now.signal);
     if (now.kind != Stop::Kind::Trap || (trap.thread != kAnyThread && trap.thread != now.thread)) return false;
     if (trap.kind == Trap::Kind::Step) return resume.step == now.thread;
     if (trap.kind == Trap::Kind::Code) return registers().pc() == trap.address;

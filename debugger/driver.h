@@ -97,7 +97,7 @@ class Driver {
   Image image_;
   Code code_;
   ThreadId main_thread_;
-  Address position_ = 0, odometer_ = 0, stop_hook_ = 0, loader_hook_ = 0;
+  Address position_ = 0, odometer_ = 0, stop_hook_ = 0, probe_ = 0, loader_hook_ = 0;
   State state_, aside_;
   std::optional<Registers> registers_;
   std::optional<Progress> progress_;

@@ -56,6 +56,9 @@ struct Registers {
   static constexpr size_t kRbx = 8, kRsi = 32, kRdi = 40, kRbp = 48, kRsp = 56, kR12 = 96, kRip = 128, kFlags = 136,
                           kFsBase = 544;
 
+  // Of those that gdb assumes if it is told nothing. rr has more.
+  static constexpr size_t kUndescribedSize = 560;
+
   uint64_t word(size_t offset) const;
   Address pc() const { return word(kRip); }
   Address sp() const { return word(kRsp); }

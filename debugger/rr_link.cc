@@ -130,7 +130,10 @@ std::string RrLink::command(std::string_view name, std::string_view argument, Th
   return from_hex(ask(fmt::format("qRRCmd:{}{}{}", head, argument.empty() ? "" : ":", to_hex(argument))));
 }
 
-uint64_t RrLink::event() { return first_number_in(command("when")); }
+uint64_t RrLink::event() {
+  const std::string reply = command("when");
+  return first_number_in(reply) + (reply.starts_with("Completed") ? 1 : 0);  // From rr 5.8, it names the one before.
+}
 
 pid_t RrLink::live_id(ThreadId thread) { return static_cast<pid_t>(first_number_in(command("when-tid", "", thread))); }
 

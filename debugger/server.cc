@@ -81,6 +81,7 @@ std::optional<std::string> Server::answer(std::string_view packet) {
   if (packet == "g") {
     std::string hex = timeline().registers(or_stopped(queried_)).hex;
     if (hex.empty()) return kRefused;
+    if (!reads_descriptions_) hex.resize(2 * Registers::kUndescribedSize);
     return shows_no_pc_ ? hex.replace(2 * Registers::kRip, 16, 16, '0') : hex;
   }
   if (take_prefix(packet, "m")) {
@@ -107,6 +108,7 @@ std::optional<std::string> Server::answer(std::string_view packet) {
 std::string Server::answer_query(std::string_view packet) {
   if (packet.starts_with("qSupported")) {
     follows_exec_ = contains(packet, "exec-events+");
+    reads_descriptions_ = contains(packet, "xmlRegisters=");
     return kFeatures;
   }
   if (packet.starts_with("qXfer:")) return answer_transfer(packet);

@@ -47,6 +47,7 @@ class Server {
   ThreadId queried_ = kAnyThread;
   ThreadId resumed_ = kAnyThread;
   bool follows_exec_ = false;
+  bool reads_descriptions_ = true;  // conda-forge builds gdb without an XML parser.
   bool has_exited_ = false;
   bool shows_no_pc_ = false;
   bool has_heard_of_end_ = false;

@@ -39,7 +39,8 @@ def is_foreign(frame: gdb.Frame) -> bool:
 def select_program_frame() -> None:
     """Selects the innermost frame that is not of mpirr, MPI or a language's runtime, as if the user had typed `up`."""
     def is_programs(frame: gdb.Frame) -> bool:
-        return not is_foreign(frame) and not library_of(frame).startswith(RUNTIME_LIBRARIES)
+        is_runtimes = library_of(frame).startswith(RUNTIME_LIBRARIES) or frame.name() == "_start"
+        return not is_foreign(frame) and not is_runtimes
 
     next(filter(is_programs, frames_outwards()), gdb.newest_frame()).select()
 

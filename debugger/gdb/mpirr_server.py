@@ -14,10 +14,19 @@ class Position(NamedTuple):
     first_difference: int
 
 
+def capture(command: str) -> str:
+    """What a command prints. It has run even if that is not UTF-8, as a warning of gdb 18 is not under gdb/MI."""
+    try:
+        said: str = gdb.execute(command, to_string=True)
+    except UnicodeDecodeError as error:
+        said = error.object.decode(errors="replace")
+    return said
+
+
 def ask(command: str) -> str:
     """Runs one of the server's commands, and raises its refusal as gdb's own kind of error."""
     try:
-        answer: str = gdb.execute(f"monitor {command}", to_string=True).rstrip("\n")
+        answer = capture(f"monitor {command}").rstrip("\n")
     except gdb.error as error:
         raise gdb.GdbError(f"{PREFIX}not attached to a rank ({error})") from None
     if answer.startswith(PREFIX):
@@ -28,8 +37,7 @@ def ask(command: str) -> str:
 def run_quietly(command: str) -> str:
     """gdb would show where the rank stops, which is often inside mpirr. Before version 12 it cannot be told not to."""
     quietly = "with suppress-cli-notifications on -- " if hasattr(gdb, "with_parameter") else ""
-    said: str = gdb.execute(quietly + command, to_string=True)
-    return said
+    return capture(quietly + command)
 
 
 def resume_quietly(command: str) -> None:

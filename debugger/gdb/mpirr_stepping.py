@@ -1,5 +1,6 @@
 """Keeps gdb's stepping commands on the program's own lines."""
 
+import re
 from typing import Optional
 
 import gdb
@@ -8,11 +9,19 @@ import mpirr_frames
 import mpirr_server as server
 
 
+def start_before_call(frame: gdb.Frame) -> Optional[int]:
+    """An address from which to disassemble up to the frame's present call: that of its line, or of its function."""
+    if frame.find_sal().symtab is not None:
+        return int(frame.find_sal().pc)
+    offset = re.search(r" \+ (\d+) in section", server.capture(f"info symbol {frame.pc() - 1:#x}"))
+    return int(frame.pc() - 1 - int(offset[1])) if offset else None
+
+
 class CallInFrame(gdb.Breakpoint):  # type: ignore[misc]
     """The instruction by which one frame made its present call. Other frames of the function pass it."""
 
-    def __init__(self, frame: gdb.Frame) -> None:
-        call = frame.architecture().disassemble(frame.find_sal().pc, frame.pc() - 1)[-1]
+    def __init__(self, frame: gdb.Frame, start: int) -> None:
+        call = frame.architecture().disassemble(start, frame.pc() - 1)[-1]
         super().__init__(f"*{call['addr']:#x}", internal=True)
         self.silent = True
         self._frame = frame
@@ -23,9 +32,9 @@ class CallInFrame(gdb.Breakpoint):  # type: ignore[misc]
 
 def return_to_call(frame: Optional[gdb.Frame]) -> bool:
     """Goes back to just before the frame made its call. False if there is no such place to go to."""
-    if frame is None or frame == gdb.newest_frame() or frame.find_sal().symtab is None:
+    if frame is None or frame == gdb.newest_frame() or (start := start_before_call(frame)) is None:
         return False
-    call = CallInFrame(frame)
+    call = CallInFrame(frame, start)
     try:
         server.resume_quietly("with exec-direction forward -- reverse-continue")
     finally:

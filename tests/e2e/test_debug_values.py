@@ -145,3 +145,13 @@ def test_gdb_gets_the_files_that_ran_and_finds_their_scripts(stuck):
         assert f"std::vector of length 2, capacity 2 = {{3, {3 * pid}}}" in gdb("print weights")
         assert gdb.number("factor") == 3
         gdb.quit()
+
+
+def test_the_faults_of_the_journals_probe_are_not_the_programs(tmp_path):
+    source = "calls/odd_memory.c"
+    job = record(MPICH, 2, [MPICH.compile(source), "unmapped-windows", "crash"], tmp_path, status=None,
+                 env=WITHOUT_COUNTERS)
+    with debug(job, 0, "--engine", "rr", "--at", "end") as gdb:
+        assert "at its SIGSEGV" in gdb.greeting and gdb.line() == line_of(source, "*(volatile char*)")
+        assert "survived" in gdb("mpirr goto start", "continue")
+        gdb.quit()
