@@ -74,13 +74,13 @@ enum class Conduct { Works, Spins, HasStopped };
 
 // A thread spins if it is at few places, and always with the same registers at each.
 Conduct watch_conduct(pid_t thread) {
-  constexpr int kInterrupted = SIGTRAP | PTRACE_EVENT_STOP << 8;
   std::map<uint64_t, std::string> states;
   for (int sample = 0; sample < kSamples; ++sample) {
     siginfo_t stop{};
     ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
     TEMP_FAILURE_RETRY(wait_for(P_PID, thread, &stop, WSTOPPED | WNOWAIT | __WALL));
-    if (stop.si_status != kInterrupted) return Conduct::HasStopped;
+    // The low byte is SIGTRAP, or SIGSTOP in the process that rr started.
+    if (stop.si_status >> 8 != PTRACE_EVENT_STOP) return Conduct::HasStopped;
 
     struct {
       user_regs_struct general;
