@@ -11,7 +11,7 @@
 #include "base/installation.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "debugger/listener.h"
+#include "debugger/protocol/listener.h"
 #include "debugger/server.h"
 
 namespace mpirr::debugger {

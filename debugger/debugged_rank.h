@@ -3,7 +3,7 @@
 
 #include "analysis/rank_journal.h"
 #include "debugger/destination.h"
-#include "debugger/timeline.h"
+#include "debugger/travel/timeline.h"
 #include "replay/calls_replay.h"
 
 namespace mpirr::debugger {

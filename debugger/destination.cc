@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "debugger/packets.h"
+#include "debugger/protocol/packets.h"
 
 namespace mpirr::debugger {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "debugger/moment.h"
+#include "debugger/travel/moment.h"
 #include "recording/recording.h"
 
 namespace mpirr::debugger {

@@ -1,8 +1,8 @@
 // The person at gdb, as the machines need them: to be shown output and progress, and to interrupt or leave.
 #pragma once
 
-#include "debugger/machine.h"
-#include "debugger/packets.h"
+#include "debugger/machines/machine.h"
+#include "debugger/protocol/packets.h"
 
 namespace mpirr::debugger {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "debugger/packets.h"
+#include "debugger/protocol/packets.h"
 #include "tests/unit/fake_run.h"
 
 namespace mpirr::debugger {

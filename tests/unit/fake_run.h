@@ -9,7 +9,8 @@
 #include <map>
 #include <random>
 
-#include "debugger/machine.h"
+#include "debugger/arch/instruction.h"
+#include "debugger/machines/machine.h"
 #include "journal/control.h"
 
 namespace mpirr::debugger {

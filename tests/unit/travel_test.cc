@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "debugger/timeline.h"
+#include "debugger/travel/timeline.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/property.h"
 

@@ -1,0 +1,12 @@
+// The `calls` engine's machine: the program itself, run again under ptrace. A snapshot is a fork.
+#pragma once
+
+#include "base/process.h"
+#include "debugger/machines/machine.h"
+
+namespace mpirr::debugger {
+
+// SIGCHLD must be blocked.
+std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host);
+
+}  // namespace mpirr::debugger
