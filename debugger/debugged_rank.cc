@@ -28,14 +28,14 @@ std::string describe_call(const recording::CallRecord& call, analysis::RankJourn
 
 // Whether the stopped thread is in the innermost of the program's frames of a saved stack. Its stack is searched for
 // their return addresses in turn, which needs no unwinder, and can only err towards yes.
-bool stands_in(const analysis::ThreadStack& saved, Driver& driver) {
+bool stands_in(const analysis::ThreadStack& saved, TrapRunner& runner) {
   constexpr size_t kComparedFrames = 4, kMostSearchedBytes = 64 << 20;
-  const Address pc = driver.registers().pc(), sp = driver.registers().sp();
-  const std::vector<Mapping> mappings = driver.machine().mappings();
+  const Address pc = runner.registers().pc(), sp = runner.registers().sp();
+  const std::vector<Mapping> mappings = runner.machine().mappings();
   const auto stack = std::ranges::find_if(mappings, [&](const Mapping& one) { return one.span.holds(sp); });
   if (stack == mappings.end() || !stack->is_writable || stack->span.end - sp > kMostSearchedBytes) return true;
-  const std::string bytes = driver.machine().read(sp, stack->span.end - sp);
-  const std::vector<LoadedModule> modules = driver.image().modules();
+  const std::string bytes = runner.machine().read(sp, stack->span.end - sp);
+  const std::vector<LoadedModule> modules = runner.image().modules();
   size_t compared = 0, at = 0;
   for (const analysis::Frame& frame : saved.frames) {
     if (frame.in_runtime || ++compared > kComparedFrames) continue;
@@ -66,9 +66,9 @@ DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording
   const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
   if (engine_ == recording::Engine::Calls)
     replay_.emplace(rank_, replay::ReplayRequest{}, replay::CallsStarter::Debugger);
-  timeline_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, host)
-                            : start_rr_machine(rank_, host),
-                    rank_.ending().signal, host);
+  cursor_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, host)
+                          : start_rr_machine(rank_, host),
+                  rank_.ending().signal, host);
 }
 
 void DebuggedRank::check(const recording::RecordedRank& rank, const Destination& destination) {
@@ -96,18 +96,18 @@ std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
 
 Halt DebuggedRank::go(const Destination& destination) {
   switch (destination.kind) {
-    case Destination::Kind::Unchanged: timeline().driver(); return {};
-    case Destination::Kind::Start: return timeline().go_to_start();
-    case Destination::Kind::Call: return timeline().go_to_call(destination.call);
+    case Destination::Kind::Unchanged: cursor().runner(); return {};
+    case Destination::Kind::Start: return cursor().go_to_start();
+    case Destination::Kind::Call: return cursor().go_to_call(destination.call);
     default: break;
   }
   const std::optional<uint64_t> call = call_it_waited_in();
-  return call ? timeline().go_to_call(*call) : timeline().go_to_end();
+  return call ? cursor().go_to_call(*call) : cursor().go_to_end();
 }
 
 std::string DebuggedRank::describe_present() {
-  const Driver::Progress progress = timeline().present().progress;
-  const Stop& stop = timeline().stop();
+  const TrapRunner::Progress progress = cursor().present().progress;
+  const Stop& stop = cursor().stop();
   const std::string who =
       fmt::format("rank {}{}", number(), stop.kind == Stop::Kind::Signal ? " at its " + signal_name(stop.signal) : "");
   if (progress.call == 0 || !journal_) return who + ", before any MPI call";
@@ -124,7 +124,7 @@ std::string DebuggedRank::describe_present() {
 std::vector<std::string> DebuggedRank::describe_departures() {
   std::vector<std::string> lines;
   if (!replay_) return lines;
-  if (const uint64_t call = timeline().present().progress.first_difference) lines.push_back(describe_difference(call));
+  if (const uint64_t call = cursor().present().progress.first_difference) lines.push_back(describe_difference(call));
   if (std::optional<std::string> crash = describe_other_crash()) lines.push_back(std::move(*crash));
   return lines;
 }
@@ -142,9 +142,9 @@ std::string DebuggedRank::describe_difference(uint64_t call) {
 
 std::optional<std::string> DebuggedRank::describe_other_crash() {
   constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
-  const Moment& present = timeline().present();
+  const StopRecord& present = cursor().present();
   if (present.stop.kind != Stop::Kind::Signal || std::ranges::count(kFaults, present.stop.signal) == 0 ||
-      timeline().is_lost() || timeline().is_altered())
+      cursor().is_lost() || cursor().is_altered())
     return std::nullopt;
   const std::string denial =
       fmt::format("the recorded rank {} did not die of a {} here", number(), signal_name(present.stop.signal));
@@ -153,7 +153,7 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
   if (crash && crash->signal == present.stop.signal) {
     std::set<std::string> problems;
     const analysis::ThreadStack stack = analysis::summarise_stack(*crash, rank_, resolver_, problems);
-    if (const auto* place = stack.program_location(); place != nullptr && !stands_in(stack, timeline().driver()))
+    if (const auto* place = stack.program_location(); place != nullptr && !stands_in(stack, cursor().runner()))
       return fmt::format("{}, but in {}", denial, analysis::Frame{place}.describe());
   } else if (rank_.ending().signal != present.stop.signal) {
     return fmt::format("{}; it ended with {}", denial, rank_.ending().describe());
@@ -165,7 +165,7 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
 
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
   if (!journal_) throw Error("rank {} has no journal, since it never initialised MPI", number());
-  const uint64_t present = timeline().present().progress.call;
+  const uint64_t present = cursor().present().progress.call;
   std::deque<recording::CallRecord> chosen;
   uint64_t later = 0;
   for (recording::CallReader calls(journal_->reader()); const recording::CallRecord* call = calls.next();) {
@@ -183,7 +183,7 @@ std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
 }
 
 std::optional<Ending> DebuggedRank::own_ending() {
-  if (engine_ == recording::Engine::Calls) return timeline().present().stop.ending;
+  if (engine_ == recording::Engine::Calls) return cursor().present().stop.ending;
   return replay::describe_early_end(rank_) ? std::nullopt : std::optional(rank_.ending());
 }
 
@@ -195,13 +195,13 @@ std::string DebuggedRank::describe_end() {
                        rank_.ending().describe());
   }
   if (engine_ == recording::Engine::Rr) return replay::describe_early_end(rank_).value_or("");
-  const std::string& message = timeline().driver().end_message();
+  const std::string& message = cursor().runner().end_message();
   return fmt::format("the replay of rank {} ends here: {}", number(),
                      message.empty() ? "it runs another program" : printable(message));
 }
 
 fs::path DebuggedRank::executable() {
-  fs::path running = timeline().driver().machine().executable();
+  fs::path running = cursor().runner().machine().executable();
   if (replay_) return running;
   if (const auto known = best_copies_.find(running); known != best_copies_.end()) return known->second;
   for (const rr::MappedFile& file : rr::read_mapped_files(rank_.directory / recording::kTraceName)) {
@@ -211,8 +211,8 @@ fs::path DebuggedRank::executable() {
 }
 
 std::vector<LoadedModule> DebuggedRank::modules() {
-  std::vector<LoadedModule> modules = timeline().driver().image().modules();
-  const std::vector<Mapping> mappings = timeline().driver().machine().mappings();
+  std::vector<LoadedModule> modules = cursor().runner().image().modules();
+  const std::vector<Mapping> mappings = cursor().runner().machine().mappings();
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
   for (LoadedModule& module : modules) {
     if (!contains(module.name, "/")) continue;

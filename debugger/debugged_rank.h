@@ -1,9 +1,9 @@
-// A rank that is open in the debugger: its timeline, and what the recording knows about the places on it.
+// A rank that is open in the debugger: its cursor, and what the recording knows about the places that it passes.
 #pragma once
 
 #include "analysis/rank_journal.h"
 #include "debugger/destination.h"
-#include "debugger/travel/timeline.h"
+#include "debugger/travel/replay_cursor.h"
 #include "replay/calls_replay.h"
 
 namespace mpirr::debugger {
@@ -14,7 +14,7 @@ class DebuggedRank {
   DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Host& host);
 
   int number() const { return rank_.start.rank; }
-  Timeline& timeline() { return *timeline_; }
+  ReplayCursor& cursor() { return *cursor_; }
 
   // Throws if the recording has no such place.
   static void check(const recording::RecordedRank& rank, const Destination& destination);
@@ -47,7 +47,7 @@ class DebuggedRank {
   recording::SourceResolver resolver_;
   std::optional<analysis::RankJournal> journal_;
   std::optional<replay::CallsReplay> replay_;  // Unless the engine is rr.
-  std::optional<Timeline> timeline_;
+  std::optional<ReplayCursor> cursor_;
   std::map<fs::path, fs::path> best_copies_;
   std::map<uint64_t, std::string> differences_;  // A later run of the rank empties its reports.
 };

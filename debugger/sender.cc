@@ -58,7 +58,7 @@ std::string list_messages(const std::vector<Message>& messages, const std::vecto
 
 }  // namespace
 
-Sender find_sender(const recording::Recording& recording, int rank, const Moment& present,
+Sender find_sender(const recording::Recording& recording, int rank, const StopRecord& present,
                    std::optional<uint64_t> named) {
   const uint64_t inside = present.is_start_of_call() ? 0 : present.progress.inside;
   const uint64_t latest = named.value_or(present.progress.call - (present.is_start_of_call() ? 1 : 0));

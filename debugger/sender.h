@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "debugger/travel/moment.h"
+#include "debugger/travel/stop_record.h"
 #include "recording/recording.h"
 
 namespace mpirr::debugger {
@@ -17,7 +17,7 @@ struct Sender {
 
 // For the rank's call `named`; or else for the call that it is in, or the last message before `present`.
 // Throws if there is none, or no one answer.
-Sender find_sender(const recording::Recording& recording, int rank, const Moment& present,
+Sender find_sender(const recording::Recording& recording, int rank, const StopRecord& present,
                    std::optional<uint64_t> named);
 
 }  // namespace mpirr::debugger

@@ -28,7 +28,7 @@ std::string xml_text(std::string_view text) {
 }  // namespace
 
 Server::Server(Session& session, User& user, Fd connection)
-    : session_(session), user_(user), gdb_(std::move(connection)), pid_(timeline().main_thread()) {}
+    : session_(session), user_(user), gdb_(std::move(connection)), pid_(cursor().main_thread()) {}
 
 bool Server::serve() {
   for (bool has_spoken = false;;) {
@@ -53,14 +53,14 @@ std::optional<std::string> Server::answer(std::string_view packet) {
   if (packet == "?")
     return has_exited_
                ? "W00"
-               : stop_reply({timeline().stop().kind == Stop::Kind::Signal ? Halt::Kind::Signal : Halt::Kind::Trap});
+               : stop_reply({cursor().stop().kind == Stop::Kind::Signal ? Halt::Kind::Signal : Halt::Kind::Trap});
   if (packet == "vCont?") return "vCont;c;C;s;S";
   if (take_prefix(packet, "vCont;")) return resume_as_told(packet);
   if (packet == "bc") return resume(true, std::nullopt);
   if (packet == "bs") return resume(true, or_stopped(resumed_));
   if (packet.starts_with("vRun;")) {
     const User::Waiting waiting(user_, nullptr, User::Waiting::For::Search);
-    timeline().go_to_start();
+    cursor().go_to_start();
     has_exited_ = has_heard_of_end_ = false;
     breakpoints_ = {.passed_signals = breakpoints_.passed_signals};
     return stop_reply({Halt::Kind::Trap});
@@ -79,18 +79,18 @@ std::optional<std::string> Server::answer(std::string_view packet) {
     return thread == or_stopped(kAnyThread) || std::ranges::count(threads(), thread) > 0 ? "OK" : kRefused;
   }
   if (packet == "g") {
-    std::string hex = timeline().registers(or_stopped(queried_)).hex;
+    std::string hex = cursor().registers(or_stopped(queried_)).hex;
     if (hex.empty()) return kRefused;
     if (!reads_descriptions_) hex.resize(2 * Registers::kUndescribedSize);
     return shows_no_pc_ ? hex.replace(2 * Registers::kRip, 16, 16, '0') : hex;
   }
   if (take_prefix(packet, "m")) {
     const Address address = take_number(packet);
-    const std::string bytes = timeline().read(address, std::min(take_number(packet), kLongestRead));
+    const std::string bytes = cursor().read(address, std::min(take_number(packet), kLongestRead));
     return bytes.empty() ? kRefused : to_hex(bytes);
   }
   if (packet.starts_with('M') || packet.starts_with('P') || packet.starts_with('G')) {
-    return timeline().answer(or_stopped(queried_), packet);
+    return cursor().answer(or_stopped(queried_), packet);
   }
   if (packet.starts_with('Z') || packet.starts_with('z')) return set_breakpoint(packet.substr(1), packet[0] == 'Z');
   if (packet == "QStartNoAckMode") {
@@ -125,8 +125,8 @@ std::string Server::answer_query(std::string_view packet) {
     const ThreadId thread = parse_thread(packet.substr(0, packet.find(',')));
     packet.remove_prefix(packet.find(',') + 1);
     const uint64_t offset = take_number(packet);
-    const Address pointer = timeline().registers(or_stopped(thread)).word(Registers::kFsBase);
-    const Address address = timeline().driver().image().thread_local_address(pointer, take_number(packet), offset);
+    const Address pointer = cursor().registers(or_stopped(thread)).word(Registers::kFsBase);
+    const Address address = cursor().runner().image().thread_local_address(pointer, take_number(packet), offset);
     return address != 0 ? fmt::format("{:x}", address) : kRefused;
   }
   return "";
@@ -135,7 +135,7 @@ std::string Server::answer_query(std::string_view packet) {
 std::vector<ThreadId> Server::threads() {
   const User::Waiting waiting(user_, nullptr, User::Waiting::For::Search);
   try {
-    if (!timeline().is_lost()) return timeline().driver().machine().threads();
+    if (!cursor().is_lost()) return cursor().runner().machine().threads();
   } catch (const Error& error) {
     user_.tell(error.what());  // gdb would take a refusal for the end of all threads.
   }
@@ -150,7 +150,7 @@ std::string Server::answer_transfer(std::string_view packet) {
     return transfer_reply(libraries_, range);
   }
   for (const char* object : {"qXfer:features:read:", "qXfer:auxv:read:", "qXfer:siginfo:"}) {
-    if (packet.starts_with(object)) return timeline().answer(or_stopped(queried_), packet);
+    if (packet.starts_with(object)) return cursor().answer(or_stopped(queried_), packet);
   }
   return "";
 }
@@ -204,17 +204,17 @@ std::string Server::set_breakpoint(std::string_view packet, bool is_added) {
 
 // The main thread of every rank has the id that the first rank's had.
 std::string Server::thread_name(ThreadId thread) {
-  const ThreadId main = timeline().main_thread();
+  const ThreadId main = cursor().main_thread();
   return fmt::format("p{:x}.{:x}", pid_, thread == main ? pid_ : thread == pid_ ? main : thread);
 }
 
 ThreadId Server::parse_thread(std::string_view name) {
   if (name.starts_with('p') && !contains(name, ".")) return kAnyThread;
   const ThreadId thread = parse_integer<ThreadId>(name.substr(name.find('.') + 1), 16).value_or(kAnyThread);
-  const ThreadId main = timeline().main_thread();
+  const ThreadId main = cursor().main_thread();
   return thread <= 0 ? kAnyThread : thread == pid_ ? main : thread == main ? pid_ : thread;
 }
 
-ThreadId Server::or_stopped(ThreadId thread) { return thread != kAnyThread ? thread : timeline().stop().thread; }
+ThreadId Server::or_stopped(ThreadId thread) { return thread != kAnyThread ? thread : cursor().stop().thread; }
 
 }  // namespace mpirr::debugger

@@ -37,7 +37,7 @@ class Server {
   // kAnyThread for "any" and "all".
   ThreadId parse_thread(std::string_view name);
   ThreadId or_stopped(ThreadId thread);
-  Timeline& timeline() { return session_.rank().timeline(); }
+  ReplayCursor& cursor() { return session_.rank().cursor(); }
 
   Session& session_;
   User& user_;

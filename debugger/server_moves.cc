@@ -23,23 +23,22 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
     const User::Waiting waiting(user_, &gdb_, User::Waiting::For::Search);
     return report(*halt);
   }
-  const bool was_lost = timeline().is_lost();
+  const bool was_lost = cursor().is_lost();
   const bool is_program = !is_backward && !session_.has_planned_move();
   const User::Waiting waiting(user_, &gdb_, is_program ? User::Waiting::For::Program : User::Waiting::For::Search);
   try {
     if (session_.has_planned_move()) return make_planned_move();
     if (is_backward && !step && breakpoints_.code.contains(0)) return report(reverse_to_unnamed_entry());
     if (is_backward && !step && is_landing_an_exception()) return report(reverse_to_throw());
-    if (is_backward) return report(timeline().backward(breakpoints_, step));
+    if (is_backward) return report(cursor().backward(breakpoints_, step));
     if (const std::optional<Ending> ending = has_heard_of_end_ ? session_.rank().own_ending() : std::nullopt) {
       has_exited_ = true;
       return ending->signal != 0 ? fmt::format("X{:02x};process:{:x}", to_gdb_signal(ending->signal), pid_)
                                  : fmt::format("W{:02x};process:{:x}", ending->exit_code, pid_);
     }
-    return report(timeline().forward(breakpoints_, step));
+    return report(cursor().forward(breakpoints_, step));
   } catch (const Error& error) {
-    const char* loss =
-        !was_lost && timeline().is_lost() ? "; the rank cannot be read here again, so use mpirr goto" : "";
+    const char* loss = !was_lost && cursor().is_lost() ? "; the rank cannot be read here again, so use mpirr goto" : "";
     user_.tell(fmt::format("{}: {}{}", is_program ? "cannot go on" : "not moved", error.what(), loss));
     return stop_reply({});
   }
@@ -48,15 +47,14 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
 // To reverse-step over a function that has no symbol, gdb 13 waits for its entry at address 0, and so would run back to
 // the start. The unwinding tables know the entry, and gdb is told that it is at 0. It steps on from there at once.
 Halt Server::reverse_to_unnamed_entry() {
-  const Address pc = timeline().present().registers.pc();
-  const Address entry = timeline().driver().image().function_at(pc).begin;
+  const Address pc = cursor().present().registers.pc();
+  const Address entry = cursor().runner().image().function_at(pc).begin;
   Breakpoints with_entry = breakpoints_;
   with_entry.code.erase(0);
   with_entry.code[entry].clear();
   const bool steps = entry == 0 || entry == pc;
-  const Halt halt = timeline().backward(with_entry, steps ? std::optional(or_stopped(kAnyThread)) : std::nullopt);
-  shows_no_pc_ =
-      halt.kind == Halt::Kind::Trap && !halt.watch && (steps || timeline().present().registers.pc() == entry);
+  const Halt halt = cursor().backward(with_entry, steps ? std::optional(or_stopped(kAnyThread)) : std::nullopt);
+  shows_no_pc_ = halt.kind == Halt::Kind::Trap && !halt.watch && (steps || cursor().present().registers.pc() == entry);
   return halt;
 }
 
@@ -64,9 +62,9 @@ Halt Server::reverse_to_unnamed_entry() {
 // entry.
 bool Server::is_landing_an_exception() {
   constexpr std::string_view kJumpThroughRcx = "\xff\xe1";
-  const Address pc = timeline().present().registers.pc();
-  if (timeline().read(pc, kJumpThroughRcx.size()) != kJumpThroughRcx) return false;
-  Image& image = timeline().driver().image();
+  const Address pc = cursor().present().registers.pc();
+  if (cursor().read(pc, kJumpThroughRcx.size()) != kJumpThroughRcx) return false;
+  Image& image = cursor().runner().image();
   const Address entry = image.function_at(pc).begin;
   const auto is_entry = [&](const char* name) { return image.symbol("libgcc_s", name) == entry; };
   return breakpoints_.code.contains(entry) && (is_entry("_Unwind_RaiseException") || is_entry("_Unwind_Resume"));
@@ -74,7 +72,7 @@ bool Server::is_landing_an_exception() {
 
 // gdb 13 would wait there for a frame that the exception has swept away, and so run back to the start.
 Halt Server::reverse_to_throw() {
-  const Halt halt = timeline().backward(breakpoints_, std::nullopt);
+  const Halt halt = cursor().backward(breakpoints_, std::nullopt);
   return halt.kind == Halt::Kind::Trap && !halt.watch ? Halt{} : halt;
 }
 
@@ -87,7 +85,7 @@ std::string Server::make_planned_move() {
   breakpoints_ = {.passed_signals = breakpoints_.passed_signals};
   queried_ = resumed_ = kAnyThread;
   return fmt::format("T05exec:{};thread:{};", to_hex(session_.rank().executable().native()),
-                     thread_name(timeline().main_thread()));
+                     thread_name(cursor().main_thread()));
 }
 
 std::string Server::report(const Halt& halt) {
@@ -104,10 +102,10 @@ std::string Server::report(const Halt& halt) {
 std::string Server::stop_reply(const Halt& halt) {
   queried_ = kAnyThread;
   int signal = SIGTRAP;
-  if (halt.kind == Halt::Kind::Signal) signal = timeline().stop().signal;
+  if (halt.kind == Halt::Kind::Signal) signal = cursor().stop().signal;
   if (halt.kind == Halt::Kind::Interrupted) signal = SIGINT;
   if (halt.kind == Halt::Kind::Moved) signal = 0;
-  std::string reply = fmt::format("T{:02x}thread:{};", to_gdb_signal(signal), thread_name(timeline().stop().thread));
+  std::string reply = fmt::format("T{:02x}thread:{};", to_gdb_signal(signal), thread_name(cursor().stop().thread));
   if (halt.watch) reply += fmt::format("{}:{:x};", halt.watch->reads ? "awatch" : "watch", halt.watch->address);
   if (halt.kind == Halt::Kind::Start) reply += "replaylog:begin;";
   if (halt.kind == Halt::Kind::End) reply += "replaylog:end;";

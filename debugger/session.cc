@@ -36,9 +36,9 @@ std::string Session::command(std::string_view line) {
   const auto is = [&](std::string_view name, size_t least, size_t most) {
     return words.size() > least && words.size() <= most + 1 && words[0] == name;
   };
-  const uint64_t present = rank().timeline().present().progress.call;
+  const uint64_t present = rank().cursor().present().progress.call;
   if (is("position", 0, 0)) {
-    const Moment& moment = rank().timeline().present();
+    const StopRecord& moment = rank().cursor().present();
     return fmt::format("{} {} {:d} {}", rank().number(), present, moment.is_start_of_call(),
                        moment.progress.first_difference);
   }
@@ -72,7 +72,7 @@ void Session::plan(const Move& move) {
 
 std::string Session::plan_for_sender(std::optional<uint64_t> call) {
   if (call) rank().check({Destination::Kind::Call, *call});
-  const Sender sender = find_sender(recording_, rank().number(), rank().timeline().present(), call);
+  const Sender sender = find_sender(recording_, rank().number(), rank().cursor().present(), call);
   plan({sender.rank, {Destination::Kind::Call, sender.call}});
   return sender.explanation;
 }

@@ -13,14 +13,14 @@ Tallies Breakpoints::tallies() const {
   return all;
 }
 
-bool Breakpoints::stops_at_code(const Tallies& fired, Driver& driver) const {
+bool Breakpoints::stops_at_code(const Tallies& fired, TrapRunner& runner) const {
   const auto holds = [&](const std::string& bytecode) {
-    return may_hold(bytecode, driver.registers(), driver.machine());
+    return may_hold(bytecode, runner.registers(), runner.machine());
   };
   return std::ranges::any_of(fired, [&](const Tally& tally) {
     if (!tally.fired || tally.trap.kind != Trap::Kind::Code) return false;
-    if (is_backward && tally.trap.address == driver.loader_hook()) {
-      return driver.progress().inside == 0 && driver.image().is_unloading();
+    if (is_backward && tally.trap.address == runner.loader_hook()) {
+      return runner.progress().inside == 0 && runner.image().is_unloading();
     }
     const std::vector<std::string>& conditions = code.at(tally.trap.address);
     return conditions.empty() || std::ranges::any_of(conditions, holds);

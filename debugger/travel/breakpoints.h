@@ -1,7 +1,7 @@
 // Where gdb wants the rank to stop.
 #pragma once
 
-#include "debugger/travel/driver.h"
+#include "debugger/travel/trap_runner.h"
 
 namespace mpirr::debugger {
 
@@ -15,7 +15,7 @@ struct Breakpoints {
   Tallies tallies() const;
 
   // Of the tallies that have fired: whether one is a breakpoint whose condition holds, and one that is a watch.
-  bool stops_at_code(const Tallies& fired, Driver& driver) const;
+  bool stops_at_code(const Tallies& fired, TrapRunner& runner) const;
   std::optional<Watch> fired_watch(const Tallies& fired) const;
 };
 

@@ -6,19 +6,19 @@
 #pragma once
 
 #include "debugger/travel/breakpoints.h"
-#include "debugger/travel/moment.h"
-#include "debugger/travel/navigator.h"
+#include "debugger/travel/checkpoint_seeker.h"
+#include "debugger/travel/stop_record.h"
 
 namespace mpirr::debugger {
 
 struct Footstep {
-  Moment before;
+  StopRecord before;
   std::optional<Watch> watch;  // One that the instruction fired.
 };
 
 // The last step ends at `target`. Empty only at the start. It begins with `blind_steps` from the
 // last position on the way to `target`, in the hope of a long trail.
-std::vector<Footstep> retrace(const Moment& target, const std::set<Watch>& watches, uint64_t blind_steps,
-                              Driver& driver, Navigator& navigator);
+std::vector<Footstep> retrace(const StopRecord& target, const std::set<Watch>& watches, uint64_t blind_steps,
+                              TrapRunner& runner, CheckpointSeeker& seeker);
 
 }  // namespace mpirr::debugger

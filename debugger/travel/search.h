@@ -3,17 +3,17 @@
 #pragma once
 
 #include "debugger/travel/breakpoints.h"
-#include "debugger/travel/moment.h"
-#include "debugger/travel/navigator.h"
+#include "debugger/travel/checkpoint_seeker.h"
+#include "debugger/travel/stop_record.h"
 
 namespace mpirr::debugger {
 
 struct Hit {
-  Moment moment;               // For a watch, just after the instruction.
+  StopRecord record;           // For a watch, just after the instruction.
   std::optional<Watch> watch;  // Nothing for a breakpoint.
 };
 
-std::optional<Hit> last_hit_before(const Moment& present, const Breakpoints& breakpoints, Driver& driver,
-                                   Navigator& navigator);
+std::optional<Hit> last_hit_before(const StopRecord& present, const Breakpoints& breakpoints, TrapRunner& runner,
+                                   CheckpointSeeker& seeker);
 
 }  // namespace mpirr::debugger

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "debugger/travel/timeline.h"
+#include "debugger/travel/replay_cursor.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/property.h"
 
@@ -33,14 +33,14 @@ struct Arrival {
 class Traveller {
  public:
   Traveller(const FakeRun& run, const FakeHabits& habits)
-      : run_(run), habits_(habits), timeline_(std::make_unique<FakeMachine>(run, habits, host_), 0, host_) {}
+      : run_(run), habits_(habits), cursor_(std::make_unique<FakeMachine>(run, habits, host_), 0, host_) {}
 
   // Ctrl-C comes after the time of `patience` instructions.
   void obey(Order order, size_t choice, std::optional<int> patience) {
     RC_LOG() << fmt::format("at tick {}: order {}, {}, patience {}\n", tick_, static_cast<int>(order), choice,
                             patience.value_or(-1));
     host_.interrupt_at = patience ? host_.time + *patience * habits_.per_instruction : Clock::time_point::max();
-    const bool was_lost = timeline_.is_lost();
+    const bool was_lost = cursor_.is_lost();
     try {
       carry_out(order, choice);
     } catch (const Error& error) {
@@ -48,7 +48,7 @@ class Traveller {
       const bool is_jump = order >= Order::GoToCall && order <= Order::GoToEnd;
       RC_ASSERT(host_.is_interrupted() || (was_lost && !is_jump));
       // Only the place of an interrupt has no name to find it by.
-      RC_ASSERT(!timeline_.is_lost() || is_at_interrupt_);
+      RC_ASSERT(!cursor_.is_lost() || is_at_interrupt_);
     }
     RC_ASSERT(shown_tick() == tick_);
   }
@@ -61,16 +61,16 @@ class Traveller {
       case Order::Step:
         for (size_t left = 1 + choice % 4; left > 0 && !host_.is_interrupted(); --left) go_forward(true);
         return;
-      case Order::ReverseContinue: return expect(previous_stop(), timeline_.backward(breakpoints_, std::nullopt));
+      case Order::ReverseContinue: return expect(previous_stop(), cursor_.backward(breakpoints_, std::nullopt));
       case Order::ReverseStep:
         for (size_t left = 1 + choice % 12; left > 0; --left)
-          expect(previous_step(), timeline_.backward(breakpoints_, FakeMachine::kThread));
+          expect(previous_step(), cursor_.backward(breakpoints_, FakeMachine::kThread));
         return;
       case Order::GoToCall:
-        if (call < run_.calls.size()) expect({2 * run_.calls[call], Halt::Kind::Moved}, timeline_.go_to_call(call));
+        if (call < run_.calls.size()) expect({2 * run_.calls[call], Halt::Kind::Moved}, cursor_.go_to_call(call));
         return;
-      case Order::GoToStart: return expect({0, Halt::Kind::Moved}, timeline_.go_to_start());
-      case Order::GoToEnd: return expect_forward({last_tick(), Halt::Kind::End}, timeline_.go_to_end(), 0);
+      case Order::GoToStart: return expect({0, Halt::Kind::Moved}, cursor_.go_to_start());
+      case Order::GoToEnd: return expect_forward({last_tick(), Halt::Kind::End}, cursor_.go_to_end(), 0);
       case Order::Break: breakpoints_.code[run_.steps[choice % run_.steps.size()].pc]; return;
       case Order::Watch: {
         const size_t variable = choice % FakeRun::kVariableCount;
@@ -87,7 +87,7 @@ class Traveller {
 
   void go_forward(bool is_step) {
     const std::optional<ThreadId> step = is_step ? std::optional(FakeMachine::kThread) : std::nullopt;
-    expect_forward(next_stop(is_step), timeline_.forward(breakpoints_, step), tick_);
+    expect_forward(next_stop(is_step), cursor_.forward(breakpoints_, step), tick_);
   }
 
   void expect_forward(const Arrival& wanted, const Halt& halt, uint64_t earliest) {
@@ -107,15 +107,15 @@ class Traveller {
   }
 
   void print() {
-    const std::string bytes = timeline_.read(FakeMachine::kTickWord, sizeof tick_);
-    if (bytes.empty()) return RC_ASSERT(timeline_.is_lost());
+    const std::string bytes = cursor_.read(FakeMachine::kTickWord, sizeof tick_);
+    if (bytes.empty()) return RC_ASSERT(cursor_.is_lost());
     uint64_t tick = 0;
     memcpy(&tick, bytes.data(), sizeof tick);
     RC_ASSERT(tick / 2 == tick_ / 2);
     tick_ = tick;
   }
 
-  uint64_t shown_tick() { return timeline_.registers(FakeMachine::kThread).word(FakeMachine::kTickRegister); }
+  uint64_t shown_tick() { return cursor_.registers(FakeMachine::kThread).word(FakeMachine::kTickRegister); }
   uint64_t last_tick() const { return 2 * run_.steps.size() - 1; }
 
   std::optional<Watch> watch_fired_by(size_t index) const {
@@ -155,7 +155,7 @@ class Traveller {
   const FakeRun& run_;
   FakeHabits habits_;
   FakeHost host_;
-  Timeline timeline_;
+  ReplayCursor cursor_;
   Breakpoints breakpoints_;
   uint64_t tick_ = 0;
   bool is_at_interrupt_ = false;

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "debugger/travel/code.h"
+#include "debugger/travel/control_flow.h"
 #include "debugger/travel/position.h"
 
 namespace mpirr::debugger {
@@ -20,14 +20,14 @@ using Tallies = std::vector<Tally>;
 bool any_fired(const Tallies& tallies);
 size_t debug_registers_for(const Tallies& tallies);
 
-class Driver {
+class TrapRunner {
  public:
   // Runs to the program's entry point.
-  Driver(std::unique_ptr<Machine> machine, Host& host);
+  TrapRunner(std::unique_ptr<Machine> machine, Host& host);
 
   Machine& machine() { return *machine_; }
   Image& image() { return image_; }
-  Code& code() { return code_; }
+  ControlFlow& flow() { return flow_; }
   Host& host() { return host_; }
 
   // Until a tally fires or the rank ends; or it pauses, at `manner.pause_at` or when the user interrupts.
@@ -95,7 +95,7 @@ class Driver {
   std::unique_ptr<Machine> machine_;
   Host& host_;
   Image image_;
-  Code code_;
+  ControlFlow flow_;
   ThreadId main_thread_;
   Address position_ = 0, odometer_ = 0, stop_hook_ = 0, probe_ = 0, loader_hook_ = 0;
   State state_, aside_;

@@ -1,9 +1,9 @@
 // One rank as gdb sees it: a present, which moves both ways.
 //
-// After a move back the machine is not yet at the present. gdb's next questions are mostly answered from the Moment,
-// and the machine catches up when one is not. A move that fails or is interrupted throws, and leaves the present alone.
-// If there is then no way back to it, the present is lost: all but the Moment is refused, until a jump to another
-// place.
+// After a move back the machine is not yet at the present. gdb's next questions are mostly answered from the
+// StopRecord, and the machine catches up when one is not. A move that fails or is interrupted throws, and leaves the
+// present alone. If there is then no way back to it, the present is lost: all but the StopRecord is refused, until a
+// jump to another place.
 #pragma once
 
 #include "debugger/travel/retrace.h"
@@ -18,10 +18,10 @@ struct Halt {
   std::optional<Watch> watch;
 };
 
-class Timeline {
+class ReplayCursor {
  public:
   // `fatal_signal` is the one that the rank died of, or 0.
-  Timeline(std::unique_ptr<Machine> machine, int fatal_signal, Host& host);
+  ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Host& host);
 
   Halt forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   Halt backward(Breakpoints breakpoints, std::optional<ThreadId> step);
@@ -30,10 +30,10 @@ class Timeline {
   // The first delivery of the fatal signal, or else as far as the replay goes.
   Halt go_to_end();
 
-  const Moment& present() const { return present_; }
+  const StopRecord& present() const { return present_; }
   // The present's, or that in a function which gdb has called.
-  const Stop& stop() const { return is_in_gdb_call() ? driver_.stop() : present_.stop; }
-  ThreadId main_thread() const { return driver_.main_thread(); }
+  const Stop& stop() const { return is_in_gdb_call() ? runner_.stop() : present_.stop; }
+  ThreadId main_thread() const { return runner_.main_thread(); }
 
   bool is_altered() const { return is_altered_; }
   bool is_lost() const { return is_behind_ && !present_.position; }
@@ -43,12 +43,12 @@ class Timeline {
   // As Machine::answer.
   std::string answer(ThreadId thread, std::string_view packet);
   // At the present.
-  Driver& driver();
+  TrapRunner& runner();
 
  private:
   // What gdb has done to the rank since it last ran. It saves siginfo before it calls a function, and restores it
   // after.
-  struct Meddling {
+  struct GdbWrites {
     int saved_siginfos = 0;
     bool wrote_registers = false;
     bool wrote = false;
@@ -60,8 +60,8 @@ class Timeline {
   void catch_up();
   void fall_behind();
   void forget_trail();
-  void settle_meddling();
-  bool is_in_gdb_call() const { return meddling_.saved_siginfos > 0 && meddling_.wrote_registers; }
+  void settle_writes();
+  bool is_in_gdb_call() const { return writes_.saved_siginfos > 0 && writes_.wrote_registers; }
   Halt run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   Halt reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   Halt arrive(const std::optional<Position>& position, const std::optional<Watch>& watch);
@@ -72,13 +72,13 @@ class Timeline {
   std::optional<Watch> take_footstep(const std::set<Watch>& watches);
   void find_position();
 
-  Driver driver_;
-  Navigator navigator_;
+  TrapRunner runner_;
+  CheckpointSeeker seeker_;
   int fatal_signal_;
-  Moment present_;
+  StopRecord present_;
   bool is_behind_ = false;   // The machine is not at the present.
   bool is_altered_ = false;  // The user has changed this run, which is no longer the recorded one.
-  Meddling meddling_;
+  GdbWrites writes_;
   std::vector<Footstep> trail_;  // It ends at the present.
   std::set<Watch> trail_watches_;
   uint64_t trails_in_a_row_ = 0;

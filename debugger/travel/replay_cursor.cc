@@ -1,10 +1,10 @@
-#include "debugger/travel/timeline.h"
+#include "debugger/travel/replay_cursor.h"
 
 #include <csignal>
 
 #include "base/error.h"
-#include "debugger/travel/labeller.h"
 #include "debugger/travel/search.h"
+#include "debugger/travel/stop_namer.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -43,117 +43,115 @@ Position without_step_off(const Position& position) {
 
 }  // namespace
 
-Timeline::Timeline(std::unique_ptr<Machine> machine, int fatal_signal, Host& host)
-    : driver_(std::move(machine), host),
-      navigator_(driver_),
+ReplayCursor::ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Host& host)
+    : runner_(std::move(machine), host),
+      seeker_(runner_),
       fatal_signal_(fatal_signal),
-      present_(driver_, navigator_.start()) {}
+      present_(runner_, seeker_.start()) {}
 
-void Timeline::catch_up() {
+void ReplayCursor::catch_up() {
   if (!is_behind_) return;
   if (is_lost()) throw Error("there is no way back to where the rank stood; mpirr goto N starts afresh");
   try {
-    navigator_.go(present_.position.value());
-    present_.verify(driver_);
+    seeker_.go(present_.position.value());
+    present_.verify(runner_);
     is_behind_ = false;
   } catch (const Error&) {
-    if (!driver_.host().is_interrupted()) present_.position.reset();
+    if (!runner_.host().is_interrupted()) present_.position.reset();
     fall_behind();
     throw;
   }
 }
 
 // After a failure, the machine may be anywhere, and in a state that the recorded run never had.
-void Timeline::fall_behind() {
+void ReplayCursor::fall_behind() {
   is_behind_ = true;
-  navigator_.spoil();
+  seeker_.spoil();
   forget_trail();
 }
 
-void Timeline::forget_trail() {
+void ReplayCursor::forget_trail() {
   trail_.clear();
   trails_in_a_row_ = 0;
 }
 
-Driver& Timeline::driver() {
+TrapRunner& ReplayCursor::runner() {
   catch_up();
-  return driver_;
+  return runner_;
 }
 
-Registers Timeline::registers(ThreadId thread) {
+Registers ReplayCursor::registers(ThreadId thread) {
   if (is_behind_ && thread == present_.stop.thread) return present_.registers;
-  return driver().machine().registers(thread);
+  return runner().machine().registers(thread);
 }
 
-std::string Timeline::read(Address address, size_t size) {
+std::string ReplayCursor::read(Address address, size_t size) {
   if (is_behind_) {
     if (auto bytes = present_.read(address, size)) return *bytes;
-    if (!present_.shares_code(driver_, address, size)) {
+    if (!present_.shares_code(runner_, address, size)) {
       if (is_lost()) return "";
       catch_up();
     }
   }
-  return driver_.machine().read(address, size);
+  return runner_.machine().read(address, size);
 }
 
-std::string Timeline::answer(ThreadId thread, std::string_view packet) {
-  std::string reply = driver().machine().answer(thread, packet);
-  if (packet.starts_with('M') && reply != "OK" && meddling_.saved_siginfos == 0 &&
-      driver_.machine().repeats_threads()) {
+std::string ReplayCursor::answer(ThreadId thread, std::string_view packet) {
+  std::string reply = runner().machine().answer(thread, packet);
+  if (packet.starts_with('M') && reply != "OK" && writes_.saved_siginfos == 0 && runner_.machine().repeats_threads()) {
     throw Error("an rr replay cannot be changed; set variables under --engine calls");
   }
-  if (packet.starts_with("qXfer:siginfo:read::0,") && meddling_.saved_siginfos++ == 0)
-    meddling_.wrote_registers = false;
+  if (packet.starts_with("qXfer:siginfo:read::0,") && writes_.saved_siginfos++ == 0) writes_.wrote_registers = false;
   if (packet.starts_with("qXfer:siginfo:write::0:")) {  // rr answers it with an error, and acts on it all the same.
-    --meddling_.saved_siginfos;
-    meddling_.has_called = true;
-    meddling_.wrote_since_call = false;
+    --writes_.saved_siginfos;
+    writes_.has_called = true;
+    writes_.wrote_since_call = false;
   }
   if (!packet.starts_with('q') && reply == "OK") {
-    meddling_.wrote = true;
-    if (packet.starts_with('M') && meddling_.saved_siginfos == 0) {
-      (meddling_.has_called ? meddling_.wrote_since_call : meddling_.wrote_before_call) = true;
+    writes_.wrote = true;
+    if (packet.starts_with('M') && writes_.saved_siginfos == 0) {
+      (writes_.has_called ? writes_.wrote_since_call : writes_.wrote_before_call) = true;
     }
-    meddling_.wrote_registers = meddling_.wrote_registers || !packet.starts_with('M');
-    driver_.forget();
+    writes_.wrote_registers = writes_.wrote_registers || !packet.starts_with('M');
+    runner_.forget();
   }
   return reply;
 }
 
 // rr undoes a call's effects by itself, and refuses other changes. Here they are undone by running again.
-void Timeline::settle_meddling() {
-  const Meddling meddling = std::exchange(meddling_, {});
-  if (driver_.machine().repeats_threads()) {
+void ReplayCursor::settle_writes() {
+  const GdbWrites writes = std::exchange(writes_, {});
+  if (runner_.machine().repeats_threads()) {
     // Else `print $_siginfo` would leave rr in its copy of the rank.
-    for (int left = meddling.saved_siginfos; left > 0; --left) {
-      driver_.machine().answer(present_.stop.thread, "qXfer:siginfo:write::0:");
+    for (int left = writes.saved_siginfos; left > 0; --left) {
+      runner_.machine().answer(present_.stop.thread, "qXfer:siginfo:write::0:");
     }
     return;
   }
-  if (!meddling.wrote) return;
-  navigator_.spoil();
-  if (!meddling.has_called || meddling.wrote_before_call || meddling.wrote_since_call) {
+  if (!writes.wrote) return;
+  seeker_.spoil();
+  if (!writes.has_called || writes.wrote_before_call || writes.wrote_since_call) {
     is_altered_ = true;
     present_.position.reset();
   }
-  is_behind_ = present_.position && !may_race(driver_, present_.progress);
+  is_behind_ = present_.position && !may_race(runner_, present_.progress);
 }
 
-Halt Timeline::arrive(const std::optional<Position>& position, const std::optional<Watch>& watch) {
-  present_ = Moment(driver_, is_altered_ ? std::nullopt : position);
-  navigator_.arrive(present_.position);
+Halt ReplayCursor::arrive(const std::optional<Position>& position, const std::optional<Watch>& watch) {
+  present_ = StopRecord(runner_, is_altered_ ? std::nullopt : position);
+  seeker_.arrive(present_.position);
   is_behind_ = false;
   forget_trail();
   return {halt_kind(present_.stop), watch};
 }
 
-Halt Timeline::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+Halt ReplayCursor::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   if (is_in_gdb_call()) {
     Tallies tallies = tallies_for_run(breakpoints, step);
-    const Stop& stop = driver_.run(tallies, {.drops_signal = true});
+    const Stop& stop = runner_.run(tallies, {.drops_signal = true});
     return {halt_kind(stop), breakpoints.fired_watch(tallies)};
   }
-  settle_meddling();
+  settle_writes();
   catch_up();
   if (present_.stop.kind == Stop::Kind::End) return {Halt::Kind::End};
   try {
@@ -164,132 +162,131 @@ Halt Timeline::forward(const Breakpoints& breakpoints, std::optional<ThreadId> s
   }
 }
 
-Halt Timeline::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+Halt ReplayCursor::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   const std::optional<Position> origin = present_.position;
   const Address origin_pc = present_.registers.pc();
   Tallies tallies = tallies_for_run(breakpoints, step);
-  Labeller labeller(driver_, origin);
+  StopNamer namer(runner_, origin);
   for (;;) {
-    const Stop& stop = navigator_.run(tallies);
+    const Stop& stop = seeker_.run(tallies);
     const std::optional<Watch> watch = breakpoints.fired_watch(tallies);
     if (stop.kind == Stop::Kind::Paused) return arrive(std::nullopt, std::nullopt);
     if (step && tallies.back().fired) return arrive(origin ? origin->then(tallies.back().trap) : origin, watch);
-    std::optional<Position> position = labeller.label(tallies);
-    if (position && driver_.registers().pc() != origin_pc) position = without_step_off(*position);
+    std::optional<Position> position = namer.name(tallies);
+    if (position && runner_.registers().pc() != origin_pc) position = without_step_off(*position);
     const bool is_signal = stop.kind == Stop::Kind::Signal;
     if (!end_ && !is_altered_ && (stop.kind == Stop::Kind::End || (is_signal && stop.signal == fatal_signal_)))
       end_ = position;
     if (stop.kind == Stop::Kind::End || (is_signal && !breakpoints.passed_signals.contains(stop.signal)) || watch ||
-        breakpoints.stops_at_code(tallies, driver_)) {
+        breakpoints.stops_at_code(tallies, runner_)) {
       return arrive(position, watch);
     }
   }
 }
 
-Halt Timeline::try_move(const std::function<Halt()>& move) {
-  const Moment before = present_;
+Halt ReplayCursor::try_move(const std::function<Halt()>& move) {
+  const StopRecord before = present_;
   const bool was_altered = is_altered_;
   // Under rr the way back to the present is always the same. A program that runs again may not find it.
-  const bool is_kept = !is_behind_ && driver_.set_aside();
-  if (is_kept) navigator_.arrive(std::nullopt);
+  const bool is_kept = !is_behind_ && runner_.set_aside();
+  if (is_kept) seeker_.arrive(std::nullopt);
   try {
     const Halt halt = move();
-    driver_.machine().drop_aside();
+    runner_.machine().drop_aside();
     return halt;
   } catch (const Error&) {
     present_ = before;
     is_altered_ = was_altered;
     fall_behind();
-    if (is_kept && driver_.take_back()) is_behind_ = false;
+    if (is_kept && runner_.take_back()) is_behind_ = false;
     throw;
   }
 }
 
-Halt Timeline::go_to(const Position& position) {
-  settle_meddling();
+Halt ReplayCursor::go_to(const Position& position) {
+  settle_writes();
   return try_move([&] {
     is_altered_ = false;
-    navigator_.go(position);
+    seeker_.go(position);
     const Halt halt = arrive(position, std::nullopt);
     return halt.kind == Halt::Kind::Trap ? Halt{} : halt;
   });
 }
 
-Halt Timeline::go_to_start() { return go_to(navigator_.start()); }
+Halt ReplayCursor::go_to_start() { return go_to(seeker_.start()); }
 
-Halt Timeline::go_to_call(uint64_t call) {
-  if (call <= navigator_.start().call) throw Error("call {} is made before the program's entry point", call);
-  if (!driver_.has_calls()) throw Error("this rank ran without the call journal, so its calls have no numbers");
+Halt ReplayCursor::go_to_call(uint64_t call) {
+  if (call <= seeker_.start().call) throw Error("call {} is made before the program's entry point", call);
+  if (!runner_.has_calls()) throw Error("this rank ran without the call journal, so its calls have no numbers");
   return go_to({call});
 }
 
-Halt Timeline::go_to_end() {
+Halt ReplayCursor::go_to_end() {
   if (end_) return go_to(*end_);
-  settle_meddling();
+  settle_writes();
   if (!present_.position) go_to_start();
   Breakpoints none;
   for (int signal = 1; signal < NSIG; ++signal) none.passed_signals.insert(signal);
   none.passed_signals.erase(fatal_signal_);
   // Later, the thread that asked to exit may be gone.
-  if (fatal_signal_ == 0) none.code[driver().image().symbol("libc.so", "_exit")];
+  if (fatal_signal_ == 0) none.code[runner().image().symbol("libc.so", "_exit")];
   const Halt halt = forward(none, std::nullopt);
   if (halt.kind != Halt::Kind::Trap) return halt;
   end_ = present_.position;
   return {};
 }
 
-Halt Timeline::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
+Halt ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
   if (is_in_gdb_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
-  settle_meddling();
-  if (driver_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
+  settle_writes();
+  if (runner_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
   if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");
   if (step && *step != present_.stop.thread) throw Error("only the thread that stopped last can step backwards");
-  require_repeatable(driver_, present_.stop);
+  require_repeatable(runner_, present_.stop);
   if (!present_.position) find_position();
   breakpoints.is_backward = true;
   return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
 }
 
-Halt Timeline::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+Halt ReplayCursor::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   catch_up();
   Tallies tallies = tallies_for_run(breakpoints, step);
-  const bool is_at_start = driver_.run(tallies, {.is_backward = true}).kind == Stop::Kind::End;
+  const bool is_at_start = runner_.run(tallies, {.is_backward = true}).kind == Stop::Kind::End;
   const Halt halt = arrive(std::nullopt, breakpoints.fired_watch(tallies));
   if (!is_at_start) return halt;
   go_to_start();
   return {Halt::Kind::Start};
 }
 
-Halt Timeline::continue_backward(const Breakpoints& breakpoints) {
+Halt ReplayCursor::continue_backward(const Breakpoints& breakpoints) {
   return try_move([&]() -> Halt {
     const bool can_stop = !breakpoints.code.empty() || !breakpoints.watches.empty();
-    const std::optional<Hit> hit =
-        can_stop ? last_hit_before(present_, breakpoints, driver_, navigator_) : std::nullopt;
+    const std::optional<Hit> hit = can_stop ? last_hit_before(present_, breakpoints, runner_, seeker_) : std::nullopt;
     if (!hit) {
-      navigator_.go(navigator_.start());
-      arrive(navigator_.start(), std::nullopt);
+      seeker_.go(seeker_.start());
+      arrive(seeker_.start(), std::nullopt);
       return {Halt::Kind::Start};
     }
-    present_ = hit->moment;
+    present_ = hit->record;
     is_behind_ = true;
     forget_trail();
     // gdb expects to be before the instruction that wrote, and to see the older value.
     if (hit->watch) take_footstep(breakpoints.watches);
-    if (may_race(driver_, present_.progress)) catch_up();
+    if (may_race(runner_, present_.progress)) catch_up();
     return {Halt::Kind::Trap, hit->watch};
   });
 }
 
-Halt Timeline::step_backward(const std::set<Watch>& watches) {
-  if (present_.position == navigator_.start()) return {Halt::Kind::Start};
+Halt ReplayCursor::step_backward(const std::set<Watch>& watches) {
+  if (present_.position == seeker_.start()) return {Halt::Kind::Start};
   return try_move([&] { return Halt{Halt::Kind::Trap, take_footstep(watches)}; });
 }
 
-std::optional<Watch> Timeline::take_footstep(const std::set<Watch>& watches) {
+std::optional<Watch> ReplayCursor::take_footstep(const std::set<Watch>& watches) {
   if (trail_.empty() || trail_watches_ != watches) {
     // gdb goes through a function that has no symbol one instruction at a time.
     const uint64_t blind_steps = ++trails_in_a_row_ > 3 ? std::min(8 * trails_in_a_row_, kMostEagerSteps) : 0;
-    trail_ = retrace(present_, watches, blind_steps, driver_, navigator_);
+    trail_ = retrace(present_, watches, blind_steps, runner_, seeker_);
   }
   trail_watches_ = watches;
   is_behind_ = true;
@@ -302,20 +299,20 @@ std::optional<Watch> Timeline::take_footstep(const std::set<Watch>& watches) {
 
 // After an interrupt nothing has been counted. But the times that the rank passes this instruction before its next
 // call can be counted from here, and from its last call.
-void Timeline::find_position() {
+void ReplayCursor::find_position() {
   catch_up();
   const Position origin{present_.progress.call};
   const auto count_rest = [&] {
     Tallies tallies{{.trap = Trap::code(present_.registers.pc(), present_.stop.thread), .quiet = UINT64_MAX},
                     {{.kind = Trap::Kind::End}}};
-    if (driver_.has_calls()) tallies.push_back({driver_.next_call()});
-    navigator_.run_to_hit(tallies);
+    if (runner_.has_calls()) tallies.push_back({runner_.next_call()});
+    seeker_.run_to_hit(tallies);
     return tallies[0];
   };
   try {
     const uint64_t later = count_rest().hits;
-    navigator_.go(origin);
-    const uint64_t at_origin = driver_.registers().pc() == present_.registers.pc() ? 1 : 0;
+    seeker_.go(origin);
+    const uint64_t at_origin = runner_.registers().pc() == present_.registers.pc() ? 1 : 0;
     const Tally all = count_rest();
     if (all.hits + at_origin <= later)
       throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");

@@ -1,17 +1,17 @@
 // What a rank was like at a position: enough to know it again, and to answer gdb's first questions without going there.
 #pragma once
 
-#include "debugger/travel/driver.h"
+#include "debugger/travel/trap_runner.h"
 
 namespace mpirr::debugger {
 
-class Moment {
+class StopRecord {
  public:
-  // The driver's present. Without a position, mpirr does not know the way to it.
-  Moment(Driver& driver, std::optional<Position> where);
+  // The runner's present. Without a position, mpirr does not know the way to it.
+  StopRecord(TrapRunner& runner, std::optional<Position> where);
 
-  // Throws unless the driver stands at a moment that looks the same.
-  void verify(Driver& driver) const;
+  // Throws unless the runner stands at a moment that looks the same.
+  void verify(TrapRunner& runner) const;
 
   // Whether this is where an MPI call gets its number.
   bool is_start_of_call() const { return position && position->legs.empty() && progress.inside != 0; }
@@ -19,13 +19,13 @@ class Moment {
   // Nothing unless it is in the top frames.
   std::optional<std::string> read(Address address, size_t size) const;
 
-  // Whether the driver's rank has the same bytes there, wherever it stands now.
-  bool shares_code(Driver& driver, Address address, size_t size) const;
+  // Whether the runner's rank has the same bytes there, wherever it stands now.
+  bool shares_code(TrapRunner& runner, Address address, size_t size) const;
 
   std::optional<Position> position;
   Stop stop;
   Registers registers;
-  Driver::Progress progress;
+  TrapRunner::Progress progress;
 
  private:
   std::map<Address, std::string> stack_;
@@ -34,9 +34,9 @@ class Moment {
 };
 
 // True if the program has threads, whose order the machine does not repeat.
-bool may_race(Driver& driver, const Driver::Progress& progress);
+bool may_race(TrapRunner& runner, const TrapRunner::Progress& progress);
 
 // Throws, unless the moment is on a thread whose moments can be found again.
-void require_repeatable(Driver& driver, const Stop& stop);
+void require_repeatable(TrapRunner& runner, const Stop& stop);
 
 }  // namespace mpirr::debugger

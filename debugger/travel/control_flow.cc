@@ -1,4 +1,4 @@
-#include "debugger/travel/code.h"
+#include "debugger/travel/control_flow.h"
 
 #include <algorithm>
 
@@ -6,13 +6,13 @@ namespace mpirr::debugger {
 
 using Flow = Instruction::Flow;
 
-const Instruction& Code::at(Address pc) {
+const Instruction& ControlFlow::at(Address pc) {
   const auto known = known_.find(pc);
   return known != known_.end() ? known->second
                                : known_[pc] = decode_instruction(pc, machine_.read(pc, kLongestInstruction));
 }
 
-const Code::Function& Code::function_at(Address pc) {
+const ControlFlow::Function& ControlFlow::function_at(Address pc) {
   if (const auto after = functions_.upper_bound(pc); after != functions_.begin()) {
     if (const Function& known = std::prev(after)->second; known.span.holds(pc)) return known;
   }
@@ -42,7 +42,7 @@ const Code::Function& Code::function_at(Address pc) {
   return function;
 }
 
-std::set<Address> Code::blocks_before(Address pc, Address return_address) {
+std::set<Address> ControlFlow::blocks_before(Address pc, Address return_address) {
   const Function& function = function_at(pc);
   if (!function.blocks.empty() && !function.blocks.contains(pc)) return {function.block_of(pc)};
   std::set<Address> blocks;
@@ -58,20 +58,20 @@ std::set<Address> Code::blocks_before(Address pc, Address return_address) {
   return blocks;
 }
 
-bool Code::is_entry(Address pc) {
+bool ControlFlow::is_entry(Address pc) {
   const Function& function = function_at(pc);
   return function.blocks.empty() || function.span.begin == pc;
 }
 
-bool Code::follows_call(Address pc) {
+bool ControlFlow::follows_call(Address pc) {
   return std::ranges::any_of(function_at(pc).instructions, [&](const Instruction& instruction) {
     return instruction.next() == pc && instruction.flow == Flow::Call;
   });
 }
 
-const std::set<Address>& Code::blocks_of(Address pc) { return function_at(pc).blocks; }
+const std::set<Address>& ControlFlow::blocks_of(Address pc) { return function_at(pc).blocks; }
 
-std::set<Address> Code::exits_of(Address pc) {
+std::set<Address> ControlFlow::exits_of(Address pc) {
   const Function& function = function_at(pc);
   std::set<Address> blocks;
   for (const Instruction& instruction : function.instructions) {
@@ -81,7 +81,7 @@ std::set<Address> Code::exits_of(Address pc) {
   return blocks;
 }
 
-bool Code::is_stub(Address pc) {
+bool ControlFlow::is_stub(Address pc) {
   const Instruction& first = at(pc);
   return first.flow == Flow::Jump || (first.flow == Flow::Straight && at(first.next()).flow == Flow::Jump);
 }

@@ -1,4 +1,4 @@
-#include "debugger/travel/driver.h"
+#include "debugger/travel/trap_runner.h"
 
 #include <algorithm>
 
@@ -35,16 +35,16 @@ size_t debug_registers_for(const Tallies& tallies) {
   return count;
 }
 
-Driver::Driver(std::unique_ptr<Machine> machine, Host& host)
+TrapRunner::TrapRunner(std::unique_ptr<Machine> machine, Host& host)
     : machine_(std::move(machine)),
       host_(host),
       image_(*machine_),
-      code_(*machine_, image_),
+      flow_(*machine_, image_),
       main_thread_(machine_->threads().at(0)) {
   run_to_entry();
 }
 
-void Driver::run_to_entry() {
+void TrapRunner::run_to_entry() {
   arrive({.stop = {.thread = main_thread_}, .has_arrived = false});
   image_.read_auxiliary_vector(main_thread_);
   Tallies entry{{Trap::code(image_.entry(), main_thread_)}};
@@ -60,55 +60,55 @@ void Driver::run_to_entry() {
     probe_ = machine_->read_value(pointer);
 }
 
-void Driver::arrive(State state) {
+void TrapRunner::arrive(State state) {
   state_ = std::move(state);
   forget();
-  code_.forget();
+  flow_.forget();
   mappings_.clear();
   mappings_are_fresh_ = false;
 }
 
-void Driver::forget() {
+void TrapRunner::forget() {
   registers_.reset();
   progress_.reset();
   watched_values_.clear();
 }
 
-void Driver::restart() {
+void TrapRunner::restart() {
   machine_->restart();
   run_to_entry();
 }
 
-bool Driver::restore(const Snapshot& snapshot, ThreadId thread) {
+bool TrapRunner::restore(const Snapshot& snapshot, ThreadId thread) {
   arrive({.stop = {.thread = thread}});
   return machine_->restore(snapshot);
 }
 
-bool Driver::set_aside() {
+bool TrapRunner::set_aside() {
   aside_ = state_;
   return machine_->set_aside();
 }
 
-bool Driver::take_back() {
+bool TrapRunner::take_back() {
   arrive(aside_);
   return machine_->take_back();
 }
 
-const Registers& Driver::registers() {
+const Registers& TrapRunner::registers() {
   if (!registers_) registers_ = machine_->registers(state_.stop.thread);
   return *registers_;
 }
 
-Driver::Progress Driver::progress() {
+TrapRunner::Progress TrapRunner::progress() {
   if (!progress_) progress_ = has_calls() ? machine_->read_value<Progress>(position_) : Progress{};
   return *progress_;
 }
 
-bool Driver::is_past_start_of_call() {
+bool TrapRunner::is_past_start_of_call() {
   return machine_->read_value(odometer_ + progress().call % 256 * sizeof(uint64_t)) == progress().call;
 }
 
-Trap Driver::call_on_way(uint64_t from, uint64_t call) const {
+Trap TrapRunner::call_on_way(uint64_t from, uint64_t call) const {
   if (from + 1 >= call) return next_call();
   // A cell is written after the position, so the odometer serves up to the call before.
   uint64_t level = 0, digits = call - 1;
@@ -116,7 +116,7 @@ Trap Driver::call_on_way(uint64_t from, uint64_t call) const {
   return Trap::watch({odometer_ + (level * 256 + digits % 256) * sizeof(uint64_t), sizeof(uint64_t)});
 }
 
-const Mapping* Driver::code_at(Address address) {
+const Mapping* TrapRunner::code_at(Address address) {
   const auto holds = [&](const Mapping& mapping) { return mapping.is_executable && mapping.span.holds(address); };
   if (std::ranges::none_of(mappings_, holds) && !std::exchange(mappings_are_fresh_, true)) {
     mappings_ = machine_->mappings();
@@ -125,9 +125,11 @@ const Mapping* Driver::code_at(Address address) {
   return found != mappings_.end() ? &*found : nullptr;
 }
 
-bool Driver::is_from_start(const Mapping& mapping) const { return std::ranges::count(first_mappings_, mapping) > 0; }
+bool TrapRunner::is_from_start(const Mapping& mapping) const {
+  return std::ranges::count(first_mappings_, mapping) > 0;
+}
 
-const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
+const Stop& TrapRunner::run(Tallies& tallies, const Resume& manner) {
   if (debug_registers_for(tallies) > kDebugRegisters) {
     throw Error("the way there takes one of the CPU's {} debug registers; disable a watchpoint", kDebugRegisters);
   }
@@ -145,7 +147,7 @@ const Stop& Driver::run(Tallies& tallies, const Resume& manner) {
   return stop();
 }
 
-void Driver::advance(Tallies& tallies, const Resume& manner) {
+void TrapRunner::advance(Tallies& tallies, const Resume& manner) {
   const Address before = registers().pc();
   Resume resume = plan(tallies, manner);
   const std::vector<Counting> counters = start_counters(tallies, resume);
@@ -162,13 +164,13 @@ void Driver::advance(Tallies& tallies, const Resume& manner) {
   count(tallies, resume);
 }
 
-void Driver::resume_machine(const Resume& resume) {
+void TrapRunner::resume_machine(const Resume& resume) {
   state_.stop = machine_->run(resume);
   registers_.reset();
   progress_.reset();
 }
 
-Resume Driver::plan(const Tallies& tallies, Resume resume) {
+Resume TrapRunner::plan(const Tallies& tallies, Resume resume) {
   resume.watches = watches_of(tallies);
   std::erase_if(watched_values_, [&](const auto& entry) { return !resume.watches.contains(entry.first); });
   for (const Watch& watch : resume.watches) {
@@ -187,7 +189,7 @@ Resume Driver::plan(const Tallies& tallies, Resume resume) {
   return resume;
 }
 
-std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Resume& resume) {
+std::vector<TrapRunner::Counting> TrapRunner::start_counters(const Tallies& tallies, Resume& resume) {
   std::vector<Counting> counters;
   if (runs_without_counters_ > 0) {
     --runs_without_counters_;
@@ -211,7 +213,7 @@ std::vector<Driver::Counting> Driver::start_counters(const Tallies& tallies, Res
   return counters;
 }
 
-void Driver::collect(const std::vector<Counting>& counters, Tallies& tallies) {
+void TrapRunner::collect(const std::vector<Counting>& counters, Tallies& tallies) {
   for (const auto& [trap, limit, counter] : counters) {
     const uint64_t hits = counter->count();
     // Other traps keep cutting it short.
@@ -229,7 +231,7 @@ void Driver::collect(const std::vector<Counting>& counters, Tallies& tallies) {
 }
 
 // Where it stops halfway depends on the CPU and on stepping, so no position is inside one.
-void Driver::finish_string_instruction(Resume resume, Address before) {
+void TrapRunner::finish_string_instruction(Resume resume, Address before) {
   constexpr uint64_t kOverrun = 1024;
   const ThreadId thread = stop().thread;
   std::optional<Address> watched = stop().watched;
@@ -238,8 +240,8 @@ void Driver::finish_string_instruction(Resume resume, Address before) {
   };
   const bool has_begun =
       resume.step ? registers().pc() == before : has_passed(Registers::kRdi) || has_passed(Registers::kRsi);
-  if (!has_begun || !code_.at(registers().pc()).is_repeated) return;
-  const Address next = code_.at(registers().pc()).next();
+  if (!has_begun || !flow_.at(registers().pc()).is_repeated) return;
+  const Address next = flow_.at(registers().pc()).next();
   resume = {.breakpoints = {next}, .watches = resume.watches};
   do {
     resume_machine(resume);
@@ -249,11 +251,11 @@ void Driver::finish_string_instruction(Resume resume, Address before) {
   state_.stop.watched = watched;
 }
 
-void Driver::notice_hooks() {
+void TrapRunner::notice_hooks() {
   if (registers().pc() == loader_hook_) {
     mappings_.clear();
     mappings_are_fresh_ = false;
-    code_.forget();
+    flow_.forget();
   }
   if (stop_hook_ == 0 || registers().pc() != stop_hook_) return;
   const auto reason = static_cast<journal::StopReason>(registers().word(Registers::kRdi));
@@ -264,7 +266,7 @@ void Driver::notice_hooks() {
   registers_.reset();
 }
 
-void Driver::count(Tallies& tallies, const Resume& resume) {
+void TrapRunner::count(Tallies& tallies, const Resume& resume) {
   std::set<Watch> changed;
   for (auto& [watch, value] : watched_values_) {
     if (stop().kind == Stop::Kind::Paused) break;  // A pause may overtake a write's trap, which is then still to come.

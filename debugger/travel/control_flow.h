@@ -10,9 +10,9 @@
 
 namespace mpirr::debugger {
 
-class Code {
+class ControlFlow {
  public:
-  Code(Machine& machine, Image& image) : machine_(machine), image_(image) {}
+  ControlFlow(Machine& machine, Image& image) : machine_(machine), image_(image) {}
 
   const Instruction& at(Address pc);
   // Code may have been loaded, or patched by rr.

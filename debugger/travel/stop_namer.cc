@@ -1,10 +1,10 @@
-#include "debugger/travel/labeller.h"
+#include "debugger/travel/stop_namer.h"
 
 namespace mpirr::debugger {
 
-std::optional<Position> Labeller::label(const Tallies& tallies) {
+std::optional<Position> StopNamer::name(const Tallies& tallies) {
   // At the very start of a call, the count from there would be 0.
-  if (const uint64_t call = driver_.progress().call; call != call_ && driver_.is_past_start_of_call()) {
+  if (const uint64_t call = runner_.progress().call; call != call_ && runner_.is_past_start_of_call()) {
     call_ = call;
     origin_ = {.call = call};
     counts_.clear();
@@ -13,9 +13,9 @@ std::optional<Position> Labeller::label(const Tallies& tallies) {
   for (const Tally& tally : tallies) {
     if (!tally.fired || !origin_) continue;
     Trap trap = tally.trap;
-    if (trap == driver_.next_call()) return Position{driver_.progress().call};
-    if (trap.kind == Trap::Kind::Code) trap.thread = driver_.stop().thread;
-    if (trap.kind == Trap::Kind::Signal) trap.signal = driver_.stop().signal;
+    if (trap == runner_.next_call()) return Position{runner_.progress().call};
+    if (trap.kind == Trap::Kind::Code) trap.thread = runner_.stop().thread;
+    if (trap.kind == Trap::Kind::Signal) trap.signal = runner_.stop().signal;
     const uint64_t count = ++counts_[trap];
     // Code is the quicker to count.
     if (!position || trap.kind == Trap::Kind::Code) position = origin_->then(trap, count);

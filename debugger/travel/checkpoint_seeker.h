@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "debugger/travel/driver.h"
+#include "debugger/travel/trap_runner.h"
 
 namespace mpirr::debugger {
 
@@ -19,9 +19,9 @@ struct Lookout {
 inline uint64_t next_rest_in_count(uint64_t hits) { return hits + std::max<uint64_t>(8192, hits / 16); }
 
 // Functions that run the rank throw if the user interrupts, except run().
-class Navigator {
+class CheckpointSeeker {
  public:
-  explicit Navigator(Driver& driver);
+  explicit CheckpointSeeker(TrapRunner& runner);
 
   const Position& start() const { return start_; }
 
@@ -34,7 +34,7 @@ class Navigator {
   // For a Lookout: the position being followed, named by way of `present`.
   Position way_on_from(const Position& present) const;
 
-  // As Driver::run. The present is unknown until arrive().
+  // As TrapRunner::run. The present is unknown until arrive().
   const Stop& run(Tallies& tallies);
   // The same, and throws unless a tally fires.
   void run_to_hit(Tallies& tallies);
@@ -64,7 +64,7 @@ class Navigator {
   void note_failed_copy(Duration spent);
   void thin_out();
 
-  Driver& driver_;
+  TrapRunner& runner_;
   Position start_;
   bool libraries_have_threads_;
   std::optional<Position> here_;

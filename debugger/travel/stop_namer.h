@@ -1,20 +1,20 @@
 // Names the stops of a run in which a set of traps is counted from start to end.
 #pragma once
 
-#include "debugger/travel/driver.h"
+#include "debugger/travel/trap_runner.h"
 
 namespace mpirr::debugger {
 
-class Labeller {
+class StopNamer {
  public:
-  Labeller(Driver& driver, std::optional<Position> start)
-      : driver_(driver), origin_(std::move(start)), call_(driver.progress().call) {}
+  StopNamer(TrapRunner& runner, std::optional<Position> start)
+      : runner_(runner), origin_(std::move(start)), call_(runner.progress().call) {}
 
   // To be called at every stop at which a tally has fired, except a step's.
-  std::optional<Position> label(const Tallies& tallies);
+  std::optional<Position> name(const Tallies& tallies);
 
  private:
-  Driver& driver_;
+  TrapRunner& runner_;
   std::optional<Position> origin_;
   uint64_t call_;
   std::map<Trap, uint64_t> counts_;
