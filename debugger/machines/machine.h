@@ -109,7 +109,7 @@ class Machine {
 
   // Goes to just after the rank's exec.
   virtual void restart() = 0;
-  // Null if it cannot be taken here. CheckpointSeeker::take_checkpoint knows where it is safe.
+  // Null if it cannot be taken here. CheckpointSeeker knows where it is safe.
   virtual std::unique_ptr<Snapshot> snapshot() = 0;
   // False if the copy is no longer as it was. The machine then has no rank, until another is restored or started.
   [[nodiscard]] virtual bool restore(const Snapshot& snapshot) = 0;

@@ -1,86 +1,39 @@
 #include "debugger/travel/checkpoint_seeker.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/error.h"
-#include "base/procfs.h"
 
 namespace mpirr::debugger {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A checkpoint is taken at the next MPI call after so much running, or at a known position after the lesser.
-constexpr auto kCheckpointPeriod = 60ms;
-constexpr auto kWorthACheckpoint = 15ms;
-constexpr size_t kMostCheckpoints = 40;
-// Calls in a row at which the rank could not be copied, before it is left to run for a while.
-constexpr int kMostFailedCopies = 64;
-
-bool is_before(const Position& position, uint64_t call_there, const Position& to) {
-  return call_there < to.call || position.leads_to(to);
-}
-
-// Of two that are before `to`, the greater is the nearer.
-auto nearness(const Position& position, uint64_t call_there, const Position& to, Clock::duration age) {
-  const bool is_on_way = position.leads_to(to);
-  const size_t legs = is_on_way ? position.legs.size() : 0;
-  return std::tuple(is_on_way, is_on_way ? 0 : call_there, legs, legs > 0 ? position.legs.back().count : 0, age);
-}
-
-bool is_memory_short() {
-  const auto kilobytes = [](const char* label) { return atoll(labelled_value("/proc/meminfo", label).c_str()); };
-  return kilobytes("MemAvailable") < kilobytes("MemTotal") / 5;
+// Whoever goes far into a loop will soon want the rounds just before, so a long leg has rests near its end.
+Leg up_to_next_rest(Leg leg) {
+  for (const uint64_t reserve : {4096, 8}) {
+    if (leg.count > 8 * reserve) return {leg.trap, leg.count - reserve};
+  }
+  return leg;
 }
 
 }  // namespace
 
 CheckpointSeeker::CheckpointSeeker(TrapRunner& runner)
     : runner_(runner),
+      checkpoints_(runner),
       start_{runner.progress().call},
       libraries_have_threads_(runner.machine().threads().size() > 1),
       here_(start_) {
   take_checkpoint(start_);
 }
 
-const CheckpointSeeker::Checkpoint* CheckpointSeeker::best_for(const Position& to, bool may_be_there) const {
-  const Checkpoint* best = nullptr;
-  const auto rank = [&](const Checkpoint& one) { return nearness(one.position, one.call, to, one.age); };
-  for (const Checkpoint& checkpoint : checkpoints_) {
-    if (!is_before(checkpoint.position, checkpoint.call, to) || (checkpoint.position == to && !may_be_there)) continue;
-    if (best == nullptr || rank(checkpoint) > rank(*best)) best = &checkpoint;
-  }
-  return best;
-}
-
-Position CheckpointSeeker::checkpoint_before(const Position& position) const {
-  const Checkpoint* best = best_for(position, false);
-  return best != nullptr ? best->position : start_;
-}
-
 void CheckpointSeeker::go(const Position& to) {
-  const Checkpoint* best = best_for(to, true);
-  const uint64_t call = here_ ? runner_.progress().call : 0;
-  const bool can_go_on = here_ && is_before(*here_, call, to) &&
-                         (best == nullptr || nearness(*here_, call, to, Duration::max()) >
-                                                 nearness(best->position, best->call, to, best->age));
-  if (!can_go_on) start_from_checkpoint(to);
+  if (!here_ || !checkpoints_.is_nearest(*here_, to)) {
+    here_.reset();
+    here_ = checkpoints_.restore_for(to).value_or(start_);
+    is_spoiled_ = false;
+  }
   Lookout none;
   follow(to, none);
-}
-
-void CheckpointSeeker::start_from_checkpoint(const Position& to) {
-  here_.reset();
-  const Checkpoint* best = nullptr;
-  while ((best = best_for(to, true)) != nullptr && !runner_.restore(*best->snapshot, best->thread)) {
-    checkpoints_.erase(checkpoints_.begin() + (best - checkpoints_.data()));
-  }
-  if (best == nullptr) runner_.restart();
-  here_ = best != nullptr ? best->position : start_;
-  age_ = best != nullptr ? best->age : 0s;
-  unsaved_ = {};
-  is_spoiled_ = false;
 }
 
 void CheckpointSeeker::follow(const Position& to, Lookout& lookout) {
@@ -88,18 +41,8 @@ void CheckpointSeeker::follow(const Position& to, Lookout& lookout) {
   legs_left_.reset();
   if (!here_.value().leads_to(to)) reach_call(to, lookout);
   for (Position from = here_.value(); from != to; arrive(from)) {
-    const size_t done = from.legs.size();
-    const bool is_within_leg = done > 0 && from.legs.back() != to.legs[done - 1];
-    Leg leg = to.legs[is_within_leg ? done - 1 : done];
-    if (is_within_leg) leg.count -= from.legs.back().count;
-    legs_left_.emplace(to.legs.begin() + static_cast<ptrdiff_t>(is_within_leg ? done - 1 : done), to.legs.end());
-    legs_left_->front() = leg;
-    // Whoever goes far into a loop will soon want the rounds just before.
-    for (const uint64_t reserve : {4096, 8}) {
-      if (leg.count <= 8 * reserve) continue;
-      leg.count -= reserve;
-      break;
-    }
+    legs_left_ = from.legs_to(to);
+    const Leg leg = up_to_next_rest(legs_left_->front());
     from = from.then(leg.trap, leg.count);
     if (!reach(leg, lookout, [&] { return from == to; })) {
       throw Error("the rank ended sooner when it ran again; mpirr goto N starts afresh");
@@ -141,21 +84,20 @@ bool CheckpointSeeker::reach(const Leg& leg, Lookout& lookout, const std::functi
   return true;
 }
 
+// The rank pauses when a checkpoint is due, and then goes on with a watch on the start of its next call.
 const Stop& CheckpointSeeker::run(Tallies& tallies) {
   here_.reset();
   const bool is_step =
       std::ranges::count(tallies, Trap::Kind::Step, [](const Tally& one) { return one.trap.kind; }) > 0;
   for (;;) {
-    const Duration period = std::max<Duration>(kCheckpointPeriod, 6 * copy_time_);
     const bool lays_checkpoints =
         !is_step && runner_.has_calls() && debug_registers_for(tallies) < kDebugRegisters && can_copy();
-    // Forks from after the first call all have the addresses of one run of MPI_Init.
-    const bool is_due = lays_checkpoints && (unsaved_ >= period || (checkpoints_.size() == 1 && failed_copies_ == 0));
+    const Clock::duration time_left = checkpoints_.time_until_due();
+    const bool is_due = lays_checkpoints && time_left.count() <= 0;
     const Clock::time_point started = runner_.host().now();
     if (is_due) tallies.push_back({runner_.next_call()});
-    runner_.run(tallies, lays_checkpoints && !is_due ? Resume{.pause_at = started + period - unsaved_} : Resume{});
-    age_ += runner_.host().now() - started;
-    unsaved_ += runner_.host().now() - started;
+    runner_.run(tallies, lays_checkpoints && !is_due ? Resume{.pause_at = started + time_left} : Resume{});
+    checkpoints_.note_running(runner_.host().now() - started);
     if (is_due) {
       const uint64_t call = tallies.back().fired ? runner_.progress().call : 0;
       tallies.pop_back();
@@ -174,7 +116,7 @@ void CheckpointSeeker::run_to_hit(Tallies& tallies) {
 
 void CheckpointSeeker::arrive(const std::optional<Position>& position) {
   here_ = is_spoiled_ ? std::nullopt : position;
-  if (here_ && unsaved_ > std::max<Duration>(kWorthACheckpoint, copy_time_)) take_checkpoint(*here_);
+  if (here_ && checkpoints_.is_worth_taking()) take_checkpoint(*here_);
 }
 
 void CheckpointSeeker::spoil() {
@@ -194,41 +136,7 @@ void CheckpointSeeker::take_checkpoint(const Position& position) {
   const bool is_safe = position.legs.empty() ||
                        (runner_.machine().repeats_threads() ? runner_.flow().at(runner_.registers().pc()).is_harmless
                                                             : runner_.progress().inside == 0);
-  if (!is_safe) return;
-  if (std::ranges::count(checkpoints_, position, &Checkpoint::position) == 0) {
-    if (checkpoints_.size() >= kMostCheckpoints || (checkpoints_.size() > 2 && is_memory_short())) thin_out();
-    const Clock::time_point started = runner_.host().now();
-    std::unique_ptr<Snapshot> snapshot = runner_.machine().snapshot();
-    const Duration spent = runner_.host().now() - started;
-    if (!snapshot) return note_failed_copy(spent);
-    copy_time_ = (copy_time_ + spent) / 2;
-    checkpoints_.insert(std::ranges::upper_bound(checkpoints_, age_, {}, &Checkpoint::age),
-                        {position, runner_.progress().call, runner_.stop().thread, age_, std::move(snapshot)});
-  }
-  unsaved_ = {};
-}
-
-// rr fails at once, and may well succeed at the next call. A rank with very many files fails slowly, and again and
-// again.
-void CheckpointSeeker::note_failed_copy(Duration spent) {
-  failing_time_ += spent;
-  if (++failed_copies_ % kMostFailedCopies != 0 && failing_time_ < kWorthACheckpoint) return;
-  copy_time_ = std::max(copy_time_, spent);
-  unsaved_ = failing_time_ = {};
-}
-
-// Drops the one that leaves the smallest gap for its distance from the present. The first two stay.
-void CheckpointSeeker::thin_out() {
-  const auto loss = [&](size_t index) {
-    const Duration after = index + 1 < checkpoints_.size() ? checkpoints_[index + 1].age : checkpoints_[index].age + 1s;
-    const std::chrono::duration<double> gap = after - checkpoints_[index - 1].age;
-    return gap / (std::chrono::abs(checkpoints_[index].age - age_) + kCheckpointPeriod);
-  };
-  size_t least = 2;
-  for (size_t index = least; index < checkpoints_.size(); ++index) {
-    if (loss(index) < loss(least)) least = index;
-  }
-  checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(least));
+  if (is_safe) checkpoints_.take(position);
 }
 
 }  // namespace mpirr::debugger

@@ -1,9 +1,14 @@
 // Takes a rank to any position, from the nearest checkpoint before it, and lays checkpoints on the way.
+//
+// The machine's rank is in one of three states:
+//   placed    at a known position, after go(), follow() or arrive(). go() runs on from there if nothing is nearer.
+//   adrift    somewhere on the recorded run, after run(). go() restores a checkpoint; arrive() places it again.
+//   spoiled   perhaps off the recorded run, after spoil(). It is never copied or placed; go() restores a checkpoint.
 #pragma once
 
 #include <functional>
 
-#include "debugger/travel/trap_runner.h"
+#include "debugger/travel/checkpoints.h"
 
 namespace mpirr::debugger {
 
@@ -27,7 +32,9 @@ class CheckpointSeeker {
 
   void go(const Position& to);
   // The latest checkpoint that is known to be before a position other than the start.
-  Position checkpoint_before(const Position& position) const;
+  Position checkpoint_before(const Position& position) const {
+    return checkpoints_.last_before(position).value_or(start_);
+  }
   // From the present, which go() has reached and which is not after `to`.
   void follow(const Position& to, Lookout& lookout);
 
@@ -41,42 +48,23 @@ class CheckpointSeeker {
   // Says where the rank is, and takes a checkpoint if it was slow to get there.
   void arrive(const std::optional<Position>& position);
 
-  // No checkpoint is taken of this copy of the rank, which gdb has changed.
+  // After gdb has changed the rank, or a move has failed.
   void spoil();
 
  private:
-  using Duration = Clock::duration;
-
-  struct Checkpoint {
-    Position position;
-    uint64_t call = 0;  // The latest that had begun.
-    ThreadId thread = kAnyThread;
-    Duration age{};  // Roughly how long it takes to get there from the start.
-    std::unique_ptr<Snapshot> snapshot;
-  };
-
-  const Checkpoint* best_for(const Position& to, bool may_be_there) const;
-  void start_from_checkpoint(const Position& to);
   void reach_call(const Position& to, Lookout& lookout);
   bool reach(const Leg& leg, Lookout& lookout, const std::function<bool()>& is_last);
   bool can_copy();
   void take_checkpoint(const Position& position);
-  void note_failed_copy(Duration spent);
-  void thin_out();
 
   TrapRunner& runner_;
+  Checkpoints checkpoints_;
   Position start_;
   bool libraries_have_threads_;
-  std::optional<Position> here_;
-  Position followed_;
-  std::optional<std::vector<Leg>> legs_left_;  // Of that, once its call has begun.
-  std::vector<Checkpoint> checkpoints_;        // By age.
-  Duration age_{};
-  Duration unsaved_{};  // Of running, since the last checkpoint.
-  Duration copy_time_{};
-  int failed_copies_ = 0;
-  Duration failing_time_{};  // Spent on the latest of those.
+  std::optional<Position> here_;  // Only while placed.
   bool is_spoiled_ = false;
+  Position followed_;                          // For way_on_from(): the goal of follow(),
+  std::optional<std::vector<Leg>> legs_left_;  // and what is left of its legs once its call has begun.
 };
 
 }  // namespace mpirr::debugger

@@ -27,4 +27,11 @@ bool Position::leads_to(const Position& other) const {
          std::equal(legs.begin(), legs.end() - 1, other.legs.begin());
 }
 
+std::vector<Leg> Position::legs_to(const Position& other) const {
+  if (legs.empty()) return other.legs;
+  std::vector<Leg> left(other.legs.begin() + std::ssize(legs) - 1, other.legs.end());
+  if ((left.front().count -= legs.back().count) == 0) left.erase(left.begin());
+  return left;
+}
+
 }  // namespace mpirr::debugger

@@ -50,6 +50,8 @@ struct Position {
   Position back(uint64_t count = 1) const;
   // Whether `other` is named by a way that passes through this position, or ends here.
   bool leads_to(const Position& other) const;
+  // What is left of that way.
+  std::vector<Leg> legs_to(const Position& other) const;
 
   bool operator==(const Position&) const = default;
 };
