@@ -175,7 +175,7 @@ def test_a_trace_that_was_cut_ends_with_the_reason_and_the_rank_still_there(hung
     with debug(hung, 1, "--engine", "rr") as gdb:
         for _ in range(2):
             said = gdb("continue")
-            assert "rank 1 was ended by SIG" in said and "exited" not in said
+            assert "rank 1 was ended by SIG" in said and "Inferior" not in said and "terminated" not in said
         gdb("frame function main")
         assert gdb.number("rank") == 1
         gdb(f"break endings.c:{line_of('endings.c', 'MPI_Barrier')}", "reverse-continue")

@@ -66,7 +66,7 @@ def test_from_a_crash_back_to_the_send_on_another_rank(recorded, engine):
         assert gdb.number("round") == bad_round
         gdb("reverse-continue")
         assert gdb.line() == line_of(EXAMPLE, "state.pointer = &total")
-        assert "No more reverse-execution history" in gdb("reverse-continue")
+        assert re.search(r"(?s) history.*in _start \(\)", gdb("reverse-continue"))
         gdb.quit()
 
 
@@ -102,10 +102,10 @@ def test_a_walk_back_finds_what_the_walk_forward_saw(recorded, engine):
                 command = command.replace("finish", "next")
                 wanted = [earlier for earlier in range(index) if "step" in command or seen[earlier][1] <= depth]
             gdb(command)
-            # Going backwards, gdb also stops in the middle of a line that made a call.
+            # gdb also stops in the middle of a line that made a call. From there, gdb 16 passes the start of that line.
             while (found := observe(gdb)) not in seen:
                 assert "walk.c" in found[3], found
-                gdb("reverse-step" if command == "reverse-step" else "reverse-next")
+                gdb("reverse-step" if command == "reverse-step" else "reverse-nexti")
             assert found == seen[wanted[-1]], f"{command} from {seen[index]}"
             index, compared = wanted[-1], compared + 1
         assert compared > 15
@@ -132,7 +132,10 @@ def test_rounds_of_a_loop_are_told_apart(obstacle, engine):
 @ENGINES
 def test_back_from_a_crash_late_in_a_loop(recorded, engine):
     with debug(recorded(OBSTACLES, 1, "overrun", status=None), 0, "--engine", engine, "--at", "end") as gdb:
-        gdb("reverse-next", "reverse-next")
+        crash = gdb.line()
+        gdb("reverse-next")
+        if gdb.line() == crash:  # gdb 13 stops at the start of the line that it was in, and gdb 16 does not.
+            gdb("reverse-next")
         assert (gdb.line(), gdb.number("counter")) == (line_of(OBSTACLES, "// before the crash"), 20000)
         gdb.quit()
 

@@ -61,6 +61,19 @@ def record_departure(way, directory):
     return job
 
 
+def test_a_replay_that_has_differed_says_so_from_there_on(tmp_path):
+    warning = "warning: the replay has differed from the recording since call 3"
+    with debug(record_departure("data", tmp_path), 0, "--at", "end") as gdb:
+        assert gdb.greeting.count(warning) == 1 and "MPI_Allreduce" in gdb.greeting
+        assert "did not die" not in gdb.greeting
+        assert "warning" not in gdb("mpirr goto 2", "mpirr where")
+        assert gdb(f"tbreak {at(DEPARTURES, '// after the sum')}", "continue").count(warning) == 1
+        assert "warning" not in gdb("next")
+        assert "(gdb rank 0 call 2) " in gdb.stdout and "(gdb rank 0 call 4, differs) " in gdb.stdout
+        assert gdb("mpirr goto 2", "mpirr goto 4").count(warning) == 1
+        gdb.quit()
+
+
 @pytest.mark.parametrize("way, warning", [
     ("fault", f"did not die of a SIGSEGV here, but in assemble at {at(DEPARTURES, '// recorded fault')}"),
     ("abort", f"did not die of a SIGABRT here, but in main at {at(DEPARTURES, '// recorded abort')}"),
