@@ -97,8 +97,10 @@ class Running:
     def __enter__(self):
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, failure, *details):
         self.kill_all()
+        if not failure and not self._may_fall_back and FALLBACK.search(self.stdout + self.stderr):
+            self._fail("the journal stood in for rr; if that is meant, pass may_fall_back=True")
 
     @property
     def stdout(self):
@@ -127,8 +129,6 @@ class Running:
             self.process.wait(max(self._end - time.monotonic(), 0.1))
         except subprocess.TimeoutExpired:
             self._fail("the deadline passed")
-        if not self._may_fall_back and FALLBACK.search(self.stdout + self.stderr):
-            self._fail("the journal stood in for rr; if that is meant, pass may_fall_back=True")
         return self._result()
 
     def survivors(self):
