@@ -23,7 +23,7 @@ def test_a_file_that_two_ranks_map_for_a_moment_is_named(engine, tmp_path):
 
     for rank in (0, 1):  # As after a batch system's SIGKILL.
         (job.recording / f"rank-{rank}/end.json").unlink()
-    assert causes[0] in job.replay(0).expect(125).stderr
+    assert causes[0] in job.replay(0, may_fall_back=True).expect(125).stderr
 
 
 @ENGINES
