@@ -162,18 +162,24 @@ class Waiter {
 // The journal calls this around each MPI call that may block.
 ISOLATION_EXPORT void mpirr_blocking_call(int entering) { waiter.enter_or_leave(entering != 0); }
 
+// A poll that cannot block is made by number. From glibc 2.41 a threaded process makes all its cancellable calls in one
+// place, which rr 5.9 cannot patch, so that each would stop the rank.
 ISOLATION_EXPORT int epoll_wait(int fd, epoll_event* events, int capacity, int timeout) {
   ISOLATION_NEXT(epoll_wait);
-  const int ready = next(fd, events, capacity, timeout);
+  if (timeout != 0) return next(fd, events, capacity, timeout);
+  pthread_testcancel();
+  const auto ready = static_cast<int>(syscall(SYS_epoll_wait, fd, events, capacity, 0));
   const pollfd source{fd, POLLIN};
-  if (timeout == 0) waiter.saw(ready, {&source, 1});
+  waiter.saw(ready, {&source, 1});
   return ready;
 }
 
 ISOLATION_EXPORT int poll(pollfd* sources, nfds_t count, int timeout) {
   ISOLATION_NEXT(poll);
-  const int ready = next(sources, count, timeout);
-  if (timeout == 0) waiter.saw(ready, {sources, count});
+  if (timeout != 0) return next(sources, count, timeout);
+  pthread_testcancel();
+  const auto ready = static_cast<int>(syscall(SYS_poll, sources, count, 0));
+  waiter.saw(ready, {sources, count});
   return ready;
 }
 
