@@ -146,6 +146,8 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
   if (present.stop.kind != Stop::Kind::Signal || std::ranges::count(kFaults, present.stop.signal) == 0 ||
       cursor().is_lost() || cursor().is_altered())
     return std::nullopt;
+  // A handler may raise it again, from a stack of its own.
+  if (present.progress.call == recorded_crash_call_) return std::nullopt;
   const std::string denial =
       fmt::format("the recorded rank {} did not die of a {} here", number(), signal_name(present.stop.signal));
   const uint64_t last_call = journal_ ? journal_->reader().header().last_call : 0;
@@ -158,9 +160,12 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
   } else if (rank_.ending().signal != present.stop.signal) {
     return fmt::format("{}; it ended with {}", denial, rank_.ending().describe());
   }
-  // Other threads may have gone on calling.
-  if (present.progress.call >= last_call || present.progress.threads > 0) return std::nullopt;
-  return fmt::format("{}; it went on to call {}", denial, last_call);
+  // Other threads may have gone on calling, and so may a handler that ends the job.
+  if (present.progress.call < last_call && present.progress.threads == 0 &&
+      rank_.ending().signal == present.stop.signal)
+    return fmt::format("{}; it went on to call {}", denial, last_call);
+  recorded_crash_call_ = present.progress.call;
+  return std::nullopt;
 }
 
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {

@@ -29,6 +29,7 @@ def move(command: str) -> None:
     mpirr_fortran.delete_fragile_watchpoints()
     # Enabling a watchpoint again also makes gdb forget the value that it last saw.
     watchpoints = [point for point in gdb.breakpoints() if point.type in WATCHPOINT_TYPES and point.enabled]
+    numbers = [point.number for point in watchpoints]
     for point in watchpoints:
         point.enabled = False
     if before is not None:
@@ -41,6 +42,8 @@ def move(command: str) -> None:
         for point in resting_watchpoints.pop(after.rank, []) if after is not None else []:
             if point.is_valid():
                 point.enabled = True
+    for number in (number for number, point in zip(numbers, watchpoints) if not point.is_valid()):
+        gdb.write(f"{server.PREFIX}gdb has deleted watchpoint {number} with its frame; watch -l outlasts a jump\n")
     show_position()
 
 

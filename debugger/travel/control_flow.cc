@@ -4,8 +4,6 @@
 
 namespace mpirr::debugger {
 
-using Flow = Instruction::Flow;
-
 const Instruction& ControlFlow::at(Address pc) {
   const auto known = known_.find(pc);
   return known != known_.end() ? known->second
@@ -33,8 +31,8 @@ const ControlFlow::Function& ControlFlow::function_at(Address pc) {
     if (is_unreachable && instruction.is_padding) continue;
     if (starts_block) function.blocks.insert(instruction.address);
     if (span.holds(instruction.target)) targets.insert(instruction.target);
-    starts_block = instruction.flow != Flow::Straight;
-    is_unreachable = instruction.flow == Flow::Jump || instruction.flow == Flow::Return;
+    starts_block = instruction.flow != Instruction::Flow::Straight;
+    is_unreachable = instruction.flow == Instruction::Flow::Jump || instruction.flow == Instruction::Flow::Return;
   }
   for (const Instruction& instruction : function.instructions) {
     if (targets.contains(instruction.address)) function.blocks.insert(instruction.address);
@@ -47,8 +45,9 @@ std::set<Address> ControlFlow::blocks_before(Address pc, Address return_address)
   if (!function.blocks.empty() && !function.blocks.contains(pc)) return {function.block_of(pc)};
   std::set<Address> blocks;
   for (const Instruction& instruction : function.instructions) {
-    const bool falls_through = instruction.next() == pc && instruction.flow != Flow::Return &&
-                               (instruction.flow != Flow::Jump || !function.span.holds(instruction.target));
+    const bool falls_through =
+        instruction.next() == pc && instruction.flow != Instruction::Flow::Return &&
+        (instruction.flow != Instruction::Flow::Jump || !function.span.holds(instruction.target));
     if (falls_through || instruction.target == pc) blocks.insert(function.block_of(instruction.address));
   }
   if (is_entry(pc)) {
@@ -65,7 +64,7 @@ bool ControlFlow::is_entry(Address pc) {
 
 bool ControlFlow::follows_call(Address pc) {
   return std::ranges::any_of(function_at(pc).instructions, [&](const Instruction& instruction) {
-    return instruction.next() == pc && instruction.flow == Flow::Call;
+    return instruction.next() == pc && instruction.flow == Instruction::Flow::Call;
   });
 }
 
@@ -75,7 +74,8 @@ std::set<Address> ControlFlow::exits_of(Address pc) {
   const Function& function = function_at(pc);
   std::set<Address> blocks;
   for (const Instruction& instruction : function.instructions) {
-    const bool may_leave = instruction.flow != Flow::Straight && instruction.flow != Flow::Call;
+    const bool may_leave =
+        instruction.flow != Instruction::Flow::Straight && instruction.flow != Instruction::Flow::Call;
     if (may_leave && !function.span.holds(instruction.target)) blocks.insert(function.block_of(instruction.address));
   }
   return blocks;
@@ -83,7 +83,8 @@ std::set<Address> ControlFlow::exits_of(Address pc) {
 
 bool ControlFlow::is_stub(Address pc) {
   const Instruction& first = at(pc);
-  return first.flow == Flow::Jump || (first.flow == Flow::Straight && at(first.next()).flow == Flow::Jump);
+  return first.flow == Instruction::Flow::Jump ||
+         (first.flow == Instruction::Flow::Straight && at(first.next()).flow == Instruction::Flow::Jump);
 }
 
 }  // namespace mpirr::debugger

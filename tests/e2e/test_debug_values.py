@@ -77,12 +77,22 @@ def test_a_replay_that_has_differed_says_so_from_there_on(tmp_path):
 @pytest.mark.parametrize("way, warning", [
     ("fault", f"did not die of a SIGSEGV here, but in assemble at {at(DEPARTURES, '// recorded fault')}"),
     ("abort", f"did not die of a SIGABRT here, but in main at {at(DEPARTURES, '// recorded abort')}"),
-    ("no-crash", "did not die of a SIGABRT here; it ended with exit 0")], ids=["fault", "abort", "no-crash"])
+    ("no-crash", "did not die of a SIGABRT here; it ended with exit 0"),
+    ("sooner", "did not die of a SIGABRT here; it went on to call 5")], ids=["fault", "abort", "no-crash", "sooner"])
 def test_a_crash_at_another_place_is_not_passed_off_as_the_recorded(way, warning, tmp_path):
     with debug(record_departure(way, tmp_path), 0) as gdb:
         assert warning in gdb("continue")
         assert "warning" not in gdb("mpirr goto 2")
-        assert warning.split()[-1] in gdb("mpirr goto end")
+        assert ("but rank 0 ended with exit 0" if way == "no-crash" else warning) in gdb("mpirr goto end")
+        gdb.quit()
+
+
+def test_the_recorded_crash_gets_no_warning_when_its_handler_raises_it_again(tmp_path):
+    with debug(record_departure("handled", tmp_path), 0, "--at", "end") as gdb:
+        assert "at its SIGSEGV" in gdb.greeting
+        assert "received signal SIGSEGV" in gdb("continue") and "raise_again" in gdb("backtrace")
+        assert "did not die" not in gdb.stdout
+        assert "gdb has deleted watchpoint 1" in gdb("frame function main", "watch sum", "mpirr goto start")
         gdb.quit()
 
 

@@ -1,5 +1,6 @@
 // A rank whose `calls` replay leaves the recorded run, in the way that the argument names.
 #include <mpi.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -11,6 +12,14 @@ static int is_recorded(void) { return syscall(SYS_access, "while-recording", F_O
 static void assemble(int* place) { *place = 1; }  // recorded fault
 static void solve(int* place) { *place = 2; }
 
+static void raise_again(int number) {
+  sigset_t none;
+  sigemptyset(&none);
+  signal(number, SIG_DFL);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  raise(number);
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Barrier(MPI_COMM_WORLD);
@@ -20,5 +29,10 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "fault") == 0) (is_recorded() ? assemble : solve)(NULL);
   if (strcmp(argv[1], "abort") == 0 && is_recorded()) abort();  // recorded abort
   if (strcmp(argv[1], "no-crash") == 0 && is_recorded()) _exit(0);
+  if (strcmp(argv[1], "sooner") == 0 && is_recorded()) MPI_Barrier(MPI_COMM_WORLD);
+  if (strcmp(argv[1], "handled") == 0) {
+    signal(SIGSEGV, raise_again);
+    solve(NULL);
+  }
   abort();
 }
