@@ -9,6 +9,7 @@
 #include "base/installation.h"
 #include "base/quantities.h"
 #include "base/text.h"
+#include "launcher/abort_order.h"
 #include "launcher/closing.h"
 #include "launcher/job_end.h"
 #include "launcher/notices.h"
@@ -78,6 +79,7 @@ void take_leave(const Plan& plan, const RankEnd& end, RankProxy* proxy, pmi::Lau
   if (plan.placement.launcher == "slurm" && (ends_job || (has_abort && plan.isolated))) warn_slurm_step();
   if (relay == nullptr) return;
   if (has_abort) {
+    close_peers(plan);
     pass_on_abort(*link, *relay->held_abort());
   } else if (imposed_status(end) && plan.placement.launcher == "hydra") {
     proxy->abort_job(*imposed_status(end));
@@ -131,9 +133,10 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
     end.output_is_whole = output->finish();
     close_recording(plan, rank.pid(), watch.launcher_signals(), end);
   }
-  pulse.reset();
   report(plan, end, notes_told);
-  if (!watch.front_is_gone()) take_leave(plan, end, if_present(proxy), link);
+  pulse.reset();
+  const bool was_left = watch.front_is_gone() || (watch.expects_abort() && await_abort(from_front));
+  if (!was_left) take_leave(plan, end, if_present(proxy), link);
   if (const std::optional<int> status = imposed_status(end)) return {.exit_code = *status};
   return end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);
 }

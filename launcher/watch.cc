@@ -12,6 +12,7 @@
 #include "base/quantities.h"
 #include "base/text.h"
 #include "journal/stacks/control.h"
+#include "launcher/abort_order.h"
 #include "launcher/notices.h"
 #include "pmi_proxy/vocabulary.h"
 #include "recording/layout.h"
@@ -79,11 +80,14 @@ void Watch::hear_front() {
   const std::string_view numbers = read_some(from_front_, buffer);
   if (numbers.empty()) {
     from_front_ = -1;
-    const bool wants_stacks = plan_.request.timeout && !intervention_;
-    intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
-    if (wants_stacks) save_stacks();
+    end_for_launcher();
   }
   for (const unsigned char number : numbers) {
+    if (number == kAbortAheadSignal || number == kCloseNowSignal) {
+      expects_abort_ = expects_abort_ || intervention_ != EndedBy::Itself;
+      if (number == kCloseNowSignal) end_for_launcher();
+      continue;
+    }
     if (number == SIGTERM && !intervention_ && is_time_up_elsewhere()) {
       intervene(EndedBy::Timeout);
       save_stacks();
@@ -94,8 +98,15 @@ void Watch::hear_front() {
   }
 }
 
+void Watch::end_for_launcher() {
+  const bool wants_stacks = plan_.request.timeout && !intervention_;
+  intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
+  if (wants_stacks) save_stacks();
+}
+
 void Watch::hear_proxy() {
   const pmi::Relay& relay = proxy_->stop();
+  if (relay.held_abort() && !intervention_ && !expects_abort_) announce_abort(plan_);
   // MPICH 4 waits for the kill, and would report a closed socket as a fault. MPICH 5.0.2 runs on until it comes.
   if (relay.held_abort()) return intervene(EndedBy::Itself);
   hang_up_time_ = Clock::now() + (relay.rank_has_finalized() ? 0s : kHangUpDelay);

@@ -27,11 +27,14 @@ class Watch {
 
   const std::set<int>& launcher_signals() const { return launcher_signals_; }
   bool front_is_gone() const { return from_front_ < 0; }
+  // Another rank's keeper is about to abort the job; see abort_order.h.
+  bool expects_abort() const { return expects_abort_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void hear_front();
+  void end_for_launcher();
   void hear_proxy();
   void check_limits();
   bool is_time_up_elsewhere() const;
@@ -49,6 +52,7 @@ class Watch {
   Clock::time_point deadline_ = Clock::time_point::max();
   Clock::time_point kill_time_ = Clock::time_point::max();
   Clock::time_point hang_up_time_ = Clock::time_point::max();
+  bool expects_abort_ = false;
   bool has_tried_gently_ = false;
   std::optional<recording::EndedBy> intervention_;  // Only the first counts.
   int64_t time_ns_ = 0;
