@@ -276,6 +276,7 @@ class Diagnostician {
                        : !culprits_.empty()       ? *culprits_.begin()
                                                   : job_.ranks[0].rank();
     const RankSurvey& rank = *job_.find(number);
+    result_->commands_rank = number;
     result_->command = fmt::format("mpirr debug {} -r {}", shell_quote(name.string()), number);
     if (result_->cause == Cause::kOk) return;
     const bool has_crashed = result_->cause == Cause::kSignal;

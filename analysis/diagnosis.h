@@ -78,6 +78,7 @@ struct Diagnosis {
   std::vector<SharedStack> stacks;
   std::vector<std::string> unknown;  // What the recording cannot tell, as sentences.
   std::string command;
+  int commands_rank = 0;
   std::string damage;  // If a file could not be read, the error. The rest is then only what the others show.
 
   std::unique_ptr<recording::SourceResolver> resolver;  // It owns the locations.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "recording/no_journal.h"
 
 namespace mpirr::analysis {
 
@@ -10,8 +11,7 @@ bool has_journal(const recording::RecordedRank& rank) { return rank.journal_path
 
 fs::path journal_path(const recording::RecordedRank& rank) {
   if (!has_journal(rank)) {
-    throw Error("rank {} has no journal of MPI calls: it never initialised MPI, or has MPI linked in statically",
-                rank.start.rank);
+    throw Error("rank {} has no journal of MPI calls: {}", rank.start.rank, recording::why_no_journal(rank));
   }
   return rank.journal_path().value();
 }

@@ -1,7 +1,6 @@
 #include "analysis/stack_summary.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -9,37 +8,22 @@
 namespace mpirr::analysis {
 namespace {
 
-// Each is the start of a file name.
-constexpr std::array kRecorderModules = {"libmpirr", "librrp"};
-constexpr std::array kSystemModules = {"libc.so", "libc-2", "libpthread", "ld-linux", "linux-vdso"};
-constexpr std::array kRuntimeModules = {
-    "libm.so", "libm-2",   "libgcc_s", "libstdc++", "libc++",   "libgfortran", "libgomp",   "libomp",   "libiomp",
-    "libasan", "libubsan", "libmpi.",  "libmpi_",   "libmpich", "libmpifort",  "libmpicxx", "libopen-", "mca_",
-    "libpmix", "libevent", "libucp",   "libuct",    "libucs",   "libucm",      "libfabric", "libpsm"};
+using recording::FrameOwner;
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-template <size_t kCount>
-bool is_among(const recording::StackFrame& frame, const std::array<const char*, kCount>& prefixes) {
-  const std::string_view name = file_name(frame.module.path);
-  return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
-}
-
-bool is_runtime(const recording::StackFrame& frame) {
-  // libfabric's providers are named like libtcp-fi.so.
-  return frame.module.path.empty() || frame.module.path.ends_with("-fi.so") || is_among(frame, kRecorderModules) ||
-         is_among(frame, kSystemModules) || is_among(frame, kRuntimeModules);
-}
+bool is_runtime(const recording::StackFrame& frame) { return owner_of(frame) != FrameOwner::kProgram; }
 
 // The journal passes calls on to libc, but the MPI modules call it only for themselves.
 bool runs_recorder(const recording::SavedStack& stack) {
-  const auto is_system = [](const recording::StackFrame& frame) { return is_among(frame, kSystemModules); };
+  const auto is_system = [](const recording::StackFrame& frame) { return owner_of(frame) == FrameOwner::kSystem; };
   const auto is_ours = [](const recording::StackFrame& frame) {
     return file_name(frame.module.path).starts_with("libmpirr");
   };
   if (!stack.frames.empty() && is_ours(stack.frames.front())) return true;
   for (const recording::StackFrame& frame : stack.frames) {
-    if (is_among(frame, std::array{"libmpirr_mpich", "libmpirr_openmpi"})) return true;
+    const std::string_view name = file_name(frame.module.path);
+    if (name.starts_with("libmpirr_mpich") || name.starts_with("libmpirr_openmpi")) return true;
     if (!is_system(frame) && !is_ours(frame)) break;
   }
   return false;
@@ -76,7 +60,7 @@ ThreadStack summarise_stack(const recording::SavedStack& stack, const recording:
   // A thread of the runtime begins in libc, which says nothing of whose it is.
   const bool is_programs = first_own != stack.frames.end();
   const auto entry = std::find_if(std::reverse_iterator(first_own), stack.frames.rend(), [&](const auto& frame) {
-    return !is_among(frame, kRecorderModules) && (is_programs || !is_among(frame, kSystemModules));
+    return owner_of(frame) != FrameOwner::kRecorder && (is_programs || owner_of(frame) != FrameOwner::kSystem);
   });
   if (entry != stack.frames.rend()) summary.frames.push_back({locate(*entry), true});
 

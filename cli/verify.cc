@@ -2,9 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
 #include "base/host.h"
 #include "base/text.h"
+#include "cli/json_output.h"
 #include "cli/recording_options.h"
 #include "launcher/placement.h"
 #include "pmi_proxy/launcher_link.h"
@@ -23,12 +27,43 @@ launcher::Placement own_placement() {
   return launcher::find_placement(environment, link ? std::function([] { return std::string("verify"); }) : nullptr);
 }
 
+using replay::Verdict;
+
+std::string_view verdict_name(Verdict::Kind kind) {
+  constexpr std::array kNames = {"matches", "differs", "fails"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+Json verdicts_json(std::vector<Verdict> verdicts) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  std::ranges::sort(verdicts, {}, &Verdict::rank);
+  Json ranks = Json::array();
+  Verdict::Kind worst = Verdict::Kind::kMatches;
+  for (const Verdict& verdict : verdicts) {
+    worst = std::max(worst, verdict.kind);
+    const Json first{{"call", verdict.call},
+                     {"function", or_null(verdict.function)},
+                     {"location", or_null(verdict.location)},
+                     {"text", verdict.difference}};
+    ranks.push_back({{"rank", verdict.rank},
+                     {"verdict", verdict_name(verdict.kind)},
+                     {"engine", or_null(verdict.engine)},
+                     {"differences", verdict.differences},
+                     {"first", verdict.differences > 0 ? first : Json()},
+                     {"reason", or_null(verdict.reason)},
+                     {"text", verdict.text}});
+  }
+  return {{"verdict", verdict_name(worst)}, {"ranks", ranks}};
+}
+
 class Verify : public Command {
  public:
   void declare(Options& options) override {
     recording_.declare(options);
     ranks_.declare(options);
     engine_.declare(options);
+    options.flag("--strict", strict_, "Fail too if a rank only differs in sent data, standard error or files");
+    options.flag("--json", json_, "Print JSON");
   }
 
   int run() override {
@@ -47,12 +82,18 @@ class Verify : public Command {
 
     // A launcher has been told how many to run on each node.
     const size_t parallel = placement.size > 1 ? 1 : allowed_cpus().size();
-    size_t failures = 0;
-    replay::verify_ranks(recording, share, request, parallel, [&](const replay::Verdict& verdict) {
-      failures += verdict.matches ? 0 : 1;
-      write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, verdict.matches ? "matches" : "FAILS",
-                                           printable(verdict.text)));
+    std::vector<Verdict> verdicts;
+    replay::verify_ranks(recording, share, request, parallel, [&](const Verdict& verdict) {
+      verdicts.push_back(verdict);
+      if (json_) return;
+      const std::string_view word = verdict.kind == Verdict::Kind::kFails ? "FAILS" : verdict_name(verdict.kind);
+      write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, word, printable(verdict.text)));
     });
+    // One line and one write, which those of other tasks do not break.
+    if (json_) write_all(STDOUT_FILENO, json_text(verdicts_json(verdicts), placement.size > 1 ? -1 : 2) + "\n");
+
+    const auto count = [&](Verdict::Kind kind) { return std::ranges::count(verdicts, kind, &Verdict::kind); };
+    const auto failures = count(Verdict::Kind::kFails) + (strict_ ? count(Verdict::Kind::kDiffers) : 0);
     if (failures > 0) throw Error("{} of {} ranks did not replay as recorded", failures, share.size());
     return 0;
   }
@@ -61,10 +102,11 @@ class Verify : public Command {
   RecordingOption recording_;
   RankListOption ranks_;
   EngineOption engine_;
+  bool strict_ = false;
+  bool json_ = false;
 };
 
-const Registration<Verify> kVerify({6, "verify",
-                                    "Replay ranks and compare them with the recording; 0 only if all match",
+const Registration<Verify> kVerify({6, "verify", "Replay ranks and compare them with the recording; 0 unless one fails",
                                     "  mpirr verify rec\n"
                                     "  srun -n 64 mpirr verify rec     each task takes its share of the ranks"});
 

@@ -2,10 +2,12 @@
 
 #include "analysis/diagnosis.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/recording_options.h"
 #include "cli/source_json.h"
 #include "pack/pack.h"
+#include "replay/prospects.h"
 
 namespace mpirr::cli {
 namespace {
@@ -77,6 +79,22 @@ Json diagnosis_json(const analysis::Diagnosis& diagnosis) {
           {"command", diagnosis.command}};
 }
 
+// The diagnosis knows where to look, but not what can be replayed.
+void fit_command_to_replay(const recording::Recording& recording, analysis::Diagnosis& diagnosis) {
+  if (diagnosis.command.empty() || !diagnosis.damage.empty()) return;
+  const recording::RecordedRank rank = recording.rank(diagnosis.commands_rank);
+  const replay::WayToEnd way = replay::way_to_end(rank);
+  if (!way.obstacle) {
+    diagnosis.command += way.flags;
+  } else if (diagnosis.cause != analysis::Cause::kOk) {
+    diagnosis.unknown.push_back(
+        fmt::format("What rank {} held in the end, which no replay reaches: {}.", rank.start.rank, *way.obstacle));
+    const std::string name = shell_quote(recording.path().string());
+    diagnosis.command =
+        rank.journal_path() ? fmt::format("mpirr log {} -r {}", name, rank.start.rank) : "mpirr info " + name;
+  }
+}
+
 class Why : public Command {
  public:
   void declare(Options& options) override {
@@ -86,7 +104,8 @@ class Why : public Command {
 
   int run() override {
     const recording::Recording recording = recording_.open();
-    const analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
+    analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
+    fit_command_to_replay(recording, diagnosis);
     if (json_) {
       print_json(diagnosis_json(diagnosis));
     } else {

@@ -12,6 +12,7 @@
 #include "debugger/machines/rr_machine.h"
 #include "recording/call_reader.h"
 #include "recording/layout.h"
+#include "recording/no_journal.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
 #include "rr/mappings.h"
@@ -169,7 +170,7 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
 }
 
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
-  if (!journal_) throw Error("rank {} has no journal, since it never initialised MPI", number());
+  if (!journal_) throw Error("rank {} has no journal: {}", number(), recording::why_no_journal(rank_));
   const uint64_t present = cursor().present().progress.call;
   std::deque<recording::CallRecord> chosen;
   uint64_t later = 0;

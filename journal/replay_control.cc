@@ -8,8 +8,9 @@ namespace {
 
 template <typename Settings, typename Visit>
 void visit_settings(Settings& s, Visit visit) {
-  visit(s.rank_directory, s.executable, s.preload, s.has_journal, s.exact, s.startup, s.isolated, s.supervised, s.death,
-        s.status, s.tail_limit_ms, s.patience_ms, s.writable, s.substitutes);
+  visit(s.rank_directory, s.executable, s.preload, s.has_journal, s.exact, s.startup, s.isolated, s.supervised,
+        s.compares_files, s.compares_errors, s.death, s.withheld_signals, s.last_own_call, s.status, s.tail_limit_ms,
+        s.patience_ms, s.writable, s.substitutes);
 }
 
 template <typename AnyReport, typename Visit>

@@ -32,6 +32,8 @@ enum class Death : uint8_t {
   kKill,   // Something from outside, which no replay meets.
 };
 
+constexpr uint64_t signal_bit(int signal) { return uint64_t{1} << (signal - 1); }
+
 struct ReplaySettings {
   std::string rank_directory;
   std::string executable;   // Without symbolic links.
@@ -41,7 +43,11 @@ struct ReplaySettings {
   bool startup = false;     // The real MPI_Init gets the recorded PMI exchange.
   bool isolated = false;    // See journal::isolated().
   bool supervised = true;   // Somebody reads the reports. If not, the library prints them.
+  bool compares_files = false;
+  bool compares_errors = false;  // Standard error. Only together with files.
   Death death = Death::kExit;
+  uint64_t withheld_signals = 0;         // Of signal_bit(): those from outside that are dropped until the last call.
+  uint64_t last_own_call = UINT64_MAX;   // A later one was made by the handler of the signal that ended the rank.
   uint64_t status = 0;                   // As a shell reports the recorded ending.
   uint64_t tail_limit_ms = 0;            // How long the rank may go on after the journal's last call.
   uint64_t patience_ms = 0;              // How long one thread waits for another's next call.
@@ -87,6 +93,10 @@ struct ReplayProgress {
   uint64_t served_calls = 0;
   uint64_t last_call = 0;
   uint64_t differences = 0;
+  uint64_t has_threads = 0;
+  // The journal's first record of a write that the replay has not made is at or after these offsets, if they are not 0.
+  uint64_t unwritten_errors = 0;
+  uint64_t unwritten_files = 0;
 };
 
 // Decoders throw mpirr::Error.

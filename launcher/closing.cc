@@ -103,9 +103,8 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
   facts.unplaced_is_final_kill = shortage == rr::Shortage::None && (end.ending != Ending{} || end.abort_code) &&
                                  (is_ours || is_thread_end || was_answered_by_end);
   if (!facts.unplaced_is_final_kill) {
-    end.notes.push_back(
-        fmt::format("without hardware counters rr cannot place {}, so its trace ends at event {}; try --engine calls",
-                    facts.unplaced->what, horizon.event));
+    end.notes.push_back(fmt::format("without hardware counters rr cannot place {}, so its trace ends at event {}",
+                                    facts.unplaced->what, horizon.event));
   }
 }
 
@@ -151,7 +150,8 @@ void close_recording(const Plan& plan, pid_t first_process, const std::set<int>&
     });
   }
   attempt([&] {
-    for (const std::string_view name : {recording::kStdoutName, recording::kTranscriptName, recording::kStacksName}) {
+    for (const std::string_view name :
+         {recording::kStdoutName, recording::kLibraryTextName, recording::kTranscriptName, recording::kStacksName}) {
       const fs::path path = plan.rank_directory / name;
       if (fs::exists(path)) end.seals[std::string(name)] = recording::seal_of(path);
     }

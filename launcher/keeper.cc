@@ -15,6 +15,7 @@
 #include "launcher/notices.h"
 #include "launcher/output_capture.h"
 #include "launcher/watch.h"
+#include "recording/journal_limits.h"
 #include "recording/layout.h"
 #include "recording/pulse.h"
 
@@ -49,8 +50,20 @@ recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front,
           .terminal = isatty(STDOUT_FILENO) != 0,
           .output = fs::read_symlink(fmt::format("/proc/self/fd/{}", output)),
           .settings = plan.settings,
+          .notes_outputs = true,
           .front = ProcessIdentity::of(front),
           .keeper = ProcessIdentity::of(getpid())};
+}
+
+// In doubt `why` is the one to ask, which sees the other ranks too.
+bool replays_to_end(const Plan& plan, const RankEnd& end) {
+  if (!end.shared_memory.empty()) return false;
+  if (end.trace) return end.trace->problem.empty() && (!end.trace->unplaced || end.trace->unplaced_is_final_kill);
+  try {
+    return !recording::early_stop(recording::JournalReader(plan.rank_directory / recording::kJournalName));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
@@ -59,9 +72,10 @@ void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   for (size_t i = notes_told; i < end.notes.size(); ++i) say_once(plan, fmt::format("rank {}: {}", rank, end.notes[i]));
   if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
+    const std::string next =
+        replays_to_end(plan, end) ? fmt::format("debug {} -r {} --at end", directory, rank) : "why " + directory;
     say_once(plan, end.ending.describe(),
-             fmt::format("rank {} died of {}; next: mpirr debug {} -r {} --at end", rank, end.ending.describe(),
-                         directory, rank));
+             fmt::format("rank {} died of {}; next: mpirr {}", rank, end.ending.describe(), next));
   }
 }
 
@@ -123,7 +137,8 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const size_t notes_told = end.notes.size();
   if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
-  const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / recording::kJournalName);
+  const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / recording::kJournalName) &&
+                             !fs::exists(plan.rank_directory / recording::kNoJournalName);
   if (lacks_journal && proxy && proxy->stop().rank_has_spoken()) {
     end.notes.emplace_back(
         "its MPI calls were not journalled; the library must be linked dynamically, and get mpirr's environment");

@@ -95,6 +95,7 @@ void fields(RankStart& value, Visit visit) {
   visit("terminal", value.terminal);
   visit("output", value.output);
   visit("settings", value.settings);
+  visit("notes_outputs", value.notes_outputs);
   visit("front", value.front);
   visit("keeper", value.keeper);
 }

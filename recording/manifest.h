@@ -38,8 +38,9 @@ struct RankStart {
   bool terminal = false;                        // Standard output was a terminal.
   std::string output;                           // What /proc called the standard output that the command was given.
   std::map<std::string, std::string> settings;  // The variables that mpirr set for the MPI library.
-  ProcessIdentity front;                        // The process that the launcher started.
-  ProcessIdentity keeper;                       // The one that closes the recording, even after the front is killed.
+  bool notes_outputs = false;  // The rank keeps track of what it writes, and of its signals, as version 0.1 did not.
+  ProcessIdentity front;       // The process that the launcher started.
+  ProcessIdentity keeper;      // The one that closes the recording, even after the front is killed.
 };
 
 // Who brought the ending about.

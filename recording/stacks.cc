@@ -1,6 +1,8 @@
 #include "recording/stacks.h"
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 
 #include "base/text.h"
 #include "recording/stacks_format.h"
@@ -9,6 +11,22 @@ namespace mpirr::recording {
 namespace {
 
 constexpr uint64_t kLargestStacksFile = 256 << 20;
+
+// Each is the start of a file name.
+constexpr std::array kRecorderModules = {"libmpirr", "librrp"};
+constexpr std::array kSystemModules = {"libc.so", "libc-2", "libpthread", "ld-linux", "linux-vdso"};
+constexpr std::array kRuntimeModules = {
+    "libm.so", "libm-2",   "libgcc_s", "libstdc++", "libc++",   "libgfortran", "libgomp",   "libomp",   "libiomp",
+    "libasan", "libubsan", "libmpi.",  "libmpi_",   "libmpich", "libmpifort",  "libmpicxx", "libopen-", "mca_",
+    "libpmix", "libevent", "libucp",   "libuct",    "libucs",   "libucm",      "libfabric", "libpsm"};
+
+template <size_t kCount>
+bool is_among(const StackFrame& frame, const std::array<const char*, kCount>& prefixes) {
+  const std::string_view name = std::string_view(frame.module.path).substr(frame.module.path.rfind('/') + 1);
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+std::string stacks_text(const fs::path& path) { return fs::exists(path) ? read_file(path, kLargestStacksFile) : ""; }
 
 // Removes the first word of `line`, and returns it.
 std::string_view take_word(std::string_view& line) {
@@ -45,10 +63,38 @@ bool continues_crash(const SavedStack& later, const SavedStack& earlier) {
 
 }  // namespace
 
-std::vector<SavedStack> read_stacks(const RecordedRank& rank) {
-  const fs::path path = rank.checked_file(kStacksName);
-  if (!fs::exists(path)) return {};
-  const std::string text = read_file(path, kLargestStacksFile);
+FrameOwner owner_of(const StackFrame& frame) {
+  if (is_among(frame, kRecorderModules)) return FrameOwner::kRecorder;
+  if (is_among(frame, kSystemModules)) return FrameOwner::kSystem;
+  // libfabric's providers are named like libtcp-fi.so.
+  const bool is_runtime =
+      frame.module.path.empty() || frame.module.path.ends_with("-fi.so") || is_among(frame, kRuntimeModules);
+  return is_runtime ? FrameOwner::kRuntime : FrameOwner::kProgram;
+}
+
+std::vector<SavedStack> read_stacks(const RecordedRank& rank) { return read_stacks(rank.checked_file(kStacksName)); }
+
+std::vector<OutsideSignal> read_outside_signals(const fs::path& path) {
+  const std::string text = stacks_text(path);
+  std::vector<OutsideSignal> signals;
+  for (std::string_view line : split(text, '\n')) {
+    const std::string_view word = take_word(line);
+    if (word != kSignalArrivalWord && word != kSignalReturnWord) continue;
+    const auto process = parse_integer<int>(take_word(line));
+    const auto signal = parse_integer<int>(take_word(line));
+    const auto call = parse_integer<uint64_t>(line);
+    if (!process || !signal || !call || *signal <= 0 || *signal >= NSIG) continue;
+    if (word == kSignalArrivalWord) signals.push_back({*process, *signal, *call});
+    const auto arrival = std::find_if(signals.rbegin(), signals.rend(), [&](const OutsideSignal& one) {
+      return one.process == *process && one.signal == *signal;
+    });
+    if (word == kSignalReturnWord && arrival != signals.rend()) arrival->has_returned = true;
+  }
+  return signals;
+}
+
+std::vector<SavedStack> read_stacks(const fs::path& path) {
+  const std::string text = stacks_text(path);
   std::vector<SavedStack> stacks;
   std::optional<SavedStack> open;
   for (std::string_view line : split(text, '\n')) {

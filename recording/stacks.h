@@ -15,6 +15,11 @@ struct StackFrame {
   uint64_t address = 0;  // For SourceResolver::instruction().
 };
 
+enum class FrameOwner : uint8_t { kProgram, kRecorder, kSystem, kRuntime };
+
+// By the name of its module. The runtimes are those of languages, OpenMP and MPI.
+FrameOwner owner_of(const StackFrame& frame);
+
 struct SavedStack {
   int process = 0;
   int thread = 0;
@@ -26,6 +31,17 @@ struct SavedStack {
 // In the order in which they were saved, from all processes below the rank's supervisor. A stack whose write was cut
 // short is left out. Throws if the file does not match its seal.
 std::vector<SavedStack> read_stacks(const RecordedRank& rank);
+std::vector<SavedStack> read_stacks(const fs::path& path);
+
+// The first time that a signal came from a timer or another process.
+struct OutsideSignal {
+  int process = 0;
+  int signal = 0;
+  uint64_t call = 0;          // The last that had begun.
+  bool has_returned = false;  // From its handler.
+};
+
+std::vector<OutsideSignal> read_outside_signals(const fs::path& path);
 
 // The last crash among `stacks`, as it first arrived: handlers often raise the signal again, or call abort.
 std::optional<SavedStack> last_crash(const std::vector<SavedStack>& stacks);

@@ -7,7 +7,11 @@
 //   end THREAD
 //
 // ADDRESS is hexadecimal: the link-time address of a byte of the interrupted or calling instruction. BUILD_ID and
-// PATH are "-" where they are unknown.
+// PATH are "-" where they are unknown. Between stacks, these tell of the first time that a signal came from a timer or
+// another process, for a handler or as a crash. CALL is the last MPI call that had begun.
+//
+//   signal PROCESS SIGNAL CALL
+//   return PROCESS SIGNAL CALL              its handler has returned
 #pragma once
 
 #include <string_view>
@@ -17,12 +21,16 @@ namespace mpirr::recording {
 // In a rank's directory.
 inline constexpr std::string_view kStacksName = "stacks";
 
+inline constexpr size_t kMostSavedFrames = 128;
+
 // In place of a signal: the thread has called exit with a status other than 0.
 inline constexpr int kStackAtExit = 256;
 
 inline constexpr std::string_view kStackBeginWord = "stack";
 inline constexpr std::string_view kStackFrameWord = "frame";
 inline constexpr std::string_view kStackEndWord = "end";
+inline constexpr std::string_view kSignalArrivalWord = "signal";
+inline constexpr std::string_view kSignalReturnWord = "return";
 inline constexpr std::string_view kStackUnknownWord = "-";
 
 }  // namespace mpirr::recording

@@ -1,28 +1,20 @@
 // The last step of a CallsReplay: whether the run was true to the recording, and what to tell the user.
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "recording/call_reader.h"
+#include "recording/stacks_format.h"
 #include "replay/calls_replay.h"
+#include "replay/crash_check.h"
+#include "replay/unwritten_output.h"
 
 namespace mpirr::replay {
 namespace {
 
 CallsVerdict failed_verdict(std::string message) { return {.status = kFailureStatus, .message = std::move(message)}; }
-
-std::string how_rank_ended(const recording::RecordedRank& rank) {
-  if (!rank.end) return "it was killed together with its recorder";
-  const Ending ending = rank.ending();
-  std::string what = fmt::format("it {} {}", ending.signal != 0 ? "was killed by" : "ended with", ending.describe());
-  switch (rank.end->ended_by) {
-    case recording::EndedBy::Launcher: return what + " when the launcher ended the job";
-    case recording::EndedBy::Timeout: return what + " at --timeout";
-    case recording::EndedBy::SizeLimit: return what + " at the recording's size limit";
-    default: return what;
-  }
-}
 
 journal::ReplayProgress read_progress(const fs::path& scratch) {
   journal::ReplayProgress progress;
@@ -39,11 +31,22 @@ std::vector<journal::Report> CallsReplay::reports() const {
   return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
 }
 
-std::string CallsReplay::describe(const journal::Report& report) {
-  if (report.module.empty()) return journal::describe(report, "");
+const recording::SourceLocation* CallsReplay::locate(const journal::Report& report) {
+  if (report.module.empty()) return nullptr;
   // The module is the one that ran just now, which under --exe is not the recorded one.
   const recording::Module module{.path = report.module, .build_id = report.build_id};
-  return journal::describe(report, sources_.call_site(rank_, {module}, {1, report.offset}).describe());
+  return &sources_.call_site(rank_, {module}, {1, report.offset});
+}
+
+std::string CallsReplay::describe(const journal::Report& report) {
+  const recording::SourceLocation* location = locate(report);
+  return journal::describe(report, location != nullptr ? location->describe() : "");
+}
+
+std::string CallsReplay::sum_up_differences(const CallsVerdict& verdict) {
+  const std::string first = describe(verdict.first_difference.value());
+  if (verdict.differences == 1) return "1 " + first;
+  return fmt::format("{} differences, the first{}", verdict.differences, first.substr(first.find(' ')));
 }
 
 CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
@@ -53,6 +56,52 @@ CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
         "{} ended with {} before the journal was loaded into {}; it must be linked dynamically, and find its libraries",
         printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
   }
+  CallsVerdict verdict = judge_course(outcome);
+  if (!journal_) return verdict;
+  count_differences(verdict);
+  // Any other stop says its own reason.
+  const bool has_diverged = !verdict.matches && (!verdict.stop || verdict.stop == journal::StopReason::kDivergence ||
+                                                 is_recorded_end(*verdict.stop));
+  if (settings_.exact && !settings_.startup && (has_diverged || (verdict.matches && verdict.differences > 0)))
+    verdict.advice = advice_on(verdict.first_difference.value_or(journal::Report()).text + verdict.message);
+  return verdict;
+}
+
+void CallsReplay::count_differences(CallsVerdict& verdict) {
+  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  std::vector<journal::Report> found = reports();
+  std::erase_if(found, [](const auto& report) { return report.reason != journal::StopReason::kDifference; });
+  verdict.differences = found.empty() ? 0 : progress.differences;
+  if (verdict.matches && settings_.compares_errors && verdict.stop != journal::StopReason::kNeedsPeer) {
+    const bool had_own_end = !verdict.stop && settings_.death != journal::Death::kKill;
+    for (journal::Report& report : find_unwritten_output(journal_.value(), progress, settings_, had_own_end)) {
+      found.push_back(std::move(report));
+      ++verdict.differences;
+    }
+  }
+  if (!found.empty()) verdict.first_difference = *std::ranges::min_element(found, {}, &journal::Report::call);
+}
+
+// A handler may turn a crash into any ending. Some runtimes take faults as a matter of course, and end well.
+std::optional<std::string> CallsReplay::crash_difference() {
+  if (!crash_ || !settings_.exact || final_signal_ != 0 || !rank_.failed_by_itself()) return std::nullopt;
+  const auto replayed = recording::last_crash(recording::read_stacks(scratch_.path() / recording::kStacksName));
+  const auto difference = replayed ? compare_crashes(*crash_, *replayed, rank_, sources_) : std::nullopt;
+  return difference ? std::optional("divergence at the end: " + *difference) : std::nullopt;
+}
+
+Advice CallsReplay::advice_on(std::string_view finding) const {
+  std::set<int> signals;
+  for (const recording::OutsideSignal& signal : signals_) {
+    if (signal.signal != final_signal_) signals.insert(signal.signal);
+  }
+  for (const auto& signal : recording::read_outside_signals(scratch_.path() / recording::kStacksName))
+    signals.insert(signal.signal);
+  return advise(rank_,
+                {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
+}
+
+CallsVerdict CallsReplay::judge_course(const CallsOutcome& outcome) {
   for (const journal::Report& report : reports()) {
     if (goes_on(report.reason)) continue;
     CallsVerdict verdict = judge_stop(report, outcome);
@@ -62,11 +111,27 @@ CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
   return judge_own_end(outcome);
 }
 
+std::string CallsReplay::how_rank_ended() const {
+  if (!rank_.end) return "it was killed together with its recorder";
+  const Ending ending = rank_.ending();
+  std::string what = fmt::format("it {} {}", ending.signal != 0 ? "was killed by" : "ended with", ending.describe());
+  switch (rank_.end->ended_by) {
+    case recording::EndedBy::Launcher: return what + " when the launcher ended the job";
+    case recording::EndedBy::Timeout: return what + " at --timeout";
+    case recording::EndedBy::SizeLimit: return what + " at the recording's size limit";
+    default:
+      return final_signal_ != 0 && final_signal_ != ending.signal
+                 ? fmt::format("{} in its handler of {}", what, signal_name(final_signal_))
+                 : what;
+  }
+}
+
 CallsVerdict CallsReplay::judge_stop(const journal::Report& stop, const CallsOutcome& outcome) {
   if (stop.reason == journal::StopReason::kNeedsPeer) return {.matches = true, .message = describe(stop)};
   if (!is_recorded_end(stop.reason)) return failed_verdict(describe(stop));
+  if (auto difference = crash_difference()) return failed_verdict(std::move(*difference));
   if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
-  std::string message = fmt::format("{}; {}", describe(stop), how_rank_ended(rank_));
+  std::string message = fmt::format("{}; {}", describe(stop), how_rank_ended());
   if (outcome.missing_output > 0) {
     message += fmt::format("; the last {} bytes that it printed were not replayed", outcome.missing_output);
   }
@@ -89,6 +154,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
     // A sanitizer or a tool ends the program at the fault that the user is looking for.
     return {.status = !settings_.exact && status != 0 ? status : kFailureStatus, .message = message};
   }
+  if (auto difference = crash_difference()) return failed_verdict(std::move(*difference));
   if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
   if (!settings_.exact) return {.status = status, .matches = outcome.ending == rank_.ending()};
   if (outcome.ending == rank_.ending()) {
@@ -101,7 +167,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
     return {.status = rank_.ending().status(),
             .matches = true,
             .message = fmt::format("the replay ran on past the journal's end, to {}; {}", outcome.ending.describe(),
-                                   how_rank_ended(rank_))};
+                                   how_rank_ended())};
   }
   return failed_verdict(fmt::format("divergence at the end: expected {}, found {}", rank_.ending().describe(),
                                     outcome.ending.describe()));

@@ -10,10 +10,13 @@
 #include "base/text.h"
 #include "journal/confinement.h"
 #include "journal/control.h"
+#include "recording/no_journal.h"
+#include "recording/stacks_format.h"
 #include "replay/calls_environment.h"
 #include "replay/calls_program.h"
 #include "replay/calls_replay.h"
 #include "replay/calls_tool.h"
+#include "replay/prospects.h"
 
 namespace mpirr::replay {
 namespace {
@@ -98,9 +101,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   } else if (request.startup) {
     process_ = process_without_journal(rank.start);
   } else {
-    throw Error(
-        "rank {} has no journal: its program did not initialise a dynamically linked MPI library; see mpirr info",
-        rank.start.rank);
+    throw Error("rank {} has no journal: {}", rank.start.rank, recording::why_no_journal(rank));
   }
 
   fs::path program = process_.executable;
@@ -121,10 +122,36 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
                .supervised = starter == CallsStarter::Supervisor,
                .death = death_of(rank),
                .status = static_cast<uint64_t>(rank.ending().status())};
-  if (journal_) set_time_limits(settings_, rank, journal_->header());
+  if (journal_) {
+    set_time_limits(settings_, rank, journal_->header());
+    plan_comparison(starter);
+  }
   plan_launch(fs::absolute(program), starter);
   replace_file(scratch_.path() / journal::kSettingsName, encode(settings_));
   if (request.keep_files) make_keep_directory(*request.keep_files);
+}
+
+void CallsReplay::plan_comparison(CallsStarter starter) {
+  const auto is_anothers = [&](const auto& saved) { return std::cmp_not_equal(saved.process, process_.pid); };
+  std::vector<recording::SavedStack> stacks = recording::read_stacks(rank_);
+  std::erase_if(stacks, is_anothers);
+  crash_ = recording::last_crash(stacks);
+  signals_ = recording::read_outside_signals(rank_.directory / recording::kStacksName);
+  std::erase_if(signals_, is_anothers);
+
+  settings_.compares_files = settings_.exact && rank_.start.notes_outputs;
+  // Under a debugger nothing tells what a crash handler prints from the rest.
+  settings_.compares_errors = settings_.compares_files && (starter == CallsStarter::Supervisor || !crash_);
+  final_signal_ = final_outside_signal(rank_);
+  if (final_signal_ != 0) {
+    settings_.death = journal::Death::kKill;
+    settings_.last_own_call = std::ranges::find(signals_, final_signal_, &recording::OutsideSignal::signal)->call;
+    settings_.withheld_signals = journal::signal_bit(final_signal_);
+  }
+  // A watchdog that kept still would bark at a slower replay.
+  if (rank_.start.notes_outputs && !request_.executable &&
+      std::ranges::count(signals_, SIGALRM, &recording::OutsideSignal::signal) == 0)
+    settings_.withheld_signals |= journal::signal_bit(SIGALRM);
 }
 
 void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
@@ -142,6 +169,7 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   environment.set("TMPDIR", temporary.string());
 
   const LibraryChoice libraries = choose_libraries(rank_, modules_);
+  rebuilt_ = libraries.changed;
   if (!libraries.changed.empty() && !request_.executable) {
     say("warning: rebuilt since rank {} was recorded: {}", rank_.start.rank, printable(join(libraries.changed, ", ")));
   }

@@ -15,6 +15,8 @@
 #include "recording/journal_reader.h"
 #include "recording/recording.h"
 #include "recording/source_lines.h"
+#include "recording/stacks.h"
+#include "replay/advice.h"
 #include "replay/request.h"
 
 namespace mpirr::replay {
@@ -34,10 +36,13 @@ struct CallsOutcome {
 };
 
 struct CallsVerdict {
-  int status = 0;                           // What `mpirr replay` exits with.
-  bool matches = false;                     // The replay went as far as the recording does, and did the same.
-  std::string message;                      // Why it stopped. Empty if it ran to the rank's own end.
+  int status = 0;        // What `mpirr replay` exits with.
+  bool matches = false;  // It went as far as the recording does, with the same calls, output and ending.
+  std::string message;   // Why it stopped. Empty if it ran to the rank's own end.
   std::optional<journal::StopReason> stop;  // If the library in the rank stopped it.
+  uint64_t differences = 0;                 // Sends, files and standard error with other bytes.
+  std::optional<journal::Report> first_difference;
+  Advice advice;  // For a divergence or a difference.
 };
 
 class CallsReplay {
@@ -61,10 +66,20 @@ class CallsReplay {
   // What the rank has reported in its last run, oldest first, and one of those in words, with its source line.
   [[nodiscard]] std::vector<journal::Report> reports() const;
   std::string describe(const journal::Report& report);
+  // Null unless it was made in a call.
+  const recording::SourceLocation* locate(const journal::Report& report);
+  // Their number, and the first.
+  std::string sum_up_differences(const CallsVerdict& verdict);
 
  private:
   void plan_launch(const fs::path& program, CallsStarter starter);
   void say_new_warnings();
+  void plan_comparison(CallsStarter starter);
+  CallsVerdict judge_course(const CallsOutcome& outcome);
+  void count_differences(CallsVerdict& verdict);
+  std::optional<std::string> crash_difference();
+  [[nodiscard]] Advice advice_on(std::string_view finding) const;
+  [[nodiscard]] std::string how_rank_ended() const;
   CallsVerdict judge_stop(const journal::Report& stop, const CallsOutcome& outcome);
   CallsVerdict judge_own_end(const CallsOutcome& outcome);
   std::string first_unserved_call(uint64_t last_call);
@@ -74,6 +89,10 @@ class CallsReplay {
   std::optional<recording::JournalReader> journal_;
   recording::ProcessImage process_;
   std::vector<recording::Module> modules_;
+  std::vector<std::string> rebuilt_;
+  std::optional<recording::SavedStack> crash_;
+  std::vector<recording::OutsideSignal> signals_;
+  int final_signal_ = 0;  // See final_outside_signal().
   TemporaryDirectory scratch_;
   journal::ReplaySettings settings_;
   Launch launch_;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/terminal.h"
 #include "base/text.h"
+#include "recording/stacks_format.h"
 #include "replay/calls_replay.h"
 #include "replay/output_check.h"
 
@@ -48,12 +49,11 @@ class CheckedOutput {
  public:
   // A wrapper script may have printed before and after the rank.
   CheckedOutput(const recording::RecordedRank& rank, bool wrapped, int destination)
-      : check_(rank),
+      : check_(rank, recording::Engine::Calls),
         channel_(make_output_channel(rank.start.terminal)),
         destination_(destination),
         wrapped_(wrapped),
         wrapper_outlives_(!rank.end || rank.end->wrapper_ending),
-        is_whole_(!rank.end || rank.end->output_is_whole),
         was_killed_(rank.ending().signal != 0 || rank.end->abort_code ||
                     rank.end->ended_by != recording::EndedBy::Itself) {}
 
@@ -70,7 +70,8 @@ class CheckedOutput {
       return false;
     }
     if (wrapped_ && !std::exchange(started_, true)) check_.skip_to(piece.substr(0, piece.find('\n')));
-    if (!check_.difference() && piece.size() > check_.missing_bytes() && is_whole_ && (was_killed_ || cut_short())) {
+    if (!check_.difference() && piece.size() > check_.missing_bytes() && check_.is_whole() &&
+        (was_killed_ || cut_short())) {
       piece = piece.substr(0, check_.missing_bytes());
     }
     check_.feed(piece);
@@ -85,6 +86,7 @@ class CheckedOutput {
     if (ran_to_end && rest_is_the_ranks) check_.finish();
     outcome.output_difference = check_.difference();
     outcome.missing_output = rest_is_the_ranks ? check_.missing_bytes() : 0;
+    if (!check_.is_whole()) outcome.caveat = "the end of its output could not be compared";
     if (!rest_is_the_ranks && !check_.difference() && check_.missing_bytes() > 0) {
       outcome.caveat =
           fmt::format("the last {} bytes of the recorded output did not come, and are taken for a wrapper's",
@@ -98,7 +100,6 @@ class CheckedOutput {
   int destination_;
   bool wrapped_;
   bool wrapper_outlives_;
-  bool is_whole_;
   bool was_killed_;
   bool started_ = false;
   std::array<char, 65536> buffer_{};
@@ -118,6 +119,7 @@ fs::path unused_name(const fs::path& wanted) {
 CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& should_stop) {
   const bool shown = output == CallsOutput::Shown;
   fs::remove(scratch_.path() / journal::kReportsName);
+  fs::remove(scratch_.path() / recording::kStacksName);
   reports_said_ = 0;
   const auto has_stopped = [&] {
     return std::ranges::any_of(reports(), [](const auto& report) { return !goes_on(report.reason); });
@@ -173,7 +175,7 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
 void CallsReplay::say_new_warnings() {
   const std::vector<journal::Report> all = reports();
   for (; reports_said_ < all.size(); ++reports_said_) {
-    if (goes_on(all[reports_said_].reason)) say_line(describe(all[reports_said_]));
+    if (all[reports_said_].reason == journal::StopReason::kWarning) say_line(describe(all[reports_said_]));
   }
 }
 
@@ -199,6 +201,8 @@ int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& 
   const CallsVerdict verdict = replay.judge(outcome);
   if (!outcome.caveat.empty()) say("rank {}: {}", rank.start.rank, outcome.caveat);
   if (!verdict.message.empty()) say("rank {}: {}", rank.start.rank, verdict.message);
+  if (verdict.differences > 0) say("rank {}: {}", rank.start.rank, replay.sum_up_differences(verdict));
+  if (!verdict.advice.text.empty()) say("rank {}: {}", rank.start.rank, verdict.advice.text);
   replay.keep_files();
   return verdict.status;
 }

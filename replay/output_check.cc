@@ -5,8 +5,11 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "recording/file_store.h"
 #include "recording/layout.h"
+#include "replay/library_text.h"
 
 namespace mpirr::replay {
 namespace {
@@ -22,10 +25,19 @@ std::string quote_output(std::string_view line_so_far, std::string_view rest) {
 
 }  // namespace
 
-OutputCheck::OutputCheck(const recording::RecordedRank& rank)
+OutputCheck::OutputCheck(const recording::RecordedRank& rank, recording::Engine engine)
     : recorded_(open_for_reading(rank.checked_file(recording::kStdoutName))),
       recorded_size_(fs::file_size(rank.directory / recording::kStdoutName)),
-      may_go_on_(rank.ending().signal != 0 || rank.end->abort_code || !rank.end->output_is_whole) {}
+      is_whole_(!rank.end || rank.end->output_is_whole),
+      was_killed_(rank.ending().signal != 0 || rank.end->abort_code) {
+  const auto programs = engine == recording::Engine::Calls ? without_library_text(rank) : std::nullopt;
+  if (!programs) return;
+  recorded_ = recording::memory_file(programs->text);
+  if (!recorded_) throw Error("cannot hold the {} bytes that the rank printed; raise ulimit -f", programs->text.size());
+  recorded_size_ = programs->text.size();
+  is_whole_ = is_whole_ && programs->is_whole;
+  had_library_text_ = true;
+}
 
 void OutputCheck::skip_to(std::string_view text) {
   const std::string ahead = recorded_bytes(kLongestPreamble);
@@ -41,11 +53,14 @@ bool OutputCheck::feed(std::string_view output) {
   line_so_far_ += same;
   line_so_far_.erase(0, line_so_far_.rfind('\n') + 1);
   line_so_far_.erase(0, line_so_far_.size() - std::min(line_so_far_.size(), kOutputContext));
-  if (same.size() < output.size() && !(may_go_on_ && missing_bytes() == 0)) report(output.substr(same.size()));
+  if (same.size() < output.size() && !((was_killed_ || !is_whole_) && missing_bytes() == 0))
+    report(output.substr(same.size()));
   return !difference_;
 }
 
 void OutputCheck::finish() {
+  // The library's text has pushed some of the program's out of a buffer that the replay dies with.
+  if (was_killed_ && had_library_text_) return;
   if (!difference_ && missing_bytes() > 0) report("");
 }
 

@@ -13,7 +13,8 @@ namespace mpirr::replay {
 
 class OutputCheck {
  public:
-  explicit OutputCheck(const recording::RecordedRank& rank);
+  // `engine` is that of the replay. Only rr repeats what the MPI library printed.
+  OutputCheck(const recording::RecordedRank& rank, recording::Engine engine);
 
   // Passes what was recorded before the first occurrence of `text`, if there is one: the output of a wrapper script.
   void skip_to(std::string_view text);
@@ -28,6 +29,9 @@ class OutputCheck {
   // The line, with what was expected and found.
   const std::optional<std::string>& difference() const { return difference_; }
 
+  // Whether all that the rank printed is there to compare with.
+  bool is_whole() const { return is_whole_; }
+
   // The recorded output that has not come yet.
   uint64_t missing_bytes() const { return recorded_size_ - offset_; }
 
@@ -37,7 +41,9 @@ class OutputCheck {
 
   Fd recorded_;
   uint64_t recorded_size_;
-  bool may_go_on_;
+  bool is_whole_;
+  bool was_killed_;
+  bool had_library_text_ = false;
   uint64_t offset_ = 0;
   uint64_t line_ = 1;
   std::string line_so_far_;

@@ -1,8 +1,12 @@
 #include "replay/prospects.h"
 
 #include "base/error.h"
-#include "recording/journal_reader.h"
+#include "base/text.h"
+#include "recording/journal_limits.h"
 #include "recording/layout.h"
+#include "recording/stacks.h"
+#include "recording/stacks_format.h"
+#include "replay/rr_replay.h"
 
 namespace mpirr::replay {
 namespace {
@@ -36,6 +40,38 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
   }
   if (has_spoken_pmi(rank)) prospects.engines.emplace_back("startup");
   return prospects;
+}
+
+std::optional<std::string> calls_obstacle(const recording::RecordedRank& rank) {
+  const auto path = rank.journal_path();
+  if (!path) return "it has no call journal";
+  const auto shared = recording::only_the_programs(rank, recording::SharedMemoryIndex().find(rank));
+  if (!shared.empty()) return "it " + printable(shared.front());
+  const auto stop = recording::early_stop(recording::JournalReader(*path));
+  return stop ? std::optional(printable(*stop)) : std::nullopt;
+}
+
+std::string suggest_calls(const recording::RecordedRank& rank) {
+  const std::optional<std::string> obstacle = calls_obstacle(rank);
+  return obstacle ? ", and " + *obstacle : "; try --engine calls";
+}
+
+int final_outside_signal(const recording::RecordedRank& rank) {
+  const auto path = rank.journal_path();
+  if (!path || rank.ending() == Ending{}) return 0;
+  const recording::JournalReader journal(*path);
+  const uint32_t pid = journal.process().value_or(recording::ProcessImage()).pid;
+  for (const auto& signal : recording::read_outside_signals(rank.checked_file(recording::kStacksName))) {
+    if (std::cmp_equal(signal.process, pid) && !signal.has_returned && signal.call >= journal.header().finished_calls)
+      return signal.signal;
+  }
+  return 0;
+}
+
+WayToEnd way_to_end(const recording::RecordedRank& rank) {
+  const bool has_trace = !rr_obstacle(rank);
+  if (has_trace && !is_cut_short(rank) && recording::SharedMemoryIndex().find(rank).empty()) return {};
+  return {.flags = has_trace ? " --engine calls" : "", .obstacle = calls_obstacle(rank)};
 }
 
 }  // namespace mpirr::replay

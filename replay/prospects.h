@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,5 +18,23 @@ struct Prospects {
 };
 
 Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory);
+
+// Why a replay from the journal would not reach the rank's end, if it would not.
+std::optional<std::string> calls_obstacle(const recording::RecordedRank& rank);
+
+// "; try --engine calls", or why that would not do either.
+std::string suggest_calls(const recording::RecordedRank& rank);
+
+// The signal from outside that the rank did not survive, though it had a handler or looked like a crash; or 0.
+// The journal is exact up to there.
+int final_outside_signal(const recording::RecordedRank& rank);
+
+struct WayToEnd {
+  std::string flags;                    // For `replay` and `debug`, with a space before them.
+  std::optional<std::string> obstacle;  // If no engine gets there.
+};
+
+// How a replay on this machine reaches the rank's end.
+WayToEnd way_to_end(const recording::RecordedRank& rank);
 
 }  // namespace mpirr::replay

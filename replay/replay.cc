@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "recording/shared_memory.h"
 #include "replay/calls_replay.h"
+#include "replay/prospects.h"
 #include "replay/rr_replay.h"
 #include "replay/startup.h"
 
@@ -36,15 +37,24 @@ Engine engine_for(const recording::RecordedRank& rank, const ReplayRequest& requ
   }
   if (option != nullptr || request.engine == Engine::Calls) return Engine::Calls;
   const std::optional<std::string> obstacle = rr_obstacle(rank);
-  if (!obstacle) return Engine::Rr;
-  if (request.engine) throw Error("rr cannot replay rank {}: {}; try --engine calls", rank.start.rank, *obstacle);
+  if (obstacle && request.engine)
+    throw Error("rr cannot replay rank {}: {}{}", rank.start.rank, *obstacle, suggest_calls(rank));
+  const std::optional<std::string> reason = request.engine ? std::nullopt : reason_against_rr(rank);
+  if (!reason) return Engine::Rr;
   if (rank.start.engine == Engine::Rr) {
-    say("using the call journal, since rr cannot replay rank {}: {}", rank.start.rank, *obstacle);
+    say("using the call journal, since rr cannot replay rank {}: {}", rank.start.rank, *reason);
   }
   return Engine::Calls;
 }
 
 }  // namespace
+
+std::optional<std::string> reason_against_rr(const recording::RecordedRank& rank) {
+  if (auto obstacle = rr_obstacle(rank)) return obstacle;
+  const int signal = is_cut_short(rank) && !calls_obstacle(rank) ? final_outside_signal(rank) : 0;
+  if (signal == 0) return std::nullopt;
+  return fmt::format("its trace is cut before the {} that ended it", signal_name(signal));
+}
 
 Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request) {
   const Engine engine = engine_for(rank, request);

@@ -6,6 +6,9 @@
 
 namespace mpirr::replay {
 
+// Why the rank is replayed from its journal when no engine is named, if it is.
+std::optional<std::string> reason_against_rr(const recording::RecordedRank& rank);
+
 // The named engine, or a refusal. With none named, rr if the rank has a usable trace; it says so if it falls back.
 recording::Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request);
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "recording/layout.h"
 #include "replay/output_check.h"
+#include "replay/prospects.h"
 #include "rr/command.h"
 #include "rr/cpu_fit.h"
 
@@ -28,6 +29,7 @@ class StallDetector {
  public:
   StallDetector(pid_t rr, const recording::RecordedRank& rank)
       : rr_(rr),
+        rank_(&rank),
         limit_(5s + 10 * std::chrono::nanoseconds(std::min(facts_of(rank).longest_gap_ns, rank.end->cpu_time_ns))) {}
 
   void check() {
@@ -39,12 +41,13 @@ class StallDetector {
     if (spent <= limit_) return;
     throw Error(
         "the replay has computed for {} without reaching its next event, far longer than the rank ever did; it "
-        "probably waits for memory that another process or a device wrote; try --engine calls",
-        format_duration(spent));
+        "probably waits for memory that another process or a device wrote{}",
+        format_duration(spent), suggest_calls(*rank_));
   }
 
  private:
   pid_t rr_;
+  const recording::RecordedRank* rank_;
   std::chrono::nanoseconds limit_;
   uint64_t wakings_ = 0;
   uint64_t ticks_at_waking_ = 0;
@@ -74,11 +77,15 @@ Launch prepare_rr_replay(const recording::RecordedRank& rank, const std::vector<
   rank.check_seals();
   for (const auto& [path, seal] : facts_of(rank).outside_files) {
     if (!fs::is_regular_file(path) || recording::seal_of(path) != seal) {
-      throw Error("{} is gone or has changed since the recording, and rr needs it; restore it, or try --engine calls",
-                  shell_quote(path));
+      throw Error("{} is gone or has changed since the recording, and rr needs it; restore it{}", shell_quote(path),
+                  calls_obstacle(rank) ? "" : ", or try --engine calls");
     }
   }
   return rr::replay_command(rr::find_rr(), trace_of(rank), facts_of(rank).counters, flags);
+}
+
+bool is_cut_short(const recording::RecordedRank& rank) {
+  return facts_of(rank).unplaced && !facts_of(rank).unplaced_is_final_kill;
 }
 
 std::optional<std::string> describe_early_end(const recording::RecordedRank& rank) {
@@ -88,19 +95,26 @@ std::optional<std::string> describe_early_end(const recording::RecordedRank& ran
     return fmt::format("the trace of rank {} is incomplete after event {} because {}; record again with more room",
                        rank.start.rank, facts.last_event, printable(facts.unplaced->what));
   }
+  // The kill that follows an abort is only how the launcher, or mpirr, carries it out.
+  if (const auto code = rank.end.value().abort_code; code && facts.unplaced_is_final_kill) {
+    return fmt::format("rank {} ends here, having aborted the job with code {}, as recorded", rank.start.rank, *code);
+  }
   if (facts.unplaced_is_final_kill) {
     return fmt::format("rank {} was ended by {} after event {}, the last that can be replayed exactly", rank.start.rank,
                        printable(facts.unplaced->what), facts.last_event);
   }
   return fmt::format(
       "rank {} cannot be replayed beyond event {}: {} came next, while it computed, and without hardware counters rr "
-      "cannot find that moment again; try --engine calls",
-      rank.start.rank, facts.last_event, printable(facts.unplaced->what));
+      "cannot find that moment again{}{}",
+      rank.start.rank, facts.last_event, printable(facts.unplaced->what), suggest_calls(rank),
+      calls_obstacle(rank) || final_outside_signal(rank) != 0
+          ? ""
+          : ", which does unless that moment changed the rank's course");
 }
 
 int replay_with_rr(const recording::RecordedRank& rank) {
   Launch launch = prepare_rr_replay(rank, {"--autopilot"});
-  OutputCheck check(rank);
+  OutputCheck check(rank, recording::Engine::Rr);
   Channel output = make_pipe();
   launch.redirects.push_back({output.write_end.get(), STDOUT_FILENO});
   Process rr(launch);
@@ -118,8 +132,8 @@ int replay_with_rr(const recording::RecordedRank& rank) {
   if (!check.difference()) {
     // Its status is 0 whatever the rank's was.
     if (const Ending ending = rr.wait(); ending != Ending{}) {
-      throw Error("rr could not follow the trace of rank {} and ended with {}; try --engine calls", rank.start.rank,
-                  ending.describe());
+      throw Error("rr could not follow the trace of rank {} and ended with {}{}", rank.start.rank, ending.describe(),
+                  suggest_calls(rank));
     }
     // A killed rank's last write may have been done without being recorded as done.
     if (!facts_of(rank).unplaced && rank.end->ended_by == recording::EndedBy::Itself && rank.ending().signal != SIGKILL)
@@ -130,7 +144,7 @@ int replay_with_rr(const recording::RecordedRank& rank) {
   }
 
   if (const auto early_end = describe_early_end(rank)) {
-    if (!facts_of(rank).unplaced_is_final_kill) throw Error("{}", *early_end);
+    if (is_cut_short(rank)) throw Error("{}", *early_end);
     say_line(*early_end);
   } else if (rank.ending().signal != 0) {
     say("rank {} ends here, by {}, as recorded", rank.start.rank, rank.ending().describe());

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "recording/journal_encoding.h"
 #include "replay/calls_replay.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -27,26 +28,70 @@ void check_other_files(const recording::RecordedRank& rank, recording::Engine en
   if (const auto journal = rank.journal_path()) recording::JournalReader(*journal).verify();
 }
 
-std::string replay_unseen(const recording::RecordedRank& rank, const ReplayRequest& request) {
-  const recording::Engine engine = choose_engine(rank, request);
-  check_other_files(rank, engine);
-  std::vector<std::string> remarks{fmt::format("{}, {}", recording::engine_name(engine), rank.ending().describe())};
-  if (engine == recording::Engine::Rr) {
-    replay_with_rr(rank);
-    return remarks.front();
-  }
+void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest& request, Verdict& verdict) {
   CallsReplay replay(rank, request);
   const CallsOutcome outcome = replay.run(CallsOutput::Discarded);
-  const CallsVerdict verdict = replay.judge(outcome);
-  if (!verdict.matches) throw Error("{}", verdict.message);
-  if (!request.engine && rank.start.engine == recording::Engine::Rr) {
-    remarks.push_back("rr cannot replay it: " + rr_obstacle(rank).value_or(""));
+  const CallsVerdict found = replay.judge(outcome);
+  std::vector<std::string> remarks{found.matches ? verdict.text : found.message};
+  verdict.reason = found.advice.reason;
+  verdict.differences = found.differences;
+  if (const auto& first = found.first_difference) {
+    const recording::SourceLocation* location = replay.locate(*first);
+    verdict.call = first->call;
+    verdict.function = first->function;
+    verdict.location = location != nullptr ? location->describe() : "";
+    verdict.difference = first->text;
+    remarks.push_back(replay.sum_up_differences(found));
   }
-  if (!outcome.caveat.empty()) remarks.push_back(outcome.caveat);
-  for (const journal::Report& report : replay.reports()) {
-    if (goes_on(report.reason)) remarks.push_back(replay.describe(report));
+  if (!found.advice.text.empty()) remarks.push_back(found.advice.text);
+  if (found.matches) {
+    verdict.kind = found.differences > 0 ? Verdict::Kind::kDiffers : Verdict::Kind::kMatches;
+    if (!request.engine && rank.start.engine == recording::Engine::Rr && found.advice.text.empty())
+      remarks.push_back("rr cannot replay it: " + reason_against_rr(rank).value_or(""));
+    if (!outcome.caveat.empty()) remarks.push_back(outcome.caveat);
+    if (!rank.start.notes_outputs) remarks.emplace_back("its recording is too old to compare standard error and files");
+    for (const journal::Report& report : replay.reports()) {
+      if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
+    }
   }
-  return join(remarks, "; ");
+  verdict.text = join(remarks, "; ");
+}
+
+Verdict replay_unseen(const recording::Recording& recording, int number, const ReplayRequest& request) {
+  Verdict verdict{.rank = number};
+  try {
+    const recording::RecordedRank rank = recording.rank(number);
+    const recording::Engine engine = choose_engine(rank, request);
+    verdict.engine = recording::engine_name(engine);
+    verdict.text = fmt::format("{}, {}", verdict.engine, rank.ending().describe());
+    check_other_files(rank, engine);
+    if (engine == recording::Engine::Calls) {
+      judge_calls_replay(rank, request, verdict);
+    } else {
+      // rr repeats every instruction, and so every byte that was sent or written, or it stops.
+      replay_with_rr(rank);
+      verdict.kind = Verdict::Kind::kMatches;
+    }
+  } catch (const std::exception& error) {
+    verdict.kind = Verdict::Kind::kFails;
+    verdict.text = error.what();
+  }
+  return verdict;
+}
+
+std::string encode(const Verdict& verdict) {
+  recording::FieldEncoder out;
+  out.number(static_cast<uint64_t>(verdict.kind)).text(verdict.text).text(verdict.engine).text(verdict.reason);
+  out.number(verdict.differences).number(verdict.call).text(verdict.function).text(verdict.location);
+  return out.text(verdict.difference).bytes();
+}
+
+Verdict decode_verdict(int rank, std::string_view bytes) {
+  recording::FieldDecoder in(recording::text_bytes(bytes));
+  const auto text = [&] { return std::string(in.text()); };
+  return {
+      rank,  static_cast<Verdict::Kind>(in.number()), text(), text(), text(), in.number(), in.number(), text(), text(),
+      text()};
 }
 
 // One rank's replay, in a process of its own, since a replay uses its process's standard output.
@@ -63,13 +108,7 @@ class Verifier {
     const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
     dup2(nowhere.get(), STDOUT_FILENO);
     dup2(nowhere.get(), STDERR_FILENO);
-    try {
-      write_all(text_.get(), replay_unseen(recording.rank(rank), request));
-      _exit(0);
-    } catch (const std::exception& error) {
-      write_all(text_.get(), error.what());
-      _exit(kFailureStatus);
-    }
+    _exit(write_all(text_.get(), encode(replay_unseen(recording, rank, request))) ? 0 : kFailureStatus);
   }
 
   int rank() const { return rank_; }
@@ -80,7 +119,8 @@ class Verifier {
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
     const Ending ending = Ending::from_wait_status(status);
-    return {rank_, ending == Ending{}, text.empty() ? "its replay was lost to " + ending.describe() : text};
+    if (ending == Ending{}) return decode_verdict(rank_, text);
+    return {.rank = rank_, .text = "its replay was lost to " + ending.describe()};
   }
 
  private:

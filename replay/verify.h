@@ -11,9 +11,23 @@
 namespace mpirr::replay {
 
 struct Verdict {
+  enum class Kind : uint8_t {
+    kMatches,  // Nothing that is compared differs.
+    kDiffers,  // The same calls, standard output and ending, but other sent data, standard error or files.
+    kFails,
+  };
+
   int rank = 0;
-  bool matches = false;
-  std::string text;  // The engine and the ending, or else the cause.
+  Kind kind = Kind::kFails;
+  std::string text;    // All of it in words: the engine and the ending, or else the cause.
+  std::string engine;  // Empty if none could be chosen.
+  std::string reason;  // See Advice.
+  uint64_t differences = 0;
+  // Of the first of those.
+  uint64_t call = 0;
+  std::string function;  // Empty if it came after that call.
+  std::string location;
+  std::string difference;
 };
 
 // Calls `report` as each rank finishes, and says now and then which are still running.

@@ -14,6 +14,9 @@ using recording::StoredFile;
 
 constexpr uint64_t kLargestWaitingFile = 1 << 20;
 constexpr uint64_t kMostWaitingBytes = 8 << 20;
+// A kept file also serves the reads that the journal does not see, so these err on its side.
+constexpr uint64_t kLargestAlwaysKeptFile = 32 << 10;
+constexpr int kVersionsAlwaysKept = 4;
 constexpr size_t kMostRememberedVersions = 4096;
 
 std::optional<std::string> contents_of(int descriptor, uint64_t size) {
@@ -61,6 +64,23 @@ uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct 
     waiting_.push_back({file, version});
   }
   return file.id;
+}
+
+bool FileKeeper::is_worth_keeping(uint32_t file, const struct stat& status) {
+  const auto size = static_cast<uint64_t>(status.st_size);
+  if (size <= kLargestAlwaysKeptFile) return true;
+  const std::lock_guard lock(mutex_);
+  History& history = histories_[file];
+  std::string version = recording::file_version(status);
+  if (version == history.kept_version) return true;
+  if (history.versions >= kVersionsAlwaysKept && history.read_since < size) return false;
+  history = {.kept_version = std::move(version), .versions = history.versions + 1};
+  return true;
+}
+
+void FileKeeper::count_journalled_read(uint32_t file, uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (const auto history = histories_.find(file); history != histories_.end()) history->second.read_since += bytes;
 }
 
 void FileKeeper::start_storing() {

@@ -27,6 +27,12 @@ class FileKeeper {
   // The id of the StoredFile that holds the present contents of a regular file, which is open for reading.
   uint64_t keep(int descriptor, const std::string& path, const struct stat& status);
 
+  // Whether to keep a file that is being opened, rather than journal each read. `file` stands for its path. One that
+  // keeps changing is kept again only once as much has been read as it holds, or a reader of its tail would take space
+  // quadratic in its length.
+  bool is_worth_keeping(uint32_t file, const struct stat& status);
+  void count_journalled_read(uint32_t file, uint64_t bytes);
+
   // Stores what has waited, and the executable's checksum.
   void start_storing();
 
@@ -35,6 +41,12 @@ class FileKeeper {
     recording::StoredFile file;
     std::string version;
     std::optional<std::string> contents;
+  };
+
+  struct History {
+    std::string kept_version;
+    int versions = 0;
+    uint64_t read_since = 0;
   };
 
   void store(recording::StoredFile file, int descriptor, bool with_contents);
@@ -46,6 +58,7 @@ class FileKeeper {
   bool storing_ = false;
   uint64_t last_id_ = recording::kExecutableFileId;
   std::map<std::string, uint64_t> ids_;  // By version.
+  std::map<uint32_t, History> histories_;
   std::vector<Waiting> waiting_;
   uint64_t waiting_bytes_ = 0;
 };

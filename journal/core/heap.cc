@@ -9,7 +9,7 @@
 #include <mutex>
 #include <new>
 
-#include "journal/core/runtime.h"
+#include "journal/core/state.h"
 
 namespace mpirr::journal {
 namespace {
@@ -34,14 +34,21 @@ struct alignas(std::max_align_t) BlockHeader {
   size_t size;
 };
 
-constinit std::mutex heap_mutex;
+constinit CountedMutex heap_mutex;
 
 // Never destroyed.
 std::pmr::memory_resource& heap() {
   alignas(Heap) static std::byte place[sizeof(Heap)];
   static Heap* const made = [] {
-    const auto unlock = [] { heap_mutex.unlock(); };
-    pthread_atfork([] { heap_mutex.lock(); }, unlock, unlock);
+    const auto lock = [] {
+      ++current_thread.outside;
+      heap_mutex.lock();
+    };
+    const auto unlock = [] {
+      heap_mutex.unlock();
+      --current_thread.outside;
+    };
+    pthread_atfork(lock, unlock, unlock);
     return new (place) Heap;
   }();
   return made->pool;

@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 
@@ -24,16 +26,12 @@
 #define MPIRR_ALIAS(alias_name, name) \
   MPIRR_EXPORT decltype(mpirr_##name) mpirr_##alias_name __asm__(#alias_name) __attribute__((alias(#name)))
 
-// The function that the interposer `name` hides. Other libraries' constructors run before ours, so it is looked up on
-// first use.
-#define MPIRR_NEXT(name) MPIRR_NEXT_VERSION(name, nullptr)
+// The function that the interposer `name` hides.
+#define MPIRR_NEXT(name) MPIRR_NEXT_VERSION(name, "")
 
 // For a function with an older, incompatible version, which dlsym may return before glibc 2.36.
-#define MPIRR_NEXT_VERSION(name, version)                                                                          \
-  ([] {                                                                                                            \
-    static constinit std::atomic<void*> next_address;                                                              \
-    return reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::next_symbol(next_address, #name, version)); \
-  }())
+#define MPIRR_NEXT_VERSION(name, version) \
+  reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::NextSymbol<#name, version>::address())
 
 namespace mpirr::journal {
 
@@ -56,12 +54,35 @@ inline void* next_symbol(std::atomic<void*>& found, const char* name, const char
     const ErrnoKeeper keeper;
     if (version != nullptr) address = dlvsym(RTLD_NEXT, name, version);
     if (address == nullptr) address = dlsym(RTLD_NEXT, name);
+    if (address == nullptr) dlerror();  // Or the program would find our failure.
     found.store(address, std::memory_order_relaxed);
   }
   return address;
 }
 
-// For a function of a tool or of a language's runtime, which the process may not have.
+template <size_t kSize>
+struct SymbolText {
+  // NOLINTNEXTLINE(*-avoid-c-arrays, google-explicit-constructor): it makes a literal a template's argument.
+  constexpr SymbolText(const char (&literal)[kSize]) { std::copy_n(literal, kSize, text.begin()); }
+  std::array<char, kSize> text{};
+};
+
+// dlsym may allocate, so it must not be left to a first use in a signal handler: each is looked up as this library is
+// loaded. Other libraries' constructors run sooner, and look up what they use.
+template <SymbolText kName, SymbolText kVersion>
+class NextSymbol {
+ public:
+  static void* address() {
+    static_cast<void>(&looked_up_);  // This use makes it exist.
+    return next_symbol(found_, kName.text.data(), kVersion.text[0] != '\0' ? kVersion.text.data() : nullptr);
+  }
+
+ private:
+  static inline constinit std::atomic<void*> found_;
+  static inline void* const looked_up_ = address();
+};
+
+// Not for signal handlers. For a function of a tool or of a language's runtime, which the process may not have.
 template <typename... Arguments>
 void call_if_loaded(const char* name, Arguments... arguments) {
   if (void* function = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);

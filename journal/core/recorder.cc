@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "journal/core/interpose.h"
 #include "journal/core/rr_footholds.h"
+#include "journal/stacks/signals.h"
 #include "recording/layout.h"
 #include "recording/once.h"
 
@@ -45,6 +46,7 @@ void Recorder::claim() {
   } catch (const Error& error) {
     runtime.mode = Mode::kPassive;
     say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
+    stacks::append_to_file((rank_directory_ + '/' + std::string(recording::kNoJournalName)).c_str(), error.what());
   }
   note_modules();
   if (runtime.mode == Mode::kRecord) files_.start_storing();

@@ -125,6 +125,7 @@ Replayer::Replayer(const ReplayContext& context)
       journal_(settings_.rank_directory + '/' + std::string(recording::kJournalName)),
       unfinished_(journal_.unfinished_calls()),
       progress_(map_progress(context.path(kProgressName))) {
+  std::erase_if(unfinished_, [&](const auto& call) { return call.stamp.number > settings_.last_own_call; });
   for (recording::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
 }
 

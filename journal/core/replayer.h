@@ -52,6 +52,8 @@ class Replayer {
   // The call that a thread was inside when the rank ended, or null.
   [[nodiscard]] const recording::UnfinishedCall* unfinished_call(uint32_t thread) const;
 
+  [[nodiscard]] uint64_t unserved_calls() const;
+  ReplayProgress& progress() { return *progress_; }
   void count_served(uint64_t number);
   // Returns how many there have been, with this one.
   uint64_t count_difference();
@@ -62,7 +64,6 @@ class Replayer {
   void end_before_input();
 
  private:
-  [[nodiscard]] uint64_t unserved_calls() const;
   void stop_if_incomplete(const Place& place) const;
   void await_other_threads(const Place& place) const;
   void limit_tail() const;

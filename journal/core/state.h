@@ -2,7 +2,6 @@
 // constructor and after every destructor.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -33,14 +32,17 @@ struct ThreadState {
   // Whether its inputs are the program's, and its files those of the scratch view.
   [[nodiscard]] bool runs_program() const { return adopted && outside == 0 && loading == 0; }
 
+  // Whether it runs the MPI library's code, or ours, and not the program's on the way out of the process.
+  [[nodiscard]] bool runs_library() const { return outside > outside_at_exit; }
+
   int outside = 0;  // How many OutsideProgram live.
   int loading = 0;  // Inside a dlopen that may run the MPI library's constructors, or a walk over all libraries.
   // Whether it has an ordinal. A thread that a library's constructor started gets one only if it calls MPI.
   bool adopted = false;
-  Call* call = nullptr;                          // The innermost.
-  int locks = 0;                                 // How many CountedMutex it holds, or waits for.
-  std::array<uint64_t, 2> printed_by_program{};  // See standard_streams.h.
-  uint32_t unrecorded_calls = 0;                 // See unrecorded_call.h.
+  Call* call = nullptr;  // The innermost.
+  int locks = 0;         // How many CountedMutex it holds, or waits for.
+  int outside_at_exit = 0;
+  uint32_t unrecorded_calls = 0;  // See unrecorded_call.h.
   bool in_unrecorded_call = false;
   ThreadReplay* replay = nullptr;
   ModuleRange last_module;

@@ -15,10 +15,18 @@
 #include "journal/core/modules.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"
+#include "journal/stacks/signals.h"
 
 // The empty statement keeps the call, and both arguments, for a debugger to see.
 [[gnu::noinline]] void mpirr_replay_stops(int reason, const char* message) {
   __asm__ volatile("" : : "r"(reason), "r"(message) : "memory");
+}
+
+// The process may lack these. They are weak rather than found with dlsym, which is not safe in a signal handler.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void _gfortran_flush_i4(int* unit);
+[[gnu::weak, gnu::visibility("default")]] int __lsan_do_recoverable_leak_check();
+[[gnu::weak, gnu::visibility("default")]] void heaptrack_stop();
 }
 
 namespace mpirr::journal {
@@ -26,6 +34,8 @@ namespace {
 
 constexpr unsigned kSecondsToFlush = 5;
 
+constinit std::atomic<bool> stopping;
+constinit std::atomic<int> stop_status;
 constinit std::mutex topics_mutex;
 
 std::set<std::string, std::less<>>& topics() {
@@ -55,29 +65,44 @@ std::string send_report(StopReason reason, std::string_view text, const Place& p
 
 // Does what exit() would for output and for tools, without running the program's own exit handlers.
 void flush_before_exit() {
-  // The thread that holds a stream's lock may never let go of it.
-  std::signal(SIGALRM, SIG_DFL);
+  // Whoever holds a stream's lock may never let go of it: another thread, or the code that a signal has interrupted.
   alarm(kSecondsToFlush);
+  struct sigaction action {};
+  action.sa_handler = SIG_IGN;  // This drops one of the program's that is pending.
+  __sigaction(SIGALRM, &action, nullptr);
+  action.sa_handler = [](int) { _exit(stop_status); };
+  __sigaction(SIGALRM, &action, nullptr);
+  sigset_t alarm_only;
+  sigemptyset(&alarm_only);
+  sigaddset(&alarm_only, SIGALRM);
+  pthread_sigmask(SIG_UNBLOCK, &alarm_only, nullptr);
+  current_thread.outside_at_exit = current_thread.outside;
   std::fflush(nullptr);
-  call_if_loaded("_gfortran_flush_i4", static_cast<int*>(nullptr));
+  if (_gfortran_flush_i4 != nullptr) _gfortran_flush_i4(nullptr);
   alarm(0);
-  call_if_loaded("__lsan_do_recoverable_leak_check");
-  call_if_loaded("heaptrack_stop");
+  if (__lsan_do_recoverable_leak_check != nullptr) __lsan_do_recoverable_leak_check();
+  if (heaptrack_stop != nullptr) heaptrack_stop();
 }
 
 }  // namespace
 
 void stop_replay(StopReason reason, std::string_view text, const Place& place) {
   const OutsideProgram outside;
-  static constinit std::atomic<bool> stopping;
+  sigset_t all;
+  sigfillset(&all);
+  sigdelset(&all, SIGTRAP);  // A breakpoint would take the program's handler away.
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
   if (stopping.exchange(true)) {
     for (;;) pause();
   }
+  if (reason != StopReason::kNeedsPeer)
+    stop_status = is_recorded_end(reason) ? static_cast<int>(runtime.replay->settings.status) : kFailureStatus;
   mpirr_replay_stops(static_cast<int>(reason), send_report(reason, text, place).c_str());
   flush_before_exit();
-  if (reason == StopReason::kNeedsPeer) _exit(0);
-  _exit(is_recorded_end(reason) ? static_cast<int>(runtime.replay->settings.status) : kFailureStatus);
+  _exit(stop_status);
 }
+
+bool is_stopping() { return stopping; }
 
 void warn_replay(std::string_view text, const Place& place) {
   const ErrnoKeeper keeper;

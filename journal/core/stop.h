@@ -17,8 +17,11 @@ struct Place {
 };
 
 // Exits as the recorded rank did at a recorded end, with 0 for kNeedsPeer, and else with 125. Of several threads, the
-// first one wins.
+// first one wins. It may be called in a signal handler.
 [[noreturn]] void stop_replay(StopReason reason, std::string_view text, const Place& place = {});
+
+// Whether a thread is in stop_replay().
+bool is_stopping();
 
 void warn_replay(std::string_view text, const Place& place = {});
 

@@ -53,6 +53,7 @@ void choose_ordinal(ThreadStart& start) {
   if (input_mode() == Mode::kRecord) {
     start.ordinal = static_cast<uint32_t>(record_input(request, next));
   } else if (input_mode() == Mode::kReplay) {
+    runtime.replayer->progress().has_threads = 1;
     if (const auto answer = serve_input(request)) {
       start.ordinal = static_cast<uint32_t>(answer->result);
       start.offset = answer->offset;

@@ -1,6 +1,7 @@
 #include "journal/inputs/descriptors.h"
 
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/inputs/writing.h"
 #include "recording/journal_checksum.h"
 #include "recording/journal_encoding.h"
 
@@ -23,6 +25,7 @@ namespace {
 struct DescriptorState {
   uint32_t tag = 0;
   uint32_t file = 0;  // A hash of a regular file's absolute path.
+  recording::OutputId output = recording::kNoOutput;
   Reads reads = Reads::kLive;
   bool writes = false;
   uint32_t version = 0;       // Of a stored file, while recording.
@@ -32,10 +35,6 @@ struct DescriptorState {
 constinit std::array<DescriptorState, 1 << 16> descriptor_states;
 constinit std::atomic<size_t> states_in_use;
 pid_t owner_of_states = 0;
-
-uint32_t tag_of(std::string_view path) {
-  return static_cast<uint32_t>(recording::checksum(recording::text_bytes(path), 0)) | 1;
-}
 
 DescriptorState state_of(int descriptor) {
   const auto index = static_cast<size_t>(descriptor);
@@ -75,9 +74,14 @@ bool has_changed(int descriptor, const DescriptorState& state) {
 
 }  // namespace
 
-void track_descriptor(int descriptor, std::string_view path, Reads reads) {
+uint32_t tag_of(std::string_view path) {
+  return static_cast<uint32_t>(recording::checksum(recording::text_bytes(path), 0)) | 1;
+}
+
+void track_descriptor(int descriptor, std::string_view path, Reads reads, recording::OutputId output) {
   const bool has_version = reads == Reads::kStored && runtime.mode == Mode::kRecord;
   set_state(descriptor, {.tag = tag_of(path),
+                         .output = output,
                          .reads = reads,
                          .version = has_version ? version_of(descriptor) : 0,
                          .checked_call = static_cast<uint32_t>(mpirr_position.call)});
@@ -89,6 +93,11 @@ void track_file(int descriptor, std::string_view path, std::string_view whole_pa
   if (state.tag == 0) return;
   state.file = tag_of(whole_path);
   state.writes = writes;
+  // /dev/null and a file without a name keep nothing.
+  if (writes && (reads != Reads::kLive || whole_path == "/dev/stderr")) {
+    state.output = state.tag + 2 * current_thread.journal.ordinal();
+    note_opened_output(state.output, whole_path);
+  }
   for (DescriptorState& other : std::span(descriptor_states).first(writes ? states_in_use.load() : 0)) {
     if (other.file == state.file) other.reads = Reads::kJournalled;
   }
@@ -130,6 +139,9 @@ void forget_descriptor(int descriptor) { set_state(descriptor, {}); }
 
 uint32_t descriptor_tag(int descriptor) { return state_of(descriptor).tag; }
 
+recording::OutputId output_of(int descriptor) { return state_of(descriptor).output; }
+uint32_t file_tag(int descriptor) { return state_of(descriptor).file; }
+
 MPIRR_INTERPOSE(int, isatty, (int descriptor)) {
   const auto ask = [&] { return MPIRR_NEXT(isatty)(descriptor) != 0 ? 0 : -1; };
   const uint32_t tag = descriptor_tag(descriptor);
@@ -137,13 +149,22 @@ MPIRR_INTERPOSE(int, isatty, (int descriptor)) {
 }
 
 MPIRR_INTERPOSE(int, close, (int descriptor)) {
+  note_closed_output(descriptor);
   forget_descriptor(descriptor);
   return MPIRR_NEXT(close)(descriptor);
 }
 
 MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
-  if (stream != nullptr) forget_descriptor(descriptor_of(stream));
-  return MPIRR_NEXT(fclose)(stream);
+  const int descriptor = stream != nullptr ? descriptor_of(stream) : -1;
+  // Its last bytes must go out while the descriptor is still known. Afterwards, that may be another thread's.
+  const bool has_failed =
+      output_of(descriptor) != recording::kNoOutput && __fpending(stream) > 0 && fflush(stream) != 0;
+  const int error = errno;
+  note_closed_output(descriptor);
+  forget_descriptor(descriptor);
+  const int result = MPIRR_NEXT(fclose)(stream);
+  if (has_failed) errno = error;
+  return has_failed ? EOF : result;
 }
 
 MPIRR_INTERPOSE(int, dup, (int from)) { return copy_state(from, MPIRR_NEXT(dup)(from)); }

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <string_view>
 
+#include "recording/journal_outputs.h"
+
 namespace mpirr::journal {
 
 // Where a replay gets what is read from a descriptor.
@@ -16,7 +18,8 @@ enum class Reads : uint8_t {
   kJournalled,  // For what cannot be stored when it is opened, such as a pipe.
 };
 
-void track_descriptor(int descriptor, std::string_view path, Reads reads);
+void track_descriptor(int descriptor, std::string_view path, Reads reads,
+                      recording::OutputId output = recording::kNoOutput);
 // The same for a regular file, whose descriptors see each other's writes. `whole_path` is absolute.
 void track_file(int descriptor, std::string_view path, std::string_view whole_path, Reads reads, bool writes);
 void forget_descriptor(int descriptor);
@@ -32,10 +35,16 @@ bool reads_through_journal(int descriptor);
 // 0 for a descriptor that the program was not seen to open.
 uint32_t descriptor_tag(int descriptor);
 
+// What it writes to, if that is compared in a replay.
+recording::OutputId output_of(int descriptor);
+// A hash of its file's absolute path, or 0.
+uint32_t file_tag(int descriptor);
+uint32_t tag_of(std::string_view path);
+
 // -1 for a stream in memory.
 int descriptor_of(FILE* stream);
 
-// Makes streams of this one's kind read through the journal, when their descriptors do.
+// Makes streams of this one's kind read through the journal, when their descriptors do, and show their writes.
 void watch_stream(FILE* stream);
 
 }  // namespace mpirr::journal

@@ -14,6 +14,7 @@
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/inputs/writing.h"
 #include "recording/journal_checksum.h"
 #include "recording/journal_encoding.h"
 
@@ -58,7 +59,8 @@ Contents classify_contents(const std::string& path, int flags, const struct stat
   if (!S_ISREG(status.st_mode) || is_kernels || (flags & O_PATH) != 0) return Contents::kStream;
   const bool is_output = (flags & O_ACCMODE) != O_RDONLY &&
                          (was_opened_for_writing(path) || (flags & O_ACCMODE) == O_WRONLY || (flags & O_APPEND) != 0);
-  return is_output || status.st_size == 0 || is_open_for_writing(path) ? Contents::kFollowed : Contents::kStored;
+  if (is_output || status.st_size == 0 || is_open_for_writing(path)) return Contents::kFollowed;
+  return runtime.recorder->files().is_worth_keeping(tag_of(path), status) ? Contents::kStored : Contents::kFollowed;
 }
 
 Contents record_opened(const InputRequest& request, int descriptor, const std::string& path, int flags,
@@ -201,7 +203,11 @@ std::string_view path_as_subject(std::string_view path) {
   for (const std::string_view numbered : {"/proc/self/fd/", "/proc/self/task/"}) {
     if (path.starts_with(numbered)) return numbered;
   }
-  return path;
+  // Python compiles a module into a file that is named after an address, and then renames it.
+  const size_t suffix = path.rfind(".pyc.");
+  const bool is_draft =
+      suffix != std::string_view::npos && path.find_first_not_of("0123456789", suffix + 5) == std::string_view::npos;
+  return is_draft ? path.substr(0, suffix + 5) : path;
 }
 
 Opening::Opening(int directory, const char* path, int flags)
@@ -277,13 +283,14 @@ void take_standard_input() {
   const InputRequest request{InputKind::kOpen, "open", "standard input"};
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
   const InputRequest merging{InputKind::kMachine, "2>&1"};
-  const bool is_merged = answer && serve_input_if_recorded(merging) && runtime.replay->settings.exact;
+  bool is_merged = answer && serve_input_if_recorded(merging) && runtime.replay->settings.exact;
   const OutsideProgram outside;
   Contents contents = Contents::kStream;
   if (runtime.mode == Mode::kRecord) {
     const off_t position = lseek(STDIN_FILENO, 0, SEEK_CUR);
     contents = record_opened(request, STDIN_FILENO, path_of_descriptor(STDIN_FILENO), O_RDONLY, position);
-    if (path_of_descriptor(STDOUT_FILENO) == path_of_descriptor(STDERR_FILENO)) record_input(merging, 0);
+    is_merged = path_of_descriptor(STDOUT_FILENO) == path_of_descriptor(STDERR_FILENO);
+    if (is_merged) record_input(merging, 0);
   } else if (answer) {
     contents = static_cast<Contents>(answer->result);
     const OpenedFile file = opened_file_in(*answer);
@@ -295,11 +302,13 @@ void take_standard_input() {
     if (stand_in.get() == STDIN_FILENO) stand_in.release();
     lseek(STDIN_FILENO, file.position, SEEK_SET);
   }
+  start_watching_writes();
   // A wrapper's 2>&1 has put both into the output that a replay is compared with.
-  if (is_merged) dup2(STDOUT_FILENO, STDERR_FILENO);
+  if (is_merged && runtime.mode == Mode::kReplay) dup2(STDOUT_FILENO, STDERR_FILENO);
   track_descriptor(STDIN_FILENO, "standard input", reads_of(contents));
-  track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive);
-  track_descriptor(STDERR_FILENO, "standard error", Reads::kLive);
+  track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive, recording::kStandardOutput);
+  track_descriptor(STDERR_FILENO, "standard error", Reads::kLive,
+                   is_merged ? recording::kStandardOutput : recording::kStandardError);
   watch_stream(stdin);
 }
 

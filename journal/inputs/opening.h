@@ -12,7 +12,8 @@
 
 namespace mpirr::journal {
 
-// A path as the journal has it: without the number of a descriptor or thread, which a replay does not share.
+// A path as the journal has it: without the number of a descriptor or thread, or an address, which a replay does not
+// share.
 std::string_view path_as_subject(std::string_view path);
 
 // One call of open() or its kin by the program:

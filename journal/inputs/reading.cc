@@ -10,7 +10,9 @@
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
 #include "journal/core/modules.h"
+#include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"
+#include "journal/inputs/writing.h"
 
 namespace mpirr::journal {
 namespace {
@@ -20,12 +22,14 @@ class UnreadBytes {
  public:
   // Nothing if the program has moved elsewhere in the file since.
   Bytes take(int descriptor) {
+    const OutsideProgram outside;
     const std::lock_guard lock(mutex_);
     const auto found = rests_.extract(descriptor_tag(descriptor));
     return found && found.mapped().position == lseek(descriptor, 0, SEEK_CUR) ? found.mapped().bytes : Bytes();
   }
 
   void keep(int descriptor, off_t position, Bytes bytes) {
+    const OutsideProgram outside;
     const std::lock_guard lock(mutex_);
     rests_[descriptor_tag(descriptor)] = {position, bytes};
   }
@@ -40,6 +44,8 @@ class UnreadBytes {
   std::map<uint32_t, Rest> rests_;
 };
 
+UnreadBytes* unread_bytes = nullptr;
+
 // A watchpoint sees no write of the kernel's, so under a debugger the last copy is ours. `read_into` takes a buffer.
 template <typename ReadInto>
 ssize_t read_live(int descriptor, void* out, size_t size, ReadInto read_into) {
@@ -53,16 +59,22 @@ ssize_t read_live(int descriptor, void* out, size_t size, ReadInto read_into) {
   return got;
 }
 
+ssize_t count_read(int descriptor, ssize_t bytes) {
+  if (bytes <= 0 || input_mode() != Mode::kRecord) return bytes;
+  const OutsideProgram outside;
+  runtime.recorder->files().count_journalled_read(file_tag(descriptor), static_cast<uint64_t>(bytes));
+  return bytes;
+}
+
 template <typename ReadInto>
 ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor) || size == 0) return ask();
   const InputRequest request{InputKind::kRead, "read", descriptor == STDIN_FILENO ? "standard input" : "",
                              descriptor_tag(descriptor)};
-  if (input_mode() == Mode::kRecord) return take_bytes(request, out, size, ask);
+  if (input_mode() == Mode::kRecord) return count_read(descriptor, take_bytes(request, out, size, ask));
 
-  static auto* const unread = new UnreadBytes;
-  Bytes bytes = unread->take(descriptor);
+  Bytes bytes = unread_bytes->take(descriptor);
   if (bytes.empty()) {
     const auto answer = serve_input(request);
     if (!answer) return ask();
@@ -73,12 +85,12 @@ ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
   size = std::min(size, bytes.size());
   std::ranges::copy(bytes.first(size), static_cast<std::byte*>(out));
   const off_t position = lseek(descriptor, static_cast<off_t>(size), SEEK_CUR);
-  if (size < bytes.size()) unread->keep(descriptor, position, bytes.subspan(size));
+  if (size < bytes.size()) unread_bytes->keep(descriptor, position, bytes.subspan(size));
   return static_cast<ssize_t>(size);
 }
 
-// glibc's streams call read() directly, not through a symbol that can be interposed. What they do go through is the
-// table of functions behind each FILE, which stays valid when one of its entries is replaced.
+// glibc's streams call read() and write() directly, not through a symbol that can be interposed. What they do go
+// through is the table of functions behind each FILE, which stays valid when one of its entries is replaced.
 using StreamRead = ssize_t (*)(FILE*, void*, ssize_t);
 constexpr size_t kStreamTableSize = 21;
 StreamRead libc_stream_read = nullptr;
@@ -88,16 +100,24 @@ ssize_t read_stream(FILE* stream, void* out, ssize_t size) {
                    [&](void* buffer) { return libc_stream_read(stream, buffer, size); });
 }
 
-void patch_stream_table(StreamRead* table) {
-  StreamRead* const entry = std::find(table, table + kStreamTableSize, libc_stream_read);
+template <typename Function>
+void patch_stream_entry(void* functions, Function original, Function replacement) {
+  auto* const table = static_cast<Function*>(functions);
+  Function* const entry = std::find(table, table + kStreamTableSize, original);
   if (entry == table + kStreamTableSize) return;
   const auto page_size = static_cast<uintptr_t>(getpagesize());
   const uintptr_t page = reinterpret_cast<uintptr_t>(entry) / page_size * page_size;
   const bool is_protected = std::ranges::any_of(
       loaded_modules(), [&](const LoadedModule& loaded) { return loaded.read_only_data.holds(page + page_size - 1); });
   if (mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ | PROT_WRITE) != 0) return;
-  *entry = read_stream;
+  *entry = replacement;
   if (is_protected) mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ);
+}
+
+void patch_stream_table(void* table) {
+  patch_stream_entry(table, libc_stream_read, &read_stream);
+  patch_stream_entry(table, libc_stream_write, &write_stream);
+  patch_stream_entry(table, libc_stream_put, &put_into_stream);
 }
 
 // Others may have made the file longer. `seek` returns the new position, and `go_to` goes there in a replay.
@@ -121,11 +141,14 @@ void watch_stream(FILE* stream) {
   if (libc_stream_read == nullptr) {
     libc_stream_read = reinterpret_cast<StreamRead>(dlsym(RTLD_NEXT, "_IO_file_read"));
     if (libc_stream_read == nullptr) return abandon_journal("the C library is not glibc");
+    libc_stream_write = reinterpret_cast<decltype(libc_stream_write)>(dlsym(RTLD_NEXT, "_IO_file_write"));
+    libc_stream_put = reinterpret_cast<decltype(libc_stream_put)>(dlsym(RTLD_NEXT, "_IO_file_xsputn"));
+    unread_bytes = new UnreadBytes;
     for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
-      if (void* table = dlsym(RTLD_NEXT, name)) patch_stream_table(static_cast<StreamRead*>(table));
+      if (void* table = dlsym(RTLD_NEXT, name)) patch_stream_table(table);
     }
   }
-  patch_stream_table(*reinterpret_cast<StreamRead**>(stream + 1));
+  patch_stream_table(*reinterpret_cast<void**>(stream + 1));
 }
 
 MPIRR_INTERPOSE(ssize_t, read, (int descriptor, void* out, size_t size)) {
@@ -141,7 +164,7 @@ MPIRR_INTERPOSE(ssize_t, pread, (int descriptor, void* out, size_t size, off_t o
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor)) return ask();
   const uint64_t place = (static_cast<uint64_t>(offset) << 24) ^ descriptor_tag(descriptor) ^ size;
-  return take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask);
+  return count_read(descriptor, take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask));
 }
 MPIRR_ALIAS(pread64, pread);
 

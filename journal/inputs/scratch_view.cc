@@ -43,6 +43,8 @@ void mark_removed(const std::string& path) {
 }
 
 void remove_tree(const std::string& path) {
+  // A signal handler may remove a file or an empty directory, and nftw allocates.
+  if (std::remove(path.c_str()) == 0 || errno == ENOENT) return;
   constexpr int kOpenDirectories = 16;
   nftw(
       path.c_str(), [](const char* entry, const struct stat*, int, FTW*) { return std::remove(entry); },

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,7 +24,6 @@
 namespace mpirr::journal::stacks {
 namespace {
 
-constexpr size_t kMaxFrames = 128;
 constexpr size_t kLongestFrameLine = PATH_MAX + 256;
 constexpr size_t kLongestBuildId = 64;
 // What libgcc's unwinder needs, with a wide margin.
@@ -142,7 +140,8 @@ _Unwind_Reason_Code add_caller(_Unwind_Context* frame, void* argument) {
     walk.past_handler = is_interrupted != 0 && address == walk.interrupted;
     return _URC_NO_REASON;
   }
-  if (address == 0 || frame_count == kMaxFrames || stack_text.room() < 2 * kLongestFrameLine) return _URC_END_OF_STACK;
+  if (address == 0 || frame_count == recording::kMostSavedFrames || stack_text.room() < 2 * kLongestFrameLine)
+    return _URC_END_OF_STACK;
   add_frame(is_interrupted != 0 ? address : address - 1);
   return _URC_NO_REASON;
 }
@@ -169,7 +168,7 @@ void add_frames(const ucontext_t* context) {
 }
 
 void on_fault_while_unwinding(int signal, siginfo_t* info, void* /*context*/) {
-  if (capturing_thread == syscall(SYS_gettid)) siglongjmp(abandon_unwinding, 1);
+  if (capturing_thread == own_thread()) siglongjmp(abandon_unwinding, 1);
   // Another thread's signal comes again, until its own handler is back.
   deliver_again(signal, *info);
   sched_yield();
@@ -195,18 +194,6 @@ void add_frames_guarded(const ucontext_t* context) {
   for (size_t i = 0; i < kFaults.size(); ++i) __sigaction(kFaults[i], &displaced[i], nullptr);
 }
 
-void append_to_stacks_file() {
-  const long file = syscall(SYS_openat, AT_FDCWD, stacks_path.data(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  if (file < 0) return;
-  // A write at the limit of `ulimit -f` would kill the rank with SIGXFSZ.
-  rlimit limit{};
-  const auto size = static_cast<rlim_t>(syscall(SYS_lseek, file, 0, SEEK_END));
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size + stack_text.size() <= limit.rlim_cur) {
-    syscall(SYS_write, file, stack_text.data(), stack_text.size());
-  }
-  syscall(SYS_close, file);
-}
-
 }  // namespace
 
 bool prepare_capture(std::string_view rank_directory) {
@@ -224,7 +211,7 @@ void save_stack(int signal, const ucontext_t* context) {
   sigset_t mask;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &mask);
-  const long thread = syscall(SYS_gettid);
+  const long thread = own_thread();
   for (long none = 0; !capturing_thread.compare_exchange_strong(none, thread); none = 0) {
     constexpr timespec kMoment{.tv_nsec = 200'000};
     syscall(SYS_nanosleep, &kMoment, nullptr);
@@ -232,7 +219,7 @@ void save_stack(int signal, const ucontext_t* context) {
 
   stack_text.truncate(0);
   stack_text << recording::kStackBeginWord;
-  for (const long field : {syscall(SYS_getpid), thread, long{signal}, now.tv_sec * 1'000'000'000 + now.tv_nsec}) {
+  for (const long field : {own_process(), thread, long{signal}, now.tv_sec * 1'000'000'000 + now.tv_nsec}) {
     (stack_text << " ").number(static_cast<uint64_t>(field));
   }
   whole_lines_size = (stack_text << "\n").size();
@@ -240,10 +227,21 @@ void save_stack(int signal, const ucontext_t* context) {
   add_frames_guarded(context);
   stack_text.truncate(whole_lines_size);
   (stack_text << recording::kStackEndWord << " ").number(static_cast<uint64_t>(thread)) << "\n";
-  append_to_stacks_file();
+  append_to_file(stacks_path.data(), {stack_text.data(), stack_text.size()});
 
   capturing_thread = 0;
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  errno = saved_errno;
+}
+
+void save_signal_line(std::string_view word, int signal, uint64_t call) {
+  const int saved_errno = errno;
+  FixedText<80> line;
+  line << word;
+  for (const uint64_t field : {static_cast<uint64_t>(own_process()), static_cast<uint64_t>(signal), call}) {
+    (line << " ").number(field);
+  }
+  append_to_file(stacks_path.data(), {line.data(), line.size()}, "\n");
   errno = saved_errno;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 #include <string_view>
 
 namespace mpirr::journal::stacks {
@@ -12,5 +13,8 @@ bool prepare_capture(std::string_view rank_directory);
 // `signal` is 0 if the supervisor asked, and `context` is the handler's third argument, or null outside one.
 // Async-signal-safe. It changes neither errno nor the signal mask, and survives a corrupt stack.
 void save_stack(int signal, const ucontext_t* context);
+
+// A line about a signal from outside. Async-signal-safe, and leaves errno alone.
+void save_signal_line(std::string_view word, int signal, uint64_t call);
 
 }  // namespace mpirr::journal::stacks

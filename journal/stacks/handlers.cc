@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <utility>
 
 #include "journal/control.h"
 #include "journal/core/interpose.h"
@@ -13,12 +14,11 @@
 #include "journal/core/recorder.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
+#include "journal/stacks/outside_signals.h"
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal::stacks {
 namespace {
-
-using Handler = void (*)(int, siginfo_t*, void*);
 
 constexpr std::array kCrashSignals = {SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
 // Some runtimes, such as Java's and Julia's, take faults as a matter of course.
@@ -36,13 +36,26 @@ struct CoveredAction {
 // Code that goes past our sigaction sees our handler, and may call or restore it later. What covers that code's
 // handler must therefore be a second one, or the two would pass the signal round for ever.
 enum Layer { kFromLoad, kFromInit, kLayerCount };
-std::array<std::array<CoveredAction, SIGSEGV + 1>, kLayerCount> covered_actions;
+std::array<std::array<CoveredAction, NSIG>, kLayerCount> covered_actions;
 
-// A child of fork saves nothing, and a child of vfork must not change our tables. 0 if we do not record.
+// A child of fork saves nothing, and a child of vfork must not change our tables. 0 if we watch none.
 std::atomic<long> watched_process;
 std::atomic<int> handled_signals;
+std::atomic<bool> has_mpi_started;
 
-bool is_watched_process() { return watched_process != 0 && watched_process == syscall(SYS_getpid); }
+struct HandledCrash {
+  int signal = 0;
+  bool was_blocked = false;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local HandledCrash handled_crash;
+
+bool is_blocked(int signal) {
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  return sigismember(&mask, signal) == 1;
+}
+
+bool is_watched_process() { return watched_process != 0 && watched_process == own_process(); }
 bool is_crash_signal(int signal) { return std::ranges::count(kCrashSignals, signal) != 0; }
 
 // Undoes SA_RESETHAND, which Open MPI sets, after a fault that was not the program's.
@@ -53,6 +66,14 @@ void stay(int signal, Handler handler) {
   __sigaction(signal, &action, nullptr);
 }
 
+// A debugger is to see a crash once, and tools have handlers of their own.
+bool saves_crashes() {
+  return runtime.replay == nullptr || (runtime.replay->settings.supervised && runtime.replay->settings.exact);
+}
+bool is_covered(int signal) {
+  return is_crash_signal(signal) ? saves_crashes() : has_mpi_started && is_watched_signal(signal);
+}
+
 template <Layer kLayer>
 void on_crash(int signal, siginfo_t* info, void* context) {
   if (info->si_code > 0 && resume_after_probe(*static_cast<ucontext_t*>(context)))
@@ -61,18 +82,31 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
                                                       ++handled_signals <= kMostHandledSignalsSaved);
   if (is_worth_saving && is_watched_process()) save_stack(signal, static_cast<const ucontext_t*>(context));
-  // The kernel passes three arguments to either kind of handler.
-  if (handler != nullptr) return handler(signal, info, context);
+  if (is_watched_process()) note_arrival(signal, *info);
+  if (handler != nullptr) {
+    const HandledCrash outer = std::exchange(handled_crash, {signal, is_blocked(signal)});
+    handler(signal, info, context);  // The kernel passes three arguments to either kind of handler.
+    handled_crash = outer;
+    return;
+  }
   if (runtime.recorder != nullptr && is_watched_process()) runtime.recorder->note_fatal_signal(signal);
   const struct sigaction default_action {};
   __sigaction(signal, &default_action, nullptr);
   deliver_again(signal, *info);
 }
 
+void on_watched_signal(int signal, siginfo_t* info, void* context) {
+  const Handler handler = covered_actions[kFromInit][signal].handler;
+  // A debugger goes on in copies of the process.
+  const bool is_rank = runtime.mode == Mode::kReplay || is_watched_process();
+  return is_rank ? pass_on_signal(handler, signal, info, context) : handler(signal, info, context);
+}
+
 constexpr std::array<Handler, kLayerCount> kCrashHandlers = {on_crash<kFromLoad>, on_crash<kFromInit>};
 
 // kLayerCount if the handler is none of ours.
 Layer layer_of(const struct sigaction& action) {
+  if (action.sa_sigaction == on_watched_signal) return kFromInit;
   return static_cast<Layer>(std::ranges::find(kCrashHandlers, action.sa_sigaction) - kCrashHandlers.begin());
 }
 
@@ -81,9 +115,10 @@ void cover(int signal, Layer layer) {
   if (__sigaction(signal, nullptr, &action) != 0) return;
   // An ignored signal stays ignored across exec, which a handler would undo.
   if (action.sa_handler == SIG_IGN || layer_of(action) != kLayerCount) return;
+  if (action.sa_handler == SIG_DFL && !is_crash_signal(signal)) return;
   covered_actions[layer][signal].handler = action.sa_sigaction;
   covered_actions[layer][signal].flags = action.sa_flags & kFlagsThatWeSet;
-  action.sa_sigaction = kCrashHandlers[layer];
+  action.sa_sigaction = is_crash_signal(signal) ? kCrashHandlers[layer] : on_watched_signal;
   // After a stack overflow, a handler can run nowhere but on the signal stack.
   action.sa_flags |= signal == SIGSEGV ? SA_SIGINFO | SA_ONSTACK : SA_SIGINFO;
   __sigaction(signal, &action, nullptr);
@@ -91,7 +126,7 @@ void cover(int signal, Layer layer) {
 
 // Shows the program the old action as it had set it, and covers the new one.
 void after_program_call(int signal, bool changed, struct sigaction& old) {
-  if (!is_crash_signal(signal)) return;
+  if (!is_covered(signal)) return;
   const Layer layer = layer_of(old);
   if (layer != kLayerCount) {
     old.sa_sigaction = covered_actions[layer][signal].handler;
@@ -133,11 +168,18 @@ sighandler_t after_signal_call(int signal, sighandler_t old_handler) {
 
 }  // namespace
 
+bool is_in_crash_handler() {
+  // siglongjmp leaves a handler unseen, but for the mask that it restores.
+  if (handled_crash.was_blocked && !is_blocked(handled_crash.signal)) handled_crash = {};
+  return handled_crash.signal != 0;
+}
+
 void cover_library_handlers() {
-  static std::atomic_flag done;
-  if (watched_process == 0 || done.test_and_set()) return;
-  watched_process = syscall(SYS_getpid);
-  for (const int signal : kCrashSignals) cover(signal, kFromInit);
+  if (watched_process == 0 || has_mpi_started.exchange(true)) return;
+  watched_process = own_process();
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_covered(signal)) cover(signal, kFromInit);
+  }
 }
 
 MPIRR_INTERPOSE(int, sigaction, (int number, const struct sigaction* action, struct sigaction* old)) {
@@ -158,19 +200,20 @@ MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler))
 }
 
 [[gnu::constructor]] static void install_handlers() {
-  // Handlers call these, and the first call's dlsym is not safe there. Signal 0 makes them fail and change nothing.
   const ErrnoKeeper keeper;
-  mpirr_sigaction(0, nullptr, nullptr);
-  mpirr_signal(0, SIG_DFL);
-  mpirr___sysv_signal(0, SIG_DFL);
-
-  const char* directory = getenv(kRankDirectoryVariable);
+  const OutsideProgram outside;
+  const bool is_replay = join_replay();
+  if (is_replay && runtime.replay->rank_pid != 0) return;
+  const char* directory = is_replay ? runtime.replay->scratch.c_str() : getenv(kRankDirectoryVariable);
   if (directory == nullptr || !prepare_capture(directory)) return;
 
-  watched_process = syscall(SYS_getpid);
-  on_exit(on_program_exit, nullptr);
+  watched_process = own_process();
+  if (!saves_crashes()) return;
   give_main_thread_a_signal_stack();
   for (const int signal : kCrashSignals) cover(signal, kFromLoad);
+  if (is_replay) return;
+
+  on_exit(on_program_exit, nullptr);
   struct sigaction action {};
   action.sa_sigaction = on_request_for_stack;
   action.sa_flags = SA_SIGINFO;

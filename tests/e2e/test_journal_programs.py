@@ -16,8 +16,8 @@ def test_lammps(tmp_path):
     assert "Loop time of" in job.output(0)
     job.expect_replay(0, "--keep-files", "kept")
     for name in ("melt.dump", "log.lammps"):
-        assert (tmp_path / "kept" / name).read_text() == (tmp_path / name).read_text()
-    assert not job.replay(1).expect(0).stderr
+        assert (tmp_path / "kept" / name).read_text() == (tmp_path / name).read_text() != ""
+    assert job.verify("--strict") == [f"rank {rank} matches: calls, exit 0" for rank in (0, 1)]
 
 
 def test_mpi4py_task_farm(tmp_path):
@@ -26,6 +26,16 @@ def test_mpi4py_task_farm(tmp_path):
     job = record(OPEN_MPI, 3, ["/usr/bin/python3", PROGRAMS / "journal/task_farm.py"], tmp_path, engine="calls")
     for rank in range(3):
         assert not job.expect_replay(rank).messages()
+
+
+def test_python_compiles_a_module_under_a_name_that_holds_an_address(tmp_path):
+    (tmp_path / "solver.py").write_text("import time\nprint(time.time())\n")
+    code = "import ctypes; ctypes.CDLL('libmpich.so.12', ctypes.RTLD_GLOBAL); calls = ctypes.CDLL(None)\n" \
+           "calls.MPI_Init(None, None); import solver; calls.MPI_Finalize()"
+    job = record(MPICH, 1, ["/usr/bin/python3", "-c", code], tmp_path, engine="calls",
+                 env={"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": None})
+    assert list(tmp_path.glob("__pycache__/solver.*.pyc"))
+    assert not job.expect_replay(0).messages()
 
 
 def test_a_program_that_loads_mpi_by_name(tmp_path):

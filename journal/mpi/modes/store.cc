@@ -3,6 +3,7 @@
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/modes/turns.h"
 #include "journal/mpi/objects/windows.h"
+#include "recording/journal_limits.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -23,7 +24,7 @@ void note_entry(Operation& op) {
 
 void append(Operation& op, bool may_repeat) {
   if (!op.outcome.unsupported.empty()) {
-    notify(fmt::format("a replay with --engine calls will stop at {}", op.outcome.unsupported));
+    notify(fmt::format("{}{}", recording::kReplayStopNote, op.outcome.unsupported));
   }
   encode_outcome(op);
   op.encoder.raw(op.results.written());

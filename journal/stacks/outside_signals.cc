@@ -1,0 +1,50 @@
+#include "journal/stacks/outside_signals.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "journal/core/position.h"
+#include "journal/core/replayer.h"
+#include "journal/stacks/capture.h"
+#include "journal/stacks/control.h"
+#include "journal/stacks/signals.h"
+#include "recording/stacks_format.h"
+
+namespace mpirr::journal::stacks {
+namespace {
+
+std::atomic<uint64_t> arrived_signals;
+
+bool is_from_outside(int signal, const siginfo_t& info) {
+  const bool was_sent = info.si_code == SI_USER || info.si_code == SI_TKILL || info.si_code == SI_QUEUE;
+  return was_sent ? info.si_pid != own_process() : is_watched_signal(signal);
+}
+
+}  // namespace
+
+bool is_watched_signal(int signal) {
+  constexpr std::array kSignals = {SIGHUP,  SIGINT,  SIGQUIT,   SIGUSR1, SIGUSR2, SIGALRM,
+                                   SIGTERM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO};
+  return std::ranges::count(kSignals, signal) != 0 || (signal >= SIGRTMIN && signal < kSaveStackSignal);
+}
+
+bool note_arrival(int signal, const siginfo_t& info) {
+  if (!is_from_outside(signal, info) || (arrived_signals.fetch_or(signal_bit(signal)) & signal_bit(signal)) != 0)
+    return false;
+  save_signal_line(recording::kSignalArrivalWord, signal, mpirr_position.call);
+  return true;
+}
+
+void pass_on_signal(Handler handler, int signal, siginfo_t* info, void* context) {
+  if (runtime.replayer != nullptr && (runtime.replay->settings.withheld_signals & signal_bit(signal)) != 0 &&
+      is_from_outside(signal, *info) && runtime.replayer->unserved_calls() > 0) {
+    return;
+  }
+  // As a tail call, this leaves no frame of ours for a debugger to show.
+  if (!note_arrival(signal, *info) || runtime.replay != nullptr) return handler(signal, info, context);
+  handler(signal, info, context);
+  save_signal_line(recording::kSignalReturnWord, signal, mpirr_position.call);
+}
+
+}  // namespace mpirr::journal::stacks
