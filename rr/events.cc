@@ -188,9 +188,12 @@ void mend_after_shortage(const fs::path& trace) {
   const uint64_t data_size = size_of_whole_blocks(trace / "data");
   uint64_t needed = 0;
   uint64_t end = 0;
+  FrameKind kind{};
   try {
     for_each_record(trace / "events", [&](Record frame, uint64_t position) {
-      if (needed <= data_size) end = position;
+      // After other events the thread may be deep in rr's buffer, from where gdb cannot unwind.
+      const auto previous = std::exchange(kind, field<FrameKind>(frame, frame_at::kKind));
+      if (needed <= data_size && previous == FrameKind::Syscall) end = position;
       needed += data_size_of(frame);
     });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the file may end within an event.

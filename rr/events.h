@@ -53,7 +53,7 @@ std::vector<bool> cloneable_events(const fs::path& trace);
 enum class Shortage { None, Disk, FileLimit };
 Shortage shortage_of(const fs::path& trace);
 
-// Makes such a trace, once it is closed, end with an event that it holds whole.
+// Makes such a trace, once it is closed, end with a system call that it holds whole.
 void mend_after_shortage(const fs::path& trace);
 
 // Writes to `copy` the events of a trace, such that `rr replay` stops by itself after the rank's last, with all its
