@@ -1,5 +1,6 @@
 #include "journal/core/rr_footholds.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,7 +29,8 @@ void leave_foothold_for_rr() {
   const uint64_t used = footholds_used.load(std::memory_order_relaxed);
   if (!runs_under_rr() || used >= earned) return;
   footholds_used.store(std::max(used, earned - kMostSavedFootholds) + 1, std::memory_order_relaxed);
-  getpgrp();
+  // By number, as gdb cannot unwind from rr 5.6's patch of libc's getpgrp, and a cut trace may end here.
+  syscall(SYS_getpgrp);
 }
 
 void note_time_for_footholds(uint64_t now_ns) {
