@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import MPICH, MPIRR, compile_plain, mpirr, need_rr, record, run
+from harness import MPICH, MPIRR, compile_plain, mpirr, need_program, need_rr, record, run
 from harness.hosts import two_hosts
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
@@ -48,6 +48,9 @@ def test_the_results_fit_on_the_disk_that_the_recording_would_fill(engine, ranks
     assert job.mpirr("info").expect(0).stdout.count("rr trace ends early") == (ranks if engine == "rr" else 0)
     for rank in (0, 1):
         expect_first_part(job, rank, engine, "the disk")
+    if engine == "rr":
+        need_program("gdb")
+        assert " main (" in job.mpirr("debug", "-r", 0, "--at", "end", "--", "-batch", "-ex", "bt").stdout
 
 
 def test_the_copy_of_the_output_leaves_room_too(tmp_path):
