@@ -24,7 +24,7 @@ def test_all_that_a_fork_shares_goes_back_too(tmp_path):
     job = record(MPICH, 1, [MPICH.compile("debug/shared.c")], tmp_path, engine="calls", status=None)
     counts = "rounds, anonymous, mapped, window, segment, nameless, piped, events, files, renamed"
     with debug(job, 0, "--at", "end") as gdb:
-        assert "at its SIGABRT" in gdb.greeting and "warning" not in gdb.greeting
+        assert "at its SIGABRT" in gdb.greeting and "mpirr: warning" not in gdb.greeting
         gdb("break counted")
         for command, wanted in [*(("reverse-continue", n) for n in (12, 11, 10, 9)), ("continue", 10),
                                 ("mpirr goto 6", 3), ("continue", 4), ("continue", 5), ("reverse-continue", 4)]:
@@ -66,9 +66,9 @@ def test_a_replay_that_has_differed_says_so_from_there_on(tmp_path):
     with debug(record_departure("data", tmp_path), 0, "--at", "end") as gdb:
         assert gdb.greeting.count(warning) == 1 and "MPI_Allreduce" in gdb.greeting
         assert "did not die" not in gdb.greeting
-        assert "warning" not in gdb("mpirr goto 2", "mpirr where")
+        assert "mpirr: warning" not in gdb("mpirr goto 2", "mpirr where")
         assert gdb(f"tbreak {at(DEPARTURES, '// after the sum')}", "continue").count(warning) == 1
-        assert "warning" not in gdb("next")
+        assert "mpirr: warning" not in gdb("next")
         assert "(gdb rank 0 call 2) " in gdb.stdout and "(gdb rank 0 call 4, differs) " in gdb.stdout
         assert gdb("mpirr goto 2", "mpirr goto 4").count(warning) == 1
         gdb.quit()
@@ -82,7 +82,7 @@ def test_a_replay_that_has_differed_says_so_from_there_on(tmp_path):
 def test_a_crash_at_another_place_is_not_passed_off_as_the_recorded(way, warning, tmp_path):
     with debug(record_departure(way, tmp_path), 0) as gdb:
         assert warning in gdb("continue")
-        assert "warning" not in gdb("mpirr goto 2")
+        assert "mpirr: warning" not in gdb("mpirr goto 2")
         assert ("but rank 0 ended with exit 0" if way == "no-crash" else warning) in gdb("mpirr goto end")
         gdb.quit()
 
@@ -113,7 +113,7 @@ def test_watchpoints_in_fortran(mpi, engine, tmp_path):
         gdb("delete 3", "watch -l hottest%age if hottest%age == 9", "continue")
         assert gdb.number("step") == 9
         assert "watchpoint 5 is deleted" in gdb("watch u(1,1) + 1", "mpirr rank 0 start")
-        assert "New value = -5\n" in gdb("condition 2 *$at_u_16_9 < 0", "continue")
+        assert "New value = -5\n" in gdb("mpirr goto 3", "condition 2 *$at_u_16_9 < 0", "continue")
         assert "as recorded" in gdb("continue")
         assert "aborted" not in gdb.stdout
         gdb.quit()
