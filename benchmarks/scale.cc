@@ -1,12 +1,10 @@
-// Measures `mpirr info` and `mpirr why` on recordings of many ranks and of many calls.
+// Measures `mpirr info`, `why` and `timeline` on recordings of many ranks and of many calls.
 //
 // Each job is a ring exchange with a reduction per step, written by the real writers. It ends in a deadlock of ranks
 // 1 and 2, which `why` must find. The recordings take up to 1 GiB in $TMPDIR, and are read from the page cache.
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <chrono>
 
 #include "base/janitor.h"
 #include "base/process.h"
@@ -34,31 +32,32 @@ void write_rank(const fs::path& job, int number, int size, int steps) {
 }
 
 // Returns the cells of a table row.
-std::string measure(const fs::path& job, const char* subcommand, std::string_view expected) {
+std::string measure(const fs::path& job, const char* subcommand, std::string_view expected,
+                    const std::vector<std::string>& options = {}) {
   const fs::path output_path = job / subcommand;
   const Fd output = create_file(output_path);
-  const auto began = std::chrono::steady_clock::now();
+  Launch launch{.arguments = {MPIRR_EXECUTABLE, subcommand, job},
+                .redirects = {{output.get(), STDOUT_FILENO}, {output.get(), STDERR_FILENO}}};
+  launch.arguments.insert(launch.arguments.end(), options.begin(), options.end());
   // Process does not report the peak memory of a child.
   const pid_t child = fork();
-  if (child == 0)
-    execute({.arguments = {MPIRR_EXECUTABLE, subcommand, job}, .redirects = {{output.get(), STDOUT_FILENO}}});
+  if (child == 0) execute(launch);
   int status = 0;
   rusage usage{};
   wait4(child, &status, 0, &usage);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
   if (status != 0 || !contains(read_file(output_path, UINT32_MAX), expected))
     throw Error("mpirr {} is wrong", subcommand);
 
   const auto seconds = [](const timeval& time) { return static_cast<double>(time.tv_sec) + time.tv_usec / 1e6; };
-  return fmt::format("{:.2f} s | {:.2f} s | {} MiB", seconds(usage.ru_utime) + seconds(usage.ru_stime), elapsed.count(),
-                     usage.ru_maxrss / 1024);
+  return fmt::format("{:.2f} s | {} MiB", seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss / 1024);
 }
 
 void measure_job(int size, int calls) {
   const TemporaryDirectory job;
   for (int rank = 0; rank < size; ++rank) write_rank(job.path(), rank, size, calls / size / kCallsPerStep);
-  fmt::print("| {} | {} | {} | {} |\n", size, calls, measure(job.path(), "info", std::to_string(size)),
-             measure(job.path(), "why", "Deadlock: ranks 1-2 wait for each other."));
+  fmt::print("| {} | {} | {} | {} | {} |\n", size, calls, measure(job.path(), "info", std::to_string(size)),
+             measure(job.path(), "why", "Deadlock: ranks 1-2 wait for each other."),
+             measure(job.path(), "timeline", fmt::format("messages: {})", calls / kCallsPerStep), {"-o", "/dev/null"}));
   std::fflush(stdout);
 }
 
@@ -67,7 +66,7 @@ void measure_job(int size, int calls) {
 
 int main() {
   try {
-    fmt::print("| Ranks | Calls | info: CPU | elapsed | memory | why: CPU | elapsed | memory |\n");
+    fmt::print("| Ranks | Calls | info: CPU | memory | why: CPU | memory | timeline: CPU | memory |\n");
     mpirr::recording::measure_job(10'000, 1'000'000);
     mpirr::recording::measure_job(10, 1'000'000);
     mpirr::recording::measure_job(10, 10'000'000);
