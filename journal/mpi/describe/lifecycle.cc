@@ -185,7 +185,8 @@ void shares_memory(Invocation& call) {
 }
 
 void finds_shared_memory(Invocation& call) {
-  if (!lacks_shared_windows()) return;
+  // In a window of one member, as isolation makes them, MPICH 4.2 finds no memory for MPI_PROC_NULL.
+  if (!lacks_shared_windows() && !(runs_isolated() && call.argument<int>(1) == MPI_PROC_NULL)) return;
   call.replacement = [](const Invocation& query) -> Word {
     const auto attribute = [&](int key) {
       void* value = nullptr;
@@ -193,7 +194,9 @@ void finds_shared_memory(Invocation& call) {
       PMPI_Win_get_attr(query.argument<MPI_Win>(0), key, &value, &found);
       return value;
     };
-    *query.argument<MPI_Aint*>(2) = *static_cast<MPI_Aint*>(attribute(MPI_WIN_SIZE));
+    const auto* size = static_cast<MPI_Aint*>(attribute(MPI_WIN_SIZE));
+    if (size == nullptr) return query.forward();  // It is no window.
+    *query.argument<MPI_Aint*>(2) = *size;
     *query.argument<int*>(3) = *static_cast<int*>(attribute(MPI_WIN_DISP_UNIT));
     *query.argument<void**>(4) = attribute(MPI_WIN_BASE);
     return MPI_SUCCESS;
