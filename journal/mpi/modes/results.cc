@@ -19,9 +19,7 @@ void check_sent_data(Operation& op) {
     if (has_padding(op.transfer.inputs)) op.mark(Mark::kDigestOmitsPadding);
   } else if (op.digest && *op.digest != recorded &&
              (op.is_marked(Mark::kDigestOmitsPadding) || !has_padding(op.transfer.inputs))) {
-    op.call->differ(
-        "the data that the rank sends differs from the recording: it holds addresses or uninitialised bytes, or the "
-        "rank has computed something else");
+    op.call->differ("the data that the rank sends differs from the recording");
   }
 }
 
