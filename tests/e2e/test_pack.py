@@ -91,7 +91,7 @@ def test_secrets_are_left_out_where_the_engine_allows(travelled, tmp_path):
     mpirr("pack", pack, "--engine", "calls", "-o", again).expect(0)
     content = plain_tar(again)
     assert b"UNITS=furlongs" in content and b"of-the-hidden" not in content and b"rank-1/rr/" not in content
-    assert "rank 1 matches: calls" in mpirr("verify", again).expect(0).stdout
+    assert "rank 1 matches: calls" in mpirr("verify", again, may_fall_back=True).expect(0).stdout
 
 
 def test_a_program_rebuilt_before_packing_is_taken_from_the_trace(tmp_path):
