@@ -111,14 +111,16 @@ def test_what_the_library_prints_is_left_out(engine, redirect, tmp_path):
 
 @pytest.mark.parametrize("way, status", [("stop", 4), ("abort", 3)])
 def test_fortran_matches_despite_its_backtrace_and_open_units(way, status, tmp_path):
-    job = record(OPEN_MPI, 1, [OPEN_MPI.compile("journal/stops.f90"), way], tmp_path, engine="calls", status=status)
+    # With Open MPI 5, only the recorded run has floating-point flags for gfortran to report.
+    program = OPEN_MPI.compile("journal/stops.f90", "-ffpe-summary=none")
+    job = record(OPEN_MPI, 1, [program, way], tmp_path, engine="calls", status=status)
     assert "time" in job.expect_replay(0, status=status).stdout
     assert job.verify("--strict") == [f"rank 0 matches: calls, exit {status}"]
 
 
 def test_a_warning_of_ucx_is_left_out(tmp_path):
-    job = record_way(tmp_path, "unreceived", ranks=2)
-    if "UCX" not in job.output(1):
+    job = record_way(tmp_path, "unreceived", ranks=2, status=None)
+    if "unmatched message" in job.result.stderr or "UCX" not in job.output(1):  # MPICH 4.2 aborts instead.
         unavailable("this MPICH does not warn of a message that was never received")
     assert job.verify("--strict") == [f"rank {rank} matches: calls, exit 0" for rank in (0, 1)]
 
