@@ -44,12 +44,16 @@ const ThreadStack* fatal_crash(const RankSurvey& rank) {
   if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.running) return nullptr;
   const std::optional<recording::RankEnd>& end = rank.recorded.end;
   if (rank.abort && rank.abort->unix_ns < rank.crash->time_ns) return nullptr;
+  // MPICH 4.2 goes on after it has asked for an abort, and may crash. A crash whose handler asks for one dies
+  // otherwise.
+  if (!rank.abort && end && end->abort_code && end->ending.signal == rank.crash->signal) return nullptr;
   const bool died =
       !end || rank.abort || (rank.recorded.failed_by_itself() && !is_sent_from_outside(end->ending.signal));
   return died ? &*rank.crash : nullptr;
 }
 
 bool is_same_line(const recording::SourceLocation& one, const recording::SourceLocation& other) {
+  if (one.line == 0) return one.module == other.module && one.address == other.address;
   return one.line == other.line && one.file == other.file;
 }
 
@@ -102,7 +106,10 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   const bool asked_for_abort = rank.recorded.end && rank.recorded.end->abort_code;
   // Without PMI to tell, an exit from inside a call is taken for the library's rather than a signal handler's.
   const bool may_have_asked = ending.signal == 0 && rank.recorded.start.protocol != "pmi";
-  if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked))) {
+  // MPICH 4.2 just calls exit for an error that it raises on no communicator.
+  const recording::SourceLocation* exited_at = rank.exit ? rank.exit->program_location() : nullptr;
+  const bool call_exited = location != nullptr && exited_at != nullptr && is_same_line(*exited_at, *location);
+  if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked || call_exited))) {
     return {&rank, kAbort, "was aborted by an MPI error" + where, location};
   }
   if (is_sent_from_outside(ending.signal)) {
@@ -114,9 +121,9 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
             "exited with status 0, and its wrapper ended with " + rank.recorded.command_ending().describe()};
   }
   if (ending.exit_code == 0) return {&rank, kExit, "exited without MPI_Finalize" + where};
-  if (const auto* line = rank.exit ? rank.exit->program_location() : nullptr; line != nullptr && line->line != 0) {
-    return {&rank, kExit, fmt::format("exited with status {} at {}", ending.exit_code, line->describe()), line,
-            &*rank.exit};
+  if (exited_at != nullptr && exited_at->line != 0) {
+    return {&rank, kExit, fmt::format("exited with status {} at {}", ending.exit_code, exited_at->describe()),
+            exited_at, &*rank.exit};
   }
   return {&rank, kExit, fmt::format("exited with status {}{}", ending.exit_code, where)};
 }

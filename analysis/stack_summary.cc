@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recording/stacks_format.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -20,7 +21,8 @@ bool runs_recorder(const recording::SavedStack& stack) {
   const auto is_ours = [](const recording::StackFrame& frame) {
     return file_name(frame.module.path).starts_with("libmpirr");
   };
-  if (!stack.frames.empty() && is_ours(stack.frames.front())) return true;
+  if (stack.signal == recording::kStackAtExit || stack.frames.empty()) return false;
+  if (is_ours(stack.frames.front())) return true;
   for (const recording::StackFrame& frame : stack.frames) {
     const std::string_view name = file_name(frame.module.path);
     if (name.starts_with("libmpirr_mpich") || name.starts_with("libmpirr_openmpi")) return true;

@@ -87,7 +87,7 @@ FAILURES = [
 def test_failure(mpi, fault, cause, rank, text, tmp_path):
     job = record(mpi, 4, [mpi.compile(SOURCE), "fail", fault], tmp_path, engine="calls", status=None)
     why = expect_why(job, cause, [rank], text)
-    assert why["failure"]["rank"] == rank
+    assert why["failure"]["rank"] == rank and "mpirr" not in why["summary"]
     assert f" -r {rank} --at " in why["command"]
     assert job.json("log") == job.json("log", "-r", rank)
 
