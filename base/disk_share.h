@@ -15,7 +15,7 @@ class DiskShare {
  public:
   DiskShare() = default;
   // `fd` is of any file on the disk, here and below.
-  explicit DiskShare(int fd) : jobs_share_(free_bytes(fd) / 4) {}
+  explicit DiskShare(int fd) : jobs_share_(free_bytes(fd) / 4), spare_(3 * jobs_share_) {}
 
   // Whether so many more bytes may be written.
   bool take(int fd, uint64_t bytes) {
@@ -26,9 +26,13 @@ class DiskShare {
     }
     const uint64_t available = free_bytes(fd);
     if (available < jobs_share_ + bytes) return false;
-    unasked_ = std::min((available - jobs_share_ - bytes) / kWriters, kMostUnasked);
+    spare_ = available - jobs_share_ - bytes;
+    unasked_ = std::min(spare_ / kWriters, kMostUnasked);
     return true;
   }
+
+  // The most to reserve ahead of need. Ranks that keep in step all find the same room at once.
+  [[nodiscard]] uint64_t modest_step() const { return jobs_share_ == 0 ? UINT64_MAX : spare_ / 32; }
 
   // For a writer that needs a little more to leave something readable.
   void borrow_half() {
@@ -47,6 +51,7 @@ class DiskShare {
   }
 
   uint64_t jobs_share_ = 0;
+  uint64_t spare_ = 0;  // Beyond that, at the last look.
   uint64_t unasked_ = 0;
 };
 

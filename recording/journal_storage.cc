@@ -126,9 +126,9 @@ void JournalStorage::slide_window(uint64_t offset, size_t size) {
   // A journal of large messages has a few small records between them, and would leave a large window unused.
   const uint64_t last_size = window_end_ - window_begin_;
   const bool skipped = offset > window_end_ + kMaxMappedWrite;
-  const uint64_t ahead =
-      skipped ? 0
-              : std::clamp(2 * last_size, kSmallestWindow, avoids_syscalls_ ? kLargestWindowUnderRr : kLargestWindow);
+  const uint64_t largest =
+      std::clamp(disk_.modest_step(), kSmallestWindow, avoids_syscalls_ ? kLargestWindowUnderRr : kLargestWindow);
+  const uint64_t ahead = skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, largest);
   uint64_t end = std::min(std::max(needed, (needed + ahead) / kSmallestWindow * kSmallestWindow), limit_);
   check_descriptor();
   try {
