@@ -122,7 +122,7 @@ def test_an_editor_drives_it_through_the_machine_interface(wildcards, engine):
                         f"-break-insert -f wildcards.c:{store}"):
             assert mi(command).startswith("done")
         assert "reverse" in mi("-list-target-features")
-        assert 'reason="breakpoint-hit"' in mi.resume("-exec-run")
+        assert 'reason="breakpoint-hit"' in mi.resume("-exec-run"), mi.stdout + mi.stderr
         assert 'state="stopped"' in mi("-thread-info")
         assert re.findall(r'func="(\w+)"', mi("-stack-list-frames 0 1000")) == ["received", "main"]
         assert f'name="value",value="{values[0]}"' in mi("-stack-list-arguments 1 0 0")

@@ -35,7 +35,8 @@ def test_every_family_differs_between_runs_and_replays_exactly(mpi, tmp_path):
     for rank in (0, 1):
         assert set(FAMILIES + ([] if mpi == OPEN_MPI else MPI4_FAMILIES)) <= set(results(job.output(rank)))
         # Where addresses are random, the address of the dynamic window is all that may be sent differently.
-        assert all("MPI_Sendrecv_replace" in message for message in job.expect_replay(rank).messages())
+        messages = job.expect_replay(rank).messages()
+        assert all(re.search(r": 1 difference at .*MPI_Sendrecv_replace|: likely reason", line) for line in messages)
 
     if mpi in (MPICH, INTEL, OPEN_MPI):
         another_run = mpi.run(2, [program], cwd=tmp_path).expect(0).stdout.splitlines()

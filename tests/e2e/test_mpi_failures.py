@@ -61,7 +61,7 @@ def test_a_program_that_uses_up_the_librarys_handles_replays(mpi, tmp_path):
 @pytest.mark.parametrize("mpi", [*DEBIAN, INTEL, OPEN_MPI5])
 @pytest.mark.parametrize("case", ["empty-groups", "freed-receives", "padding"])
 def test_rare_but_correct_calls_replay(mpi, case, tmp_path):
-    job = record_case(mpi, "limits.c", case, tmp_path, env={"UCX_LOG_LEVEL": "error"})  # 1.18 warns of freed receives.
+    job = record_case(mpi, "limits.c", case, tmp_path, env={"UCX_LOG_LEVEL": "error"})  # It warns of freed receives.
     assert not any("will stop" in message for message in job.result.messages())
     assert job.expect_replay(1).messages() == []
     assert job.json("why")["unreceived"] == []

@@ -43,13 +43,14 @@ void run_transcript(std::string_view input) {
 }
 
 std::vector<std::string> stacks() {
-  return {
-      "stack 1 2 11 3\nframe 1a ab12 /bin/app\nframe 2b - -\nend 2\nstack 1 2 6 4\nframe 1a ab12 /bin/app\nend 2\n"};
+  return {"stack 1 2 11 3\nframe 1a ab12 /bin/app\nframe 2b - -\nend 2\nstack 1 2 6 4\nframe 1a ab12 /bin/app\nend 2\n",
+          "signal 1 14 7\nreturn 1 14 7\n"};
 }
 
 void run_stacks(std::string_view input) {
   replace_file(scratch_directory() / kStacksName, input);
-  last_crash(read_stacks({scratch_directory()}));
+  last_crash(read_stacks(scratch_directory() / kStacksName));
+  read_outside_signals(scratch_directory() / kStacksName);
 }
 
 const Registration kStart({"start", starts, [](std::string_view input) { parse_start(input, "start"); }});

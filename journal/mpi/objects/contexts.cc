@@ -153,7 +153,7 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
 void duplicates(Operation& op) {
   op.local_work = [](Operation& replayed) {
     const auto original = handle_of<MPI_Comm>(replayed.context->handle);
-    const MPI_Comm holder = replays_startup() ? attribute_holder(original) : existing_holder(original);
+    auto holder = replays_startup() ? attribute_holder(original) : existing_holder(original);
     if (!replayed.is_marked(Mark::kRanAttributeCallback)) {
       replayed.duplicate = stand_in_duplicate(holder);
       return;

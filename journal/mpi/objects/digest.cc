@@ -82,7 +82,7 @@ Padding find_padding(MPI_Datatype type, const Recipe& recipe) {
     MPI_Datatype part = recipe.parts[i];
     const Recipe made_by(part);
     const uint32_t length = recipe.parts.size() > 1 ? recipe.argument(1 + i) * packed_size(part) : padding.period;
-    const Padding inner = length > 0 ? find_padding(part, made_by) : Padding{};
+    Padding inner = length > 0 ? find_padding(part, made_by) : Padding{};
     if (!made_by.parts.empty()) PMPI_Type_free(&part);
     // All but a structure pack as repetitions of their one part.
     if (recipe.parts.size() == 1) return inner;
