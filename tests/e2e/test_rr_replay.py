@@ -185,7 +185,7 @@ def test_a_thread_that_spins_on_another_ends_the_trace_and_not_the_job(way, stat
     recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), way, status=status, env=NO_COUNTERS)
     assert recorded.stdout.endswith("\ndone\n") and "a spinning thread" in recorded.stderr, recorded
     replay = replay_alone(tmp_path)
-    replay.expect_refusal("a spinning thread", "--engine calls")
+    replay.expect_refusal("a spinning thread", "it has no call journal")
     assert replay.stdout == recorded.stdout.removesuffix("done\n")
 
 
