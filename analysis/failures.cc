@@ -44,9 +44,6 @@ const ThreadStack* fatal_crash(const RankSurvey& rank) {
   if (!rank.crash || rank.last_call_unix_ns > rank.crash->time_ns || rank.recorded.running) return nullptr;
   const std::optional<recording::RankEnd>& end = rank.recorded.end;
   if (rank.abort && rank.abort->unix_ns < rank.crash->time_ns) return nullptr;
-  // MPICH 4.2 goes on after it has asked for an abort, and may crash. A crash whose handler asks for one dies
-  // otherwise.
-  if (!rank.abort && end && end->abort_code && end->ending.signal == rank.crash->signal) return nullptr;
   const bool died =
       !end || rank.abort || (rank.recorded.failed_by_itself() && !is_sent_from_outside(end->ending.signal));
   return died ? &*rank.crash : nullptr;

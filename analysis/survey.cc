@@ -190,6 +190,14 @@ void survey_transcript(JobSurvey& job, RankSurvey& rank) {
   }
 }
 
+// MPICH 4.2.1 runs on once it has asked the launcher to abort for an MPI error, and crashes unless it is killed first.
+bool follows_fatal_error(const ThreadStack& crash, const recording::RecordedRank& rank) {
+  if (!rank.end || !rank.end->abort_code || crash.frames.empty() || !crash.frames.front().in_runtime) return false;
+  return std::ranges::any_of(recording::read_transcript(rank), [](const recording::TranscriptEntry& entry) {
+    return entry.is_request() && contains(entry.text(), "message=Fatal error in");
+  });
+}
+
 void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::SourceResolver& resolver) {
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank.recorded);
   // Without a journal to name the rank, take the youngest process: wrappers come before what they run.
@@ -200,6 +208,7 @@ void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::Sou
     return summarise_stack(stack, rank.recorded, resolver, job.source_problems);
   };
   if (const std::optional<recording::SavedStack> crash = recording::last_crash(stacks)) rank.crash = summarise(*crash);
+  if (rank.crash && follows_fatal_error(*rank.crash, rank.recorded)) rank.crash.reset();
   std::ranges::sort(stacks, {},
                     [](const auto& stack) { return std::pair(stack.thread != stack.process, stack.thread); });
   for (const recording::SavedStack& stack : stacks) {
