@@ -49,7 +49,8 @@ def pid_of(running, rank):
 @pytest.mark.parametrize("mpi", [MPICH, INTEL])
 def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
     job = record(mpi, 3, [mpi.compile("endings.c"), "segv"], tmp_path, status=None)
-    assert job.result.status != 0 and "mpirr debug rec -r 1 --at end" in job.result.stderr, job.result
+    assert job.result.status != 0 or mpi.loses_statuses, job.result
+    assert "mpirr debug rec -r 1 --at end" in job.result.stderr, job.result
     assert expect_all_replay(job, "rr", ranks=3)[1] == 139
     assert job.mpirr("replay", "--engine", "rr").expect(139).stdout == job.output(1)
 
@@ -59,7 +60,9 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
     ("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
 def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
     job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
-    assert job.result.status == 7 if way == "mpi-abort" and not mpi.start else job.result.status != 0, job.result
+    if way == "mpi-abort" and not mpi.start:
+        job.result.expect(7)
+    assert job.result.status != 0 or mpi.loses_statuses, job.result
     assert expect_all_replay(job, engine)[1] == status
     why = job.json("why")
     assert (why["cause"], why["culprits"]) == (cause, [1])

@@ -80,7 +80,7 @@ def test_a_job_that_is_half_under_rr_is_told_why_it_fails(tmp_path):
     need_rr()
     program = MPICH.compile("hello.cc")
     result = MPICH.run(1, [MPIRR, "record", "-o", "rec", program, ":", "-n", "1", program], cwd=tmp_path)
-    assert result.status != 0
+    assert result.status != 0 or MPICH.loses_statuses
     assert "only 1 of this node's 2 ranks ran under mpirr" in Job(MPICH, tmp_path).mpirr("info").expect(0).stdout
 
 

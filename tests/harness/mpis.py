@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass, field
@@ -65,6 +66,12 @@ class Mpi:
         """What a user of this MPI has exported, and the variables that keep a job on loopback."""
         paths = {"PATH": f"{self.prefix}/bin:{os.environ['PATH']}"} if self.prefix else {}
         return {**_LOOPBACK, **paths, **self.variables}
+
+    @property
+    def loses_statuses(self):
+        """Whether its launcher may exit with 0 after a rank has died, as MPICH 4.2.1's does without mpirr too."""
+        version = run([self.tool("mpiexec"), "--version"], env=self.env).stdout
+        return not self.start and bool(re.search(r"Version: +4\.2\.", version))
 
     def compile(self, source, *flags):
         """`source` is relative to tests/programs, or absolute."""
