@@ -7,7 +7,7 @@ option(MPIRR_TESTS "Build the tests" OFF)
 include(cmake/Conventions.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder base recording pmi_proxy rr journal launcher replay analysis debugger pack doctor cli
+foreach(folder base format recording symbols pmi_proxy rr journal launcher replay analysis debugger pack doctor cli
                benchmarks packaging)
   add_subdirectory(${folder})
 endforeach()

@@ -1,1 +1,1 @@
-mpirr_library(analysis USES mpirr_recording)
+mpirr_library(analysis USES mpirr_symbols)

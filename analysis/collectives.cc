@@ -4,27 +4,27 @@
 #include <array>
 
 #include "analysis/rank_journal.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 
 namespace mpirr::analysis {
 namespace {
 
 // A digest of what MPI requires to be the same in all members.
-uint32_t signature_of(const Operation& collective, const recording::CallRecord& call) {
+uint32_t signature_of(const Operation& collective, const format::CallRecord& call) {
   // The two groups of an intercommunicator differ in root and size, and each rank has its own share of a file.
   const bool is_symmetric = collective.communicator->remote.empty() &&
-                            collective.communicator->kind == recording::Communicator::Kind::kCommunicator;
+                            collective.communicator->kind == format::Communicator::Kind::kCommunicator;
   const std::array<uint64_t, 4> arguments = {
       static_cast<uint64_t>(call.form), is_symmetric ? static_cast<uint64_t>(call.reduction) : 0,
       is_symmetric ? static_cast<uint64_t>(call.root.value_or(0)) : 0, is_symmetric ? call.bytes.value_or(0) : 0};
-  const uint64_t name = recording::checksum(recording::text_bytes(recording::operation_name(call)), 0);
-  return static_cast<uint32_t>(recording::checksum(recording::bytes_of(arguments), name));
+  const uint64_t name = format::checksum(format::text_bytes(format::operation_name(call)), 0);
+  return static_cast<uint32_t>(format::checksum(format::bytes_of(arguments), name));
 }
 
 class VariantFinder final : OperationListener {
  public:
-  VariantFinder(const recording::RecordedRank& rank, recording::SourceResolver& resolver,
+  VariantFinder(const recording::RecordedRank& rank, symbols::SourceResolver& resolver,
                 std::map<uint64_t, Mismatch>& mismatches)
       : rank_(rank.start.rank), journal_(rank, resolver), mismatches_(&mismatches) {}
 
@@ -34,22 +34,22 @@ class VariantFinder final : OperationListener {
   }
 
  private:
-  void begun(Operation& operation, const recording::CallRecord& by) override {
+  void begun(Operation& operation, const format::CallRecord& by) override {
     if (operation.kind != Operation::Kind::kCollective) return;
     const auto mismatch = mismatches_->find(operation.context);
     if (mismatch == mismatches_->end() || mismatch->second.position != operation.position) return;
     ++found_;
 
     const uint32_t signature = signature_of(operation, by);
-    const recording::SourceLocation* location = &journal_.locate(by.site);
+    const symbols::SourceLocation* location = &journal_.locate(by.site);
     std::vector<Mismatch::Variant>& variants = mismatch->second.variants;
     auto variant = std::ranges::find_if(variants, [&](const Mismatch::Variant& known) {
       return known.signature == signature && known.location == location;
     });
     if (variant == variants.end()) {
-      recording::CallHead shown = by;
-      shown.communicator = recording::kNoCommunicator;  // Its number means nothing to another rank.
-      variant = variants.insert(variant, {{}, recording::describe(shown), location, signature});
+      format::CallHead shown = by;
+      shown.communicator = format::kNoCommunicator;  // Its number means nothing to another rank.
+      variant = variants.insert(variant, {{}, format::describe(shown), location, signature});
     }
     variant->ranks.push_back(rank_);
   }
@@ -78,9 +78,9 @@ std::vector<int> outvoted_ranks(const std::vector<Mismatch::Variant>& variants) 
 
 }  // namespace
 
-void CollectiveLedger::add(const Operation& collective, const recording::CallRecord& call) {
+void CollectiveLedger::add(const Operation& collective, const format::CallRecord& call) {
   // A persistent collective was compared when it was set up.
-  if (call.kind == recording::CallKind::kStart) return;
+  if (call.kind == format::CallKind::kStart) return;
   const auto mismatch = first_mismatches_.find(collective.context);
   if (mismatch != first_mismatches_.end() && mismatch->second <= collective.position) return;
 
@@ -107,7 +107,7 @@ bool CollectiveLedger::has_begun(int rank, uint64_t context, uint64_t position) 
 
 std::map<uint64_t, Mismatch> find_mismatches(const CollectiveLedger& ledger,
                                              const std::vector<const recording::RecordedRank*>& ranks,
-                                             recording::SourceResolver& resolver) {
+                                             symbols::SourceResolver& resolver) {
   std::map<uint64_t, Mismatch> mismatches;
   for (const auto& [context, position] : ledger.first_mismatches()) mismatches[context].position = position;
   for (const recording::RecordedRank* rank : ranks) {

@@ -9,14 +9,14 @@
 #include <vector>
 
 #include "analysis/operations.h"
-#include "recording/source_lines.h"
+#include "symbols/source_lines.h"
 
 namespace mpirr::analysis {
 
 // Ranks are added in ascending order. Memory grows with the collectives of one member, not of all.
 class CollectiveLedger {
  public:
-  void add(const Operation& collective, const recording::CallRecord& call);
+  void add(const Operation& collective, const format::CallRecord& call);
   // After a rank's last call, from OperationReader::collectives_begun().
   void add_counts(int rank, const std::unordered_map<uint64_t, uint64_t>& counts);
 
@@ -38,7 +38,7 @@ struct Mismatch {
   struct Variant {
     std::vector<int> ranks;
     std::string call;  // "MPI_Bcast(bytes=4, root=1)"
-    const recording::SourceLocation* location = nullptr;
+    const symbols::SourceLocation* location = nullptr;
     uint32_t signature = 0;
   };
 
@@ -50,6 +50,6 @@ struct Mismatch {
 // By context. Reads the journals of `ranks` again, if there is a mismatch, to learn what each of them called.
 std::map<uint64_t, Mismatch> find_mismatches(const CollectiveLedger& ledger,
                                              const std::vector<const recording::RecordedRank*>& ranks,
-                                             recording::SourceResolver& resolver);
+                                             symbols::SourceResolver& resolver);
 
 }  // namespace mpirr::analysis

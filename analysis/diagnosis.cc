@@ -15,7 +15,7 @@ using recording::EndedBy;
 
 namespace {
 
-std::map<uint64_t, Mismatch> mismatches_in(const JobSurvey& job, recording::SourceResolver& resolver) {
+std::map<uint64_t, Mismatch> mismatches_in(const JobSurvey& job, symbols::SourceResolver& resolver) {
   std::vector<const recording::RecordedRank*> ranks;
   for (const RankSurvey& rank : job.ranks) {
     if (rank.journal == RankSurvey::Journal::kWhole) ranks.push_back(&rank.recorded);
@@ -302,7 +302,7 @@ std::string_view cause_name(Cause cause) {
 }
 
 Diagnosis diagnose(const recording::Recording& recording, const fs::path& name) {
-  Diagnosis diagnosis{.resolver = std::make_unique<recording::SourceResolver>()};
+  Diagnosis diagnosis{.resolver = std::make_unique<symbols::SourceResolver>()};
   Diagnostician(recording, diagnosis).run(name);
   return diagnosis;
 }

@@ -28,14 +28,14 @@ struct RankState {
   std::vector<int> ranks;
   std::string text;  // "MPI_Allreduce at solver.c:88"
   std::string call;  // The MPI function that they were in, or empty.
-  const recording::SourceLocation* location = nullptr;
+  const symbols::SourceLocation* location = nullptr;
   std::vector<Remark> waits;  // Each text completes "waits for ...".
 };
 
 struct FirstFailure {
   int rank = 0;
   Ending ending;
-  const recording::SourceLocation* location = nullptr;
+  const symbols::SourceLocation* location = nullptr;
   std::vector<Frame> stack;
 };
 
@@ -53,7 +53,7 @@ struct UnreceivedMessages {
   // Of the last of them.
   uint64_t bytes = 0;
   std::string call;
-  const recording::SourceLocation* location = nullptr;
+  const symbols::SourceLocation* location = nullptr;
   // If the receiver waits for a message that differs in one respect: "tag" or "communicator", and what it asks for.
   std::string near_miss;
   std::string wanted;
@@ -81,7 +81,7 @@ struct Diagnosis {
   int commands_rank = 0;
   std::string damage;  // If a file could not be read, the error. The rest is then only what the others show.
 
-  std::unique_ptr<recording::SourceResolver> resolver;  // It owns the locations.
+  std::unique_ptr<symbols::SourceResolver> resolver;  // It owns the locations.
 };
 
 // `name` is what the suggested command calls the recording.

@@ -49,7 +49,7 @@ const ThreadStack* fatal_crash(const RankSurvey& rank) {
   return died ? &*rank.crash : nullptr;
 }
 
-bool is_same_line(const recording::SourceLocation& one, const recording::SourceLocation& other) {
+bool is_same_line(const symbols::SourceLocation& one, const symbols::SourceLocation& other) {
   if (one.line == 0) return one.module == other.module && one.address == other.address;
   return one.line == other.line && one.file == other.file;
 }
@@ -60,7 +60,7 @@ const Wait* fatal_brief_call(const RankSurvey& rank, const ThreadStack* crash) {
   if (rank.brief_calls.size() != 1 || another_waits || rank.abort) return nullptr;
   const Wait& call = rank.brief_calls.front();
   const ThreadStack* stack = crash != nullptr ? crash : rank.exit ? &*rank.exit : nullptr;
-  const recording::SourceLocation* location = stack != nullptr ? stack->program_location() : nullptr;
+  const symbols::SourceLocation* location = stack != nullptr ? stack->program_location() : nullptr;
   return location == nullptr || is_same_line(*location, *call.call.location) ? &call : nullptr;
 }
 
@@ -98,13 +98,13 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
             rank.abort->call.location};
   }
   const Ending ending = rank.recorded.ending();
-  const recording::SourceLocation* location = inside != nullptr ? inside->call.location : nullptr;
+  const symbols::SourceLocation* location = inside != nullptr ? inside->call.location : nullptr;
   const std::string where = whereabouts(rank, inside);
   const bool asked_for_abort = rank.recorded.end && rank.recorded.end->abort_code;
   // Without PMI to tell, an exit from inside a call is taken for the library's rather than a signal handler's.
   const bool may_have_asked = ending.signal == 0 && rank.recorded.start.protocol != "pmi";
   // MPICH 4.2 just calls exit for an error that it raises on no communicator.
-  const recording::SourceLocation* exited_at = rank.exit ? rank.exit->program_location() : nullptr;
+  const symbols::SourceLocation* exited_at = rank.exit ? rank.exit->program_location() : nullptr;
   const bool call_exited = location != nullptr && exited_at != nullptr && is_same_line(*exited_at, *location);
   if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked || call_exited))) {
     return {&rank, kAbort, "was aborted by an MPI error" + where, location};
@@ -135,7 +135,7 @@ std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_co
   const Wait* inside = failed;
   if (inside == nullptr && rank.all_threads_wait) {
     inside =
-        find_wait(rank, [](const Wait& wait) { return wait.kind != recording::CallKind::kAbort && !wait.is_polling; });
+        find_wait(rank, [](const Wait& wait) { return wait.kind != format::CallKind::kAbort && !wait.is_polling; });
   }
   if (inside == nullptr) inside = fatal_brief_call(rank, crash);
   RankedFailure ranked{crash != nullptr ? crash_failure(rank, *crash, inside) : plain_failure(rank, inside),

@@ -20,7 +20,7 @@ struct Failure {
   const RankSurvey* rank = nullptr;
   Kind kind = Kind::kExit;
   std::string how;  // Completes "rank 3 ...", as in "crashed with SIGSEGV at solver.c:88".
-  const recording::SourceLocation* location = nullptr;  // Null if it is not known.
+  const symbols::SourceLocation* location = nullptr;  // Null if it is not known.
   const ThreadStack* crash = nullptr;
 };
 

@@ -94,9 +94,9 @@ class Matcher final : OperationListener {
   void read(const recording::RecordedRank& rank, Progress* progress) {
     if (!has_journal(rank)) return;
     rank_ = rank.start.rank;
-    const recording::JournalReader journal(journal_path(rank));
+    const format::JournalReader journal(journal_path(rank));
     OperationReader operations(journal, *this);
-    while (const recording::CallRecord* call = operations.next()) {
+    while (const format::CallRecord* call = operations.next()) {
       if (progress != nullptr) progress->advance(call->repeats);
     }
     for (const Operation& receive : operations.open_receives()) add_open_receive(receive);
@@ -130,13 +130,13 @@ class Matcher final : OperationListener {
   }
 
  private:
-  void begun(Operation& operation, const recording::CallRecord& /*by*/) override {
+  void begun(Operation& operation, const format::CallRecord& /*by*/) override {
     if (operation.kind != Operation::Kind::kSend) return;
     sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kWhole));
   }
 
-  void finished(const Operation& operation, const recording::CallRecord& by,
-                const recording::Completion& completion) override {
+  void finished(const Operation& operation, const format::CallRecord& by,
+                const format::Completion& completion) override {
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
       sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kCancelled));
     }
@@ -152,7 +152,7 @@ class Matcher final : OperationListener {
   // A receive that never finished still comes before later ones.
   void add_open_receive(const Operation& receive) {
     const MessageChannel wanted = receive.channel(rank_);
-    if (wanted.sender == recording::kAnySource || wanted.tag == recording::kAnyTag) {
+    if (wanted.sender == format::kAnySource || wanted.tag == format::kAnyTag) {
       open_wildcards_.try_emplace(wanted, receive.order);
     } else {
       receives_.add({Transfer::of(receive, wanted, Transfer::State::kOpen)});
@@ -161,8 +161,8 @@ class Matcher final : OperationListener {
 
   [[nodiscard]] uint64_t first_open_wildcard(const MessageChannel& channel) const {
     uint64_t first = UINT64_MAX;
-    for (const int sender : {channel.sender, recording::kAnySource}) {
-      for (const int tag : {channel.tag, recording::kAnyTag}) {
+    for (const int sender : {channel.sender, format::kAnySource}) {
+      for (const int tag : {channel.tag, format::kAnyTag}) {
         const auto found = open_wildcards_.find({channel.receiver, sender, channel.context, tag});
         if (found != open_wildcards_.end()) first = std::min(first, found->second);
       }
@@ -190,13 +190,13 @@ class CollectiveFinder final : OperationListener {
 
   std::optional<Found> find(const recording::Recording& recording, int rank) && {
     if (!std::ranges::binary_search(recording.ranks(), rank) || !has_journal(recording.rank(rank))) return std::nullopt;
-    const recording::JournalReader journal(journal_path(recording.rank(rank)));
+    const format::JournalReader journal(journal_path(recording.rank(rank)));
     for (OperationReader operations(journal, *this); !found_ && operations.next() != nullptr;) continue;
     return found_;
   }
 
  private:
-  void begun(Operation& operation, const recording::CallRecord& by) override {
+  void begun(Operation& operation, const format::CallRecord& by) override {
     if (operation.kind != Operation::Kind::kCollective || !is_wanted_(operation)) return;
     found_ = {std::string(by.function), by.number, operation.context, operation.position,
               operation.communicator->peers().world_rank(by.root.value_or(-1))};

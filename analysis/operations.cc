@@ -2,30 +2,28 @@
 
 #include <algorithm>
 
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 
 namespace mpirr::analysis {
 
-using recording::CallForm;
-using recording::CallKind;
-using recording::CallRecord;
+using format::CallForm;
+using format::CallKind;
+using format::CallRecord;
 
 namespace {
 
 // Partitioned transfers match only each other.
 constexpr uint64_t kPartitionedContext = UINT64_MAX;
 
-uint64_t subcontext(uint64_t context, uint64_t index) {
-  return recording::checksum(recording::bytes_of(context), index);
-}
+uint64_t subcontext(uint64_t context, uint64_t index) { return format::checksum(format::bytes_of(context), index); }
 
 // Stands for the operations of a blocking call that never returned. No real request has so high a number.
-recording::RequestId implicit_request(const CallRecord& call) { return UINT64_MAX - call.number; }
+format::RequestId implicit_request(const CallRecord& call) { return UINT64_MAX - call.number; }
 
-int world_peer(const recording::Communicator& communicator, int peer) {
+int world_peer(const format::Communicator& communicator, int peer) {
   const int world_rank = communicator.peers().world_rank(peer);
-  return world_rank == recording::Members::kOutsider ? kUnknownPeer : world_rank;
+  return world_rank == format::Members::kOutsider ? kUnknownPeer : world_rank;
 }
 
 }  // namespace
@@ -34,14 +32,14 @@ MessageChannel Operation::channel(int rank) const {
   return kind == Kind::kSend ? MessageChannel{peer, rank, context, tag} : MessageChannel{rank, peer, context, tag};
 }
 
-MessageChannel Operation::channel(int rank, const recording::Envelope& matched) const {
+MessageChannel Operation::channel(int rank, const format::Envelope& matched) const {
   return {rank, world_peer(*communicator, matched.peer), context, matched.tag};
 }
 
 bool accepts(const MessageChannel& receive, const MessageChannel& message) {
   return receive.receiver == message.receiver && receive.context == message.context &&
-         (receive.sender == recording::kAnySource || receive.sender == message.sender) &&
-         (receive.tag == recording::kAnyTag || receive.tag == message.tag);
+         (receive.sender == format::kAnySource || receive.sender == message.sender) &&
+         (receive.tag == format::kAnyTag || receive.tag == message.tag);
 }
 
 const CallRecord* OperationReader::next() {
@@ -70,13 +68,13 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
     operation.kind = kCollective;
     return visit(operation);
   }
-  if (call.send_mode == recording::SendMode::kPartitioned) {
+  if (call.send_mode == format::SendMode::kPartitioned) {
     operation.context = subcontext(operation.context, kPartitionedContext);
   }
-  const auto visit_transfer = [&](Operation::Kind kind, const recording::Envelope& envelope) {
+  const auto visit_transfer = [&](Operation::Kind kind, const format::Envelope& envelope) {
     Operation transfer = operation;
-    const bool is_wildcard = kind != kSend && envelope.peer == recording::kAnySource;
-    transfer.peer = is_wildcard ? recording::kAnySource : world_peer(*operation.communicator, envelope.peer);
+    const bool is_wildcard = kind != kSend && envelope.peer == format::kAnySource;
+    transfer.peer = is_wildcard ? format::kAnySource : world_peer(*operation.communicator, envelope.peer);
     // This covers MPI_PROC_NULL too.
     transfer.kind = transfer.peer == kUnknownPeer ? kOpaque : kind;
     transfer.tag = envelope.tag;
@@ -94,7 +92,7 @@ void OperationReader::begin(Operation& operation, const CallRecord& call) {
   listener_->begun(operation, call);
 }
 
-void OperationReader::start(recording::RequestId request, const CallRecord& call) {
+void OperationReader::start(format::RequestId request, const CallRecord& call) {
   const auto found = persistent_.find(request);
   if (found == persistent_.end()) return;
   Operation operation = found->second;
@@ -126,7 +124,7 @@ void OperationReader::follow(const CallRecord& call) {
     }
   });
 
-  for (const recording::RequestId request : call.requests) {
+  for (const format::RequestId request : call.requests) {
     if (call.kind == CallKind::kStart && call.error == 0) start(request, call);
     if (call.kind != CallKind::kRequestFree) continue;
     persistent_.erase(request);
@@ -134,7 +132,7 @@ void OperationReader::follow(const CallRecord& call) {
     const auto found = open_.find(request);
     if (found != open_.end() && found->second.kind != Operation::Kind::kReceive) open_.erase(found);
   }
-  for (const recording::Completion& completion : call.completions) {
+  for (const format::Completion& completion : call.completions) {
     const auto [first, last] = open_.equal_range(completion.request);
     for (auto entry = first; entry != last; ++entry) listener_->finished(entry->second, call, completion);
     open_.erase(first, last);
@@ -143,7 +141,7 @@ void OperationReader::follow(const CallRecord& call) {
 
 std::vector<Operation> OperationReader::awaited_by(const CallRecord& call) const {
   std::vector<Operation> awaited;
-  const auto add_request = [&](recording::RequestId request) {
+  const auto add_request = [&](format::RequestId request) {
     const auto [first, last] = open_.equal_range(request);
     if (first == last) awaited.push_back({.function = call.function, .begun = call});
     for (auto entry = first; entry != last; ++entry) awaited.push_back(entry->second);

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "recording/call_reader.h"
+#include "format/call_reader.h"
 
 namespace mpirr::analysis {
 
@@ -38,22 +38,22 @@ struct Operation {
 
   Kind kind = Kind::kOpaque;
   std::string_view function;  // Of the call that began it.
-  recording::CallStamp begun;
+  format::CallStamp begun;
   uint32_t thread = 0;
-  const recording::Communicator* communicator = nullptr;  // Null only for kOpaque.
+  const format::Communicator* communicator = nullptr;  // Null only for kOpaque.
   // Operations meet only within one context. Each communicator is one, and so is each persistent collective.
   uint64_t context = 0;
   int peer = kUnknownPeer;  // A world rank, or kAnySource.
   int tag = 0;
   uint64_t bytes = 0;
-  recording::SendMode send_mode = recording::SendMode::kStandard;
+  format::SendMode send_mode = format::SendMode::kStandard;
   uint64_t order = 0;     // Counts the rank's operations as they begin.
   uint64_t position = 0;  // Of a collective, among those of its context. For a send, the listener may set it.
 
   // The channel of a send or receive of `rank`. That of a receive may hold wildcards.
   [[nodiscard]] MessageChannel channel(int rank) const;
   // The channel of the message that this receive got.
-  [[nodiscard]] MessageChannel channel(int rank, const recording::Envelope& matched) const;
+  [[nodiscard]] MessageChannel channel(int rank, const format::Envelope& matched) const;
 };
 
 // Whether a receive, which may have wildcards, accepts a message.
@@ -61,9 +61,9 @@ bool accepts(const MessageChannel& receive, const MessageChannel& message);
 
 class OperationListener {
  public:
-  virtual void begun(Operation& /*operation*/, const recording::CallRecord& /*by*/) {}
-  virtual void finished(const Operation& /*operation*/, const recording::CallRecord& /*by*/,
-                        const recording::Completion& /*completion*/) {}
+  virtual void begun(Operation& /*operation*/, const format::CallRecord& /*by*/) {}
+  virtual void finished(const Operation& /*operation*/, const format::CallRecord& /*by*/,
+                        const format::Completion& /*completion*/) {}
 
  protected:
   ~OperationListener() = default;
@@ -72,15 +72,15 @@ class OperationListener {
 // Memory grows only with the rank's open requests and its communicators.
 class OperationReader {
  public:
-  OperationReader(const recording::JournalReader& journal, OperationListener& listener)
+  OperationReader(const format::JournalReader& journal, OperationListener& listener)
       : calls_(journal), listener_(&listener) {}
 
   // As CallReader::next(), after the listener has heard what the call began and finished.
-  const recording::CallRecord* next();
+  const format::CallRecord* next();
   void read_to_end();
 
   // What an unfinished call, or a poll that found nothing, still needs.
-  [[nodiscard]] std::vector<Operation> awaited_by(const recording::CallRecord& call) const;
+  [[nodiscard]] std::vector<Operation> awaited_by(const format::CallRecord& call) const;
 
   // Receives that began and were never seen to finish, in the order in which they began.
   [[nodiscard]] std::vector<Operation> open_receives() const;
@@ -90,16 +90,16 @@ class OperationReader {
 
  private:
   template <typename Visit>
-  void for_each_operation(const recording::CallRecord& call, Visit visit) const;
-  void begin(Operation& operation, const recording::CallRecord& call);
-  void follow(const recording::CallRecord& call);
-  void start(recording::RequestId request, const recording::CallRecord& call);
+  void for_each_operation(const format::CallRecord& call, Visit visit) const;
+  void begin(Operation& operation, const format::CallRecord& call);
+  void follow(const format::CallRecord& call);
+  void start(format::RequestId request, const format::CallRecord& call);
 
-  recording::CallReader calls_;
+  format::CallReader calls_;
   OperationListener* listener_;
   uint64_t operations_begun_ = 0;
-  std::unordered_multimap<recording::RequestId, Operation> open_;  // MPI_Isendrecv makes two.
-  std::unordered_map<recording::RequestId, Operation> persistent_;
+  std::unordered_multimap<format::RequestId, Operation> open_;  // MPI_Isendrecv makes two.
+  std::unordered_map<format::RequestId, Operation> persistent_;
   std::unordered_map<uint64_t, uint64_t> collectives_begun_;
 };
 

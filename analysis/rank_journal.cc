@@ -16,8 +16,8 @@ fs::path journal_path(const recording::RecordedRank& rank) {
   return rank.journal_path().value();
 }
 
-const recording::SourceLocation& RankJournal::locate(recording::CallSite site) {
-  const recording::SourceLocation*& location = sites_[{site.module, site.offset}];
+const symbols::SourceLocation& RankJournal::locate(format::CallSite site) {
+  const symbols::SourceLocation*& location = sites_[{site.module, site.offset}];
   if (location == nullptr) location = &resolver_->call_site(*rank_, modules_, site);
   return *location;
 }

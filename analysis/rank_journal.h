@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/quantities.h"
-#include "recording/journal_reader.h"
+#include "format/journal_reader.h"
 #include "recording/recording.h"
-#include "recording/source_lines.h"
+#include "symbols/source_lines.h"
 
 namespace mpirr::analysis {
 
@@ -22,13 +22,13 @@ fs::path journal_path(const recording::RecordedRank& rank);
 class RankJournal {
  public:
   // Both arguments must outlive it.
-  RankJournal(const recording::RecordedRank& rank, recording::SourceResolver& resolver)
+  RankJournal(const recording::RecordedRank& rank, symbols::SourceResolver& resolver)
       : rank_(&rank), resolver_(&resolver), reader_(journal_path(rank)), modules_(reader_.modules()) {}
 
-  [[nodiscard]] const recording::JournalReader& reader() const { return reader_; }
+  [[nodiscard]] const format::JournalReader& reader() const { return reader_; }
 
   // The result lives as long as the resolver.
-  const recording::SourceLocation& locate(recording::CallSite site);
+  const symbols::SourceLocation& locate(format::CallSite site);
 
   // Why some of the sites located so far have no line.
   [[nodiscard]] std::vector<std::string> source_problems() const;
@@ -38,11 +38,11 @@ class RankJournal {
 
  private:
   const recording::RecordedRank* rank_;
-  recording::SourceResolver* resolver_;
+  symbols::SourceResolver* resolver_;
   int64_t opened_ns_ = wall_clock_ns();
-  recording::JournalReader reader_;
-  std::vector<recording::Module> modules_;
-  std::map<std::pair<uint32_t, uint64_t>, const recording::SourceLocation*> sites_;
+  format::JournalReader reader_;
+  std::vector<format::Module> modules_;
+  std::map<std::pair<uint32_t, uint64_t>, const symbols::SourceLocation*> sites_;
 };
 
 }  // namespace mpirr::analysis

@@ -15,9 +15,9 @@ RankSet::RankSet(const std::vector<int>& ranks) {
   for (const int rank : ranks) append({rank, rank + 1});
 }
 
-RankSet::RankSet(std::initializer_list<const recording::Members*> groups, int job_size) {
+RankSet::RankSet(std::initializer_list<const format::Members*> groups, int job_size) {
   std::vector<Range> pieces;
-  for (const recording::Members* group : groups) {
+  for (const format::Members* group : groups) {
     for (const auto [first, stride, count] : group->runs()) {
       if (count > 0 && std::abs(stride) <= 1) {
         const int last = first + stride * (count - 1);

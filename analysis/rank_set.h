@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "recording/call_record.h"
+#include "format/call_record.h"
 
 namespace mpirr::analysis {
 
@@ -19,7 +19,7 @@ class RankSet {
   // `ranks` are sorted.
   explicit RankSet(const std::vector<int>& ranks);
   // The members of the groups that belong to a job of `job_size` ranks.
-  RankSet(std::initializer_list<const recording::Members*> groups, int job_size);
+  RankSet(std::initializer_list<const format::Members*> groups, int job_size);
   static RankSet all(int job_size);
 
   // `ranks` are sorted.

@@ -32,7 +32,7 @@ class Folder {
   std::vector<Group> groups_;
 };
 
-const recording::SourceLocation* main_thread_location(const RankSurvey& rank) {
+const symbols::SourceLocation* main_thread_location(const RankSurvey& rank) {
   return rank.threads.empty() ? nullptr : rank.threads.front().program_location();
 }
 
@@ -65,7 +65,7 @@ class LackNamer {
     std::string text = name(lacks[0]);
     for (size_t i = 1; i < std::min(lacks.size(), kMostLacksNamed); ++i) {
       const bool is_either =
-          lacks[i].wait != lacks[i - 1].wait || lacks[i].wait->kind == recording::CallKind::kCompleteAny;
+          lacks[i].wait != lacks[i - 1].wait || lacks[i].wait->kind == format::CallKind::kCompleteAny;
       text += (is_either ? ", or " : ", and ") + name(lacks[i]);
     }
     return lacks.size() > kMostLacksNamed ? fmt::format("{}, among {}", text, lacks.size()) : text;
@@ -86,9 +86,8 @@ class LackNamer {
     if (operation.kind == Operation::Kind::kCollective) {
       return absent_[absent].empty() ? "a matching collective" : absent_[absent] + " to join";
     }
-    const std::string peer =
-        operation.peer == recording::kAnySource ? "any rank" : fmt::format("rank {}", operation.peer);
-    const std::string tag = operation.tag == recording::kAnyTag ? "any tag" : fmt::format("tag {}", operation.tag);
+    const std::string peer = operation.peer == format::kAnySource ? "any rank" : fmt::format("rank {}", operation.peer);
+    const std::string tag = operation.tag == format::kAnyTag ? "any tag" : fmt::format("tag {}", operation.tag);
     if (operation.kind == Operation::Kind::kSend) return fmt::format("{} to receive its message with {}", peer, tag);
     return fmt::format("a message from {} with {}", peer, tag);
   }
@@ -102,7 +101,7 @@ class LackNamer {
 std::string name_ranks_briefly(const std::vector<int>& ranks) { return RankSet(ranks).name(); }
 
 std::string describe_place_outside_mpi(const RankSurvey& rank) {
-  const recording::SourceLocation* location = main_thread_location(rank);
+  const symbols::SourceLocation* location = main_thread_location(rank);
   const std::string at = location == nullptr ? "" : " at " + location->describe();
   if (!rank.last_call) return fmt::format("outside MPI{}, before MPI_Init", at);
   return fmt::format("outside MPI{}, after {}", at, rank.last_call->describe());

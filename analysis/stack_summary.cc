@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -21,7 +21,7 @@ bool runs_recorder(const recording::SavedStack& stack) {
   const auto is_ours = [](const recording::StackFrame& frame) {
     return file_name(frame.module.path).starts_with("libmpirr");
   };
-  if (stack.signal == recording::kStackAtExit || stack.frames.empty()) return false;
+  if (stack.signal == format::kStackAtExit || stack.frames.empty()) return false;
   if (is_ours(stack.frames.front())) return true;
   for (const recording::StackFrame& frame : stack.frames) {
     const std::string_view name = file_name(frame.module.path);
@@ -42,7 +42,7 @@ std::string Frame::describe() const {
   return fmt::format("{} at {}", printable(location->function), location->describe());
 }
 
-const recording::SourceLocation* ThreadStack::program_location() const {
+const symbols::SourceLocation* ThreadStack::program_location() const {
   const auto has_own_line = [](const Frame& frame) {
     return !frame.in_runtime && !frame.location->file.empty() && !frame.location->file.starts_with("/usr/include/");
   };
@@ -52,7 +52,7 @@ const recording::SourceLocation* ThreadStack::program_location() const {
 }
 
 ThreadStack summarise_stack(const recording::SavedStack& stack, const recording::RecordedRank& rank,
-                            recording::SourceResolver& resolver, std::set<std::string>& problems) {
+                            symbols::SourceResolver& resolver, std::set<std::string>& problems) {
   ThreadStack summary{stack.signal, stack.time_ns, stack.thread == stack.process, runs_recorder(stack)};
   const auto locate = [&](const recording::StackFrame& frame) {
     return &resolver.instruction(rank, frame.module, frame.address);
@@ -68,7 +68,7 @@ ThreadStack summarise_stack(const recording::SavedStack& stack, const recording:
 
   for (auto frame = first_own; frame != stack.frames.end(); ++frame) {
     if (is_runtime(*frame)) continue;
-    const recording::SourceLocation* location = locate(*frame);
+    const symbols::SourceLocation* location = locate(*frame);
     if (location->function != "_start") summary.frames.push_back({location, false});
   }
   if (is_programs) {

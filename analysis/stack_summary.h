@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "recording/source_lines.h"
 #include "recording/stacks.h"
+#include "symbols/source_lines.h"
 
 namespace mpirr::analysis {
 
 struct Frame {
-  const recording::SourceLocation* location = nullptr;
+  const symbols::SourceLocation* location = nullptr;
   bool in_runtime = false;  // In libc, MPI or the like, rather than the program.
 
   // "solve at solver.c:88", or "PMPI_Recv in libmpi.so.40": alike for all addresses in a function of the runtime.
@@ -27,11 +27,11 @@ struct ThreadStack {
   std::vector<Frame> frames;
 
   // The innermost of the program's frames, preferring one with a line. Null if there is none.
-  [[nodiscard]] const recording::SourceLocation* program_location() const;
+  [[nodiscard]] const symbols::SourceLocation* program_location() const;
 };
 
 // Adds to `problems` why the program's frames lack lines, where they do.
 ThreadStack summarise_stack(const recording::SavedStack& stack, const recording::RecordedRank& rank,
-                            recording::SourceResolver& resolver, std::set<std::string>& problems);
+                            symbols::SourceResolver& resolver, std::set<std::string>& problems);
 
 }  // namespace mpirr::analysis

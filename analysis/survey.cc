@@ -6,13 +6,13 @@
 #include "analysis/thread_activity.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 #include "recording/transcript.h"
 
 namespace mpirr::analysis {
 
-using recording::CallKind;
-using recording::CallRecord;
+using format::CallKind;
+using format::CallRecord;
 
 namespace {
 
@@ -36,7 +36,7 @@ class JournalSurveyor final : OperationListener {
  private:
   struct LastCall {
     std::string_view function;
-    recording::CallStamp stamp;
+    format::CallStamp stamp;
   };
   struct Traffic {
     int64_t surplus = 0;
@@ -53,8 +53,7 @@ class JournalSurveyor final : OperationListener {
     traffic = {traffic.surplus + 1, traffic.sends + 1, {operation.function, operation.begun}, operation.bytes};
   }
 
-  void finished(const Operation& operation, const CallRecord& /*by*/,
-                const recording::Completion& completion) override {
+  void finished(const Operation& operation, const CallRecord& /*by*/, const format::Completion& completion) override {
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
       --traffic_[operation.channel(rank_->rank())].surplus;
     } else if (operation.kind == Operation::Kind::kReceive && completion.matched && !completion.cancelled) {
@@ -64,8 +63,8 @@ class JournalSurveyor final : OperationListener {
 
   void note(const CallRecord& call) {
     threads_[call.thread].add(call);
-    for (const recording::Communicator& made : call.new_communicators) {
-      const auto* location = made.id == recording::kWorld ? nullptr : &journal_->locate(call.site);
+    for (const format::Communicator& made : call.new_communicators) {
+      const auto* location = made.id == format::kWorld ? nullptr : &journal_->locate(call.site);
       job_->origins.try_emplace(made.identity, JobSurvey::Origin{made.kind, location});
     }
     // In MPICH 5.0, MPI_Abort returns, and the rank goes on until it is killed.
@@ -128,7 +127,7 @@ class JournalSurveyor final : OperationListener {
   OpenOperation keep(const Operation& operation) {
     OpenOperation kept{operation, place(operation.function, operation.begun)};
     kept.function = kept.call.function;
-    if (const recording::Communicator* communicator = operation.communicator) {
+    if (const format::Communicator* communicator = operation.communicator) {
       const std::pair key(communicator->identity, communicator->local.world_rank(0));
       kept.communicator = &job_->communicators.try_emplace(key, *communicator).first->second;
     }
@@ -138,7 +137,7 @@ class JournalSurveyor final : OperationListener {
     return kept;
   }
 
-  PlacedCall place(std::string_view function, const recording::CallStamp& stamp) {
+  PlacedCall place(std::string_view function, const format::CallStamp& stamp) {
     auto name = job_->function_names.find(function);
     if (name == job_->function_names.end()) name = job_->function_names.emplace(function).first;
     return {*name, stamp.number, &journal_->locate(stamp.site)};
@@ -158,7 +157,7 @@ class JournalSurveyor final : OperationListener {
 };
 
 // Returns the process that wrote the journal, or 0.
-int survey_journal(JobSurvey& job, RankSurvey& rank, recording::SourceResolver& resolver) {
+int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& resolver) {
   if (!has_journal(rank.recorded)) return 0;
   rank.journal = RankSurvey::Journal::kPartial;
   RankJournal journal(rank.recorded, resolver);
@@ -169,7 +168,7 @@ int survey_journal(JobSurvey& job, RankSurvey& rank, recording::SourceResolver& 
     rank.journal = RankSurvey::Journal::kWhole;
   }
   for (std::string& problem : journal.source_problems()) job.source_problems.insert(std::move(problem));
-  const std::optional<recording::ProcessImage> process = journal.reader().process();
+  const std::optional<format::ProcessImage> process = journal.reader().process();
   return process ? static_cast<int>(process->pid) : 0;
 }
 
@@ -198,7 +197,7 @@ bool follows_fatal_error(const ThreadStack& crash, const recording::RecordedRank
   });
 }
 
-void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::SourceResolver& resolver) {
+void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, symbols::SourceResolver& resolver) {
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank.recorded);
   // Without a journal to name the rank, take the youngest process: wrappers come before what they run.
   if (process == 0 && !stacks.empty()) process = std::ranges::max(stacks, {}, &recording::SavedStack::process).process;
@@ -212,7 +211,7 @@ void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::Sou
   std::ranges::sort(stacks, {},
                     [](const auto& stack) { return std::pair(stack.thread != stack.process, stack.thread); });
   for (const recording::SavedStack& stack : stacks) {
-    if (stack.signal == recording::kStackAtExit) rank.exit = summarise(stack);
+    if (stack.signal == format::kStackAtExit) rank.exit = summarise(stack);
     if (stack.signal == 0) rank.threads.push_back(summarise(stack));
   }
 }
@@ -221,7 +220,7 @@ void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, recording::Sou
 
 std::string PlacedCall::describe() const { return fmt::format("{} at {}", function, location->describe()); }
 
-JobSurvey::JobSurvey(const recording::Recording& recording, recording::SourceResolver& resolver)
+JobSurvey::JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver)
     : size(recording.job().size) {
   ranks.reserve(recording.ranks().size());
   for (const int number : recording.ranks()) {

@@ -13,7 +13,7 @@
 #include "analysis/operations.h"
 #include "analysis/stack_summary.h"
 #include "recording/recording.h"
-#include "recording/source_lines.h"
+#include "symbols/source_lines.h"
 
 namespace mpirr::analysis {
 
@@ -21,7 +21,7 @@ namespace mpirr::analysis {
 struct PlacedCall {
   std::string_view function;
   uint64_t number = 0;
-  const recording::SourceLocation* location = nullptr;
+  const symbols::SourceLocation* location = nullptr;
 
   // "MPI_Send at solver.c:88"
   [[nodiscard]] std::string describe() const;
@@ -36,7 +36,7 @@ struct OpenOperation : Operation {
 // A call that a thread was inside, or polling with, when its rank ended.
 struct Wait {
   PlacedCall call;
-  recording::CallKind kind = recording::CallKind::kOther;
+  format::CallKind kind = format::CallKind::kOther;
   bool is_polling = false;
   bool has_failed = false;  // The call had raised an MPI error.
 
@@ -86,7 +86,7 @@ struct ChannelBalance {
 
 struct JobSurvey {
   // `resolver` must outlive it. A damaged rank does not stop the survey: it is left out, or partial, and in `gaps`.
-  JobSurvey(const recording::Recording& recording, recording::SourceResolver& resolver);
+  JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver);
 
   // Null unless the rank is here.
   [[nodiscard]] const RankSurvey* find(int rank) const;
@@ -105,11 +105,11 @@ struct JobSurvey {
 
   // What the members above point to.
   struct Origin {
-    recording::Communicator::Kind kind;
-    const recording::SourceLocation* location;  // Null for MPI_COMM_WORLD.
+    format::Communicator::Kind kind;
+    const symbols::SourceLocation* location;  // Null for MPI_COMM_WORLD.
   };
-  std::unordered_map<uint64_t, Origin> origins;                               // By identity.
-  std::map<std::pair<uint64_t, int>, recording::Communicator> communicators;  // By identity and first local member.
+  std::unordered_map<uint64_t, Origin> origins;                            // By identity.
+  std::map<std::pair<uint64_t, int>, format::Communicator> communicators;  // By identity and first local member.
   std::set<std::string, std::less<>> function_names;
 };
 

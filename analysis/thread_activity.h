@@ -6,28 +6,28 @@
 #include <tuple>
 #include <vector>
 
-#include "recording/call_record.h"
+#include "format/call_record.h"
 
 namespace mpirr::analysis {
 
 class ThreadActivity {
  public:
   // Each of the thread's calls, in order.
-  void add(const recording::CallRecord& call);
+  void add(const format::CallRecord& call);
 
   // The calls of which any one would let the thread go on. Empty if it was not waiting. A poll has the start time of
   // its loop. `end_ns` is when the rank ended, if that is known.
-  [[nodiscard]] std::vector<recording::CallRecord> waiting_calls(std::optional<uint64_t> end_ns) const;
+  [[nodiscard]] std::vector<format::CallRecord> waiting_calls(std::optional<uint64_t> end_ns) const;
 
   // A poll or a local call that it was inside.
-  [[nodiscard]] const std::optional<recording::CallRecord>& brief_call() const { return brief_; }
+  [[nodiscard]] const std::optional<format::CallRecord>& brief_call() const { return brief_; }
 
  private:
   using PollKey = std::tuple<uint64_t, uint64_t, int, int>;  // The site, a request or communicator, a peer, a tag.
 
-  std::optional<recording::CallRecord> unfinished_;
-  std::optional<recording::CallRecord> brief_;
-  std::map<PollKey, recording::CallRecord> polls_;  // Since the last call that achieved something.
+  std::optional<format::CallRecord> unfinished_;
+  std::optional<format::CallRecord> brief_;
+  std::map<PollKey, format::CallRecord> polls_;  // Since the last call that achieved something.
   uint64_t first_poll_ns_ = 0;
   uint64_t last_poll_ns_ = 0;
 };

@@ -20,7 +20,7 @@ TimeAxis::TimeAxis(const recording::Recording& recording, const std::vector<int>
   for (const int number : ranks) {
     const recording::RecordedRank rank = recording.rank(number);
     if (!has_journal(rank)) continue;
-    const uint64_t start = recording::JournalReader(journal_path(rank)).header().start_unix_ns;
+    const uint64_t start = format::JournalReader(journal_path(rank)).header().start_unix_ns;
     clocks_[number] = {hosts.try_emplace(rank.start.host, hosts.size()).first->second,
                        static_cast<int64_t>(std::min(start, kLatestStart))};
   }

@@ -15,7 +15,7 @@
 #include "base/progress.h"
 #include "base/rank_list.h"
 #include "base/text.h"
-#include "recording/call_reader.h"
+#include "format/call_reader.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -84,7 +84,7 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
               json_string(fmt::format("rank {} on {}", number, rank.start.host)));
   std::set<uint32_t> threads;
   uint64_t calls = 0;
-  for (recording::CallReader reader(journal.reader()); const recording::CallRecord* call = reader.next();) {
+  for (format::CallReader reader(journal.reader()); const format::CallRecord* call = reader.next();) {
     if (threads.insert(call->thread).second) {
       trace.event('M', number, call->thread, 0, R"("name":"thread_name","args":{{"name":"thread {}"}})", call->thread);
     }
@@ -94,7 +94,7 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
     trace.event('X', number, call->thread, start_ns + call->start_ns,
                 R"("dur":{},"cat":"mpi","name":{},"args":{{"number":{},"call":{},"source":{}{}{}}})",
                 TraceFile::microseconds(length_ns), json_string(call->function), call->number,
-                json_string(recording::describe(*call)), json_string(journal.locate(call->site).describe()),
+                json_string(format::describe(*call)), json_string(journal.locate(call->site).describe()),
                 call->folded ? fmt::format(R"(,"repeats":{})", call->repeats) : "",
                 call->finished ? "" : R"(,"finished":false)");
     calls += call->repeats;
@@ -107,7 +107,7 @@ uint64_t count_calls(const recording::Recording& recording, const std::vector<in
   uint64_t calls = 0;
   for (const int number : ranks) {
     const recording::RecordedRank rank = recording.rank(number);
-    if (has_journal(rank)) calls += recording::JournalReader(journal_path(rank)).header().last_call;
+    if (has_journal(rank)) calls += format::JournalReader(journal_path(rank)).header().last_call;
   }
   return calls;
 }
@@ -123,7 +123,7 @@ TimelineTotals write_timeline(const recording::Recording& recording, const std::
   const TimeAxis axis(recording, ranks, messages);
 
   progress.emplace("writing the timeline", calls + messages.size());
-  recording::SourceResolver resolver;
+  symbols::SourceResolver resolver;
   TimelineTotals totals;
   for (const int number : ranks) {
     const recording::RecordedRank rank = recording.rank(number);

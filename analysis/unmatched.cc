@@ -11,7 +11,7 @@ Unmatched::Unmatched(const JobSurvey& job) {
   // Which message an open wildcard receive took is not known. The choosiest receives choose first, which errs
   // towards finding a wait met.
   const auto wildcards = [](const OpenOperation& receive) {
-    return (receive.peer == recording::kAnySource ? 1 : 0) + (receive.tag == recording::kAnyTag ? 1 : 0);
+    return (receive.peer == format::kAnySource ? 1 : 0) + (receive.tag == format::kAnyTag ? 1 : 0);
   };
   for (const RankSurvey& rank : job.ranks) {
     for (int allowed = 0; allowed <= 2; ++allowed) {
@@ -27,8 +27,8 @@ Unmatched::Unmatched(const JobSurvey& job) {
 }
 
 Unmatched::Messages::const_iterator Unmatched::find_accepted(const MessageChannel& receive) const {
-  const bool from_any = receive.sender == recording::kAnySource;
-  if (!from_any && receive.tag != recording::kAnyTag) return messages_.find(receive);
+  const bool from_any = receive.sender == format::kAnySource;
+  if (!from_any && receive.tag != format::kAnyTag) return messages_.find(receive);
   const auto first = messages_.lower_bound({receive.receiver, receive.sender});
   const auto last = messages_.lower_bound({receive.receiver, from_any ? INT32_MAX : receive.sender + 1});
   const auto found = std::find_if(first, last, [&](const auto& message) { return accepts(receive, message.first); });

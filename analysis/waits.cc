@@ -104,13 +104,13 @@ class WaitAnalysis {
       const Node node = operation_node(rank, lack);
       if (node != free_) lacks.emplace_back(lack, node);
     }
-    const bool needs_any = wait.kind == recording::CallKind::kCompleteAny;
+    const bool needs_any = wait.kind == format::CallKind::kCompleteAny;
     if (needs_any && (lacks.empty() || lacks.size() < wait.operations.size())) return free_;
 
     // If something else explains the wait, its standard sends may well have been buffered.
     const auto may_be_buffered = [](const auto& lack) {
       const OpenOperation& operation = *lack.first.operation;
-      return operation.kind == Operation::Kind::kSend && operation.send_mode != recording::SendMode::kSynchronous;
+      return operation.kind == Operation::Kind::kSend && operation.send_mode != format::SendMode::kSynchronous;
     };
     if (!needs_any && !std::ranges::all_of(lacks, may_be_buffered)) std::erase_if(lacks, may_be_buffered);
 
@@ -127,18 +127,17 @@ class WaitAnalysis {
     if (operation.kind == Operation::Kind::kOpaque) return free_;
     if (operation.kind == Operation::Kind::kCollective) return collective_node(rank, lack);
     if (operation.kind == Operation::Kind::kSend) {
-      if (operation.send_mode == recording::SendMode::kBuffered) return free_;
-      if (operation.send_mode != recording::SendMode::kSynchronous && lack.wait->duration < kSurelyBlocked)
-        return free_;
+      if (operation.send_mode == format::SendMode::kBuffered) return free_;
+      if (operation.send_mode != format::SendMode::kSynchronous && lack.wait->duration < kSurelyBlocked) return free_;
     }
-    if (operation.peer == recording::kAnySource) {
+    if (operation.peer == format::kAnySource) {
       return unmatched_->is_met(rank, operation) ? free_ : any_sender_node(*operation.communicator, rank);
     }
     return job_->knows(operation.peer) && unmatched_->is_met(rank, operation) ? free_ : rank_node(operation.peer);
   }
 
   // Ranks that have left are not to blame for a message that anybody might have sent.
-  Node any_sender_node(const recording::Communicator& communicator, int rank) {
+  Node any_sender_node(const format::Communicator& communicator, int rank) {
     const auto [entry, is_new] = any_sender_nodes_.try_emplace(&communicator);
     if (is_new) {
       entry->second = graph_.add(Needs::kAny);
@@ -260,7 +259,7 @@ class WaitAnalysis {
   std::map<int, Node> rank_nodes_;
   std::unordered_map<Node, int> node_ranks_;
   std::unordered_map<Node, std::vector<int>> blamed_;  // By dead end.
-  std::unordered_map<const recording::Communicator*, Node> any_sender_nodes_;
+  std::unordered_map<const format::Communicator*, Node> any_sender_nodes_;
   std::unordered_map<uint64_t, Node> mismatch_nodes_;
   std::optional<Meeting> startup_;
   std::map<std::pair<uint64_t, uint64_t>, Meeting> meetings_;  // By context and position.
@@ -276,7 +275,7 @@ bool has_left(const RankSurvey& rank) {
 }
 
 bool is_starting(const RankSurvey& rank) {
-  const auto initialises = [](const Wait& wait) { return wait.kind == recording::CallKind::kInit; };
+  const auto initialises = [](const Wait& wait) { return wait.kind == format::CallKind::kInit; };
   return !rank.last_call && (rank.waits_at_pmi_barrier || std::ranges::any_of(rank.waits, initialises));
 }
 

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/recording_options.h"
 #include "cli/source_json.h"
-#include "recording/call_reader.h"
+#include "format/call_reader.h"
 #include "recording/transcript.h"
 
 namespace mpirr::cli {
@@ -26,36 +26,36 @@ double in_seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 
 Json peer_json(int peer) {
   switch (peer) {
-    case recording::kAnySource: return "any";
-    case recording::kProcNull: return "MPI_PROC_NULL";
-    case recording::kIsRoot: return "MPI_ROOT";
+    case format::kAnySource: return "any";
+    case format::kProcNull: return "MPI_PROC_NULL";
+    case format::kIsRoot: return "MPI_ROOT";
     default: return peer;
   }
 }
 
-Json envelope_json(const recording::Envelope& envelope) {
+Json envelope_json(const format::Envelope& envelope) {
   return {{"peer", peer_json(envelope.peer)},
-          {"tag", envelope.tag == recording::kAnyTag ? Json("any") : Json(envelope.tag)},
+          {"tag", envelope.tag == format::kAnyTag ? Json("any") : Json(envelope.tag)},
           {"bytes", envelope.bytes}};
 }
 
-Json call_json(const recording::CallRecord& call, const recording::SourceLocation& location) {
+Json call_json(const format::CallRecord& call, const symbols::SourceLocation& location) {
   Json json = {{"number", call.number},
                {"function", call.function},
-               {"call", recording::describe(call)},
+               {"call", format::describe(call)},
                {"thread", call.thread},
                {"start", in_seconds(call.start_ns)},
                {"end", call.finished ? Json(in_seconds(call.end_ns)) : Json()},
                {"finished", call.finished},
                {"location", location_json(&location)}};
-  if (call.communicator != recording::kNoCommunicator) json["communicator"] = call.communicator;
+  if (call.communicator != format::kNoCommunicator) json["communicator"] = call.communicator;
   if (call.send) json["send"] = envelope_json(*call.send);
   if (call.receive) json["receive"] = envelope_json(*call.receive);
   if (call.root) json["root"] = peer_json(*call.root);
   if (call.matched) json["matched"] = envelope_json(*call.matched);
   if (!call.requests.empty()) json["requests"] = call.requests;
   if (call.new_request != 0) json["new_request"] = call.new_request;
-  for (const recording::Completion& completion : call.completions) {
+  for (const format::Completion& completion : call.completions) {
     Json& completed = json["completed"].emplace_back(Json{{"request", completion.request}});
     if (completion.matched) completed["matched"] = envelope_json(*completion.matched);
     if (completion.cancelled) completed["cancelled"] = true;
@@ -66,8 +66,8 @@ Json call_json(const recording::CallRecord& call, const recording::SourceLocatio
 }
 
 // " -> source=2, tag=7, bytes=8", or nothing.
-std::string describe_outcome(const recording::CallRecord& call) {
-  const auto message = [](const recording::Envelope& matched) {
+std::string describe_outcome(const format::CallRecord& call) {
+  const auto message = [](const format::Envelope& matched) {
     return fmt::format("source={}, tag={}, bytes={}", matched.peer, matched.tag, matched.bytes);
   };
   std::vector<std::string> results;
@@ -81,25 +81,25 @@ std::string describe_outcome(const recording::CallRecord& call) {
     if (matched) results.push_back(fmt::format("request {}: {}", request, message(*matched)));
     if (cancelled) results.push_back(fmt::format("request {}: cancelled", request));
   }
-  for (const recording::Communicator& made : call.new_communicators) {
-    if (made.id == recording::kSelf) continue;
-    const std::string name = made.id == recording::kWorld ? "world" : fmt::format("#{}", made.id);
+  for (const format::Communicator& made : call.new_communicators) {
+    if (made.id == format::kSelf) continue;
+    const std::string name = made.id == format::kWorld ? "world" : fmt::format("#{}", made.id);
     results.push_back(fmt::format("comm={}, rank {} of {}", name, made.rank, made.local.size()));
   }
   return results.empty() ? "" : " -> " + join(results, "; ");
 }
 
 void print_calls(const recording::RecordedRank& rank, bool as_json) {
-  recording::SourceResolver resolver;
+  symbols::SourceResolver resolver;
   analysis::RankJournal journal(rank, resolver);
   JsonList list;
-  for (recording::CallReader calls(journal.reader()); const recording::CallRecord* call = calls.next();) {
-    const recording::SourceLocation& location = journal.locate(call->site);
+  for (format::CallReader calls(journal.reader()); const format::CallRecord* call = calls.next();) {
+    const symbols::SourceLocation& location = journal.locate(call->site);
     if (as_json) {
       list.add(call_json(*call, location));
     } else {
       fmt::print("{:>6} {:>11.6f}  {:<18} {}{}{}\n", call->number, in_seconds(call->start_ns), location.describe(),
-                 call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread), recording::describe(*call),
+                 call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread), format::describe(*call),
                  describe_outcome(*call));
     }
   }

@@ -12,8 +12,8 @@
 #include "base/text.h"
 #include "debugger/machines/native_machine.h"
 #include "debugger/machines/rr_machine.h"
-#include "recording/call_reader.h"
-#include "recording/layout.h"
+#include "format/call_reader.h"
+#include "format/layout.h"
 #include "recording/no_journal.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -22,8 +22,8 @@
 namespace mpirr::debugger {
 namespace {
 
-std::string describe_call(const recording::CallRecord& call, analysis::RankJournal& journal) {
-  std::string text = fmt::format("{} at {}", recording::describe(call), journal.locate(call.site).describe());
+std::string describe_call(const format::CallRecord& call, analysis::RankJournal& journal) {
+  std::string text = fmt::format("{} at {}", format::describe(call), journal.locate(call.site).describe());
   if (call.matched) text += fmt::format(", from source {} with tag {}", call.matched->peer, call.matched->tag);
   if (call.folded) text += fmt::format(", {} times", call.repeats);
   return call.finished ? text : text + ", which never returned";
@@ -76,7 +76,7 @@ DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording
 
 void DebuggedRank::check(const recording::RecordedRank& rank, const Destination& destination) {
   if (destination.kind != Destination::Kind::Call) return;
-  const recording::JournalReader journal(analysis::journal_path(rank));
+  const format::JournalReader journal(analysis::journal_path(rank));
   if (destination.call <= journal.header().last_call) return;
   throw Error("rank {} has no call {}: its journal ends with call {}", rank.start.rank, destination.call,
               journal.header().last_call);
@@ -86,7 +86,7 @@ void DebuggedRank::check(const recording::RecordedRank& rank, const Destination&
 std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
   const int signal = rank_.ending().signal;
   if (!journal_ || (rank_.failed_by_itself() && signal != 0 && signal != SIGKILL)) return std::nullopt;
-  const std::vector<recording::UnfinishedCall> unfinished = journal_->reader().unfinished_calls();
+  const std::vector<format::UnfinishedCall> unfinished = journal_->reader().unfinished_calls();
   if (unfinished.empty() || unfinished.back().is_brief) return std::nullopt;
   if (unfinished.back().stamp.number != journal_->reader().header().last_call) return std::nullopt;
   // A trace that was cut for an earlier reason does not reach the call.
@@ -116,7 +116,7 @@ std::string DebuggedRank::describe_present() {
   if (progress.call == 0 || !journal_) return who + ", before any MPI call";
   const uint64_t wanted = progress.inside != 0 ? progress.inside : progress.call;
   std::string what = "one in a loop of polls";
-  for (recording::CallReader calls(journal_->reader()); const recording::CallRecord* call = calls.next();) {
+  for (format::CallReader calls(journal_->reader()); const format::CallRecord* call = calls.next();) {
     if (call->number != wanted) continue;
     what = describe_call(*call, *journal_);
     break;
@@ -174,16 +174,16 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
   if (!journal_) throw Error("rank {} has no journal: {}", number(), recording::why_no_journal(rank_));
   const uint64_t present = cursor().present().progress.call;
-  std::deque<recording::CallRecord> chosen;
+  std::deque<format::CallRecord> chosen;
   uint64_t later = 0;
-  for (recording::CallReader calls(journal_->reader()); const recording::CallRecord* call = calls.next();) {
+  for (format::CallReader calls(journal_->reader()); const format::CallRecord* call = calls.next();) {
     if (call->number > middle && later++ >= count / 2 && chosen.size() == count) break;
     chosen.push_back(*call);
     if (chosen.size() > count) chosen.pop_front();
   }
   std::vector<std::string> lines;
   lines.reserve(chosen.size());
-  for (const recording::CallRecord& call : chosen) {
+  for (const format::CallRecord& call : chosen) {
     lines.push_back(
         fmt::format("{:2} {:>6}  {}", call.number == present ? "=>" : "", call.number, describe_call(call, *journal_)));
   }
@@ -212,7 +212,7 @@ fs::path DebuggedRank::executable() {
   fs::path running = cursor().runner().machine().executable();
   if (replay_) return running;
   if (const auto known = best_copies_.find(running); known != best_copies_.end()) return known->second;
-  for (const rr::MappedFile& file : rr::read_mapped_files(rank_.directory / recording::kTraceName)) {
+  for (const rr::MappedFile& file : rr::read_mapped_files(rank_.directory / format::kTraceName)) {
     if (fs::path(file.backing).filename() == running.filename()) return best_copy(file.path, running);
   }
   return running;
@@ -241,7 +241,7 @@ std::vector<LoadedModule> DebuggedRank::modules() {
 fs::path DebuggedRank::best_copy(const fs::path& recorded, const fs::path& mapped) {
   const auto [entry, is_new] = best_copies_.try_emplace(mapped, mapped);
   if (!is_new) return entry->second;
-  for (const fs::path& path : {recorded, rank_.directory / recording::kModuleRootName / recorded.relative_path()}) {
+  for (const fs::path& path : {recorded, rank_.directory / symbols::kModuleRootName / recorded.relative_path()}) {
     if (has_same_content(path, mapped)) return entry->second = path;
   }
   return mapped;

@@ -44,7 +44,7 @@ class DebuggedRank {
 
   recording::RecordedRank rank_;
   recording::Engine engine_;
-  recording::SourceResolver resolver_;
+  symbols::SourceResolver resolver_;
   std::optional<analysis::RankJournal> journal_;
   std::optional<replay::CallsReplay> replay_;  // Unless the engine is rr.
   std::optional<ReplayCursor> cursor_;

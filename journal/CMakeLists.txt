@@ -1,5 +1,5 @@
 # What supervisors and the library both need.
-mpirr_library(journal_control USES mpirr_recording)
+mpirr_library(journal_control USES mpirr_format)
 
 # mpirr_rank_code(TARGET): code that runs inside a rank, so it is optimised in every build and needs no libfmt.
 function(mpirr_rank_code target)
@@ -17,8 +17,8 @@ function(mpirr_rank_library target)
                       LINKER:--version-script,${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
 endfunction()
 
-# The parts of base/ and recording/ that a rank needs.
-file(GLOB support CONFIGURE_DEPENDS *.cc ../recording/journal_*.cc ../recording/file_store.cc)
+# The parts of base/ and format/ that a rank needs.
+file(GLOB support CONFIGURE_DEPENDS *.cc ../format/journal_*.cc ../format/file_store.cc)
 list(FILTER support EXCLUDE REGEX "journal_(patch|seal)")
 add_library(mpirr_journal_support STATIC ${support} ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})

@@ -23,7 +23,7 @@ inline constexpr const char* kPassiveVariable = "MPIRR_JOURNAL_PASSIVE";
 inline constexpr const char* kNetmodVariable = "MPIRR_NETMOD";
 
 // The journal appears in the rank's directory when MPI is initialised, and the supervisor seals it after the rank's end
-// (recording/journal_seal.h). For the files that the rank read, see recording/file_store.h.
+// (format/journal_seal.h). For the files that the rank read, see format/file_store.h.
 
 // Replay: see journal/replay_control.h.
 

@@ -1,7 +1,7 @@
 #include "journal/replay_control.h"
 
 #include "base/text.h"
-#include "recording/journal_encoding.h"
+#include "format/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -19,7 +19,7 @@ void visit_report(AnyReport& r, Visit visit) {
 }
 
 struct FieldsOut {
-  recording::FieldEncoder& out;
+  format::FieldEncoder& out;
 
   void put(const std::string& text) const { out.text(text); }
   void put(const std::vector<std::string>& list) const {
@@ -31,7 +31,7 @@ struct FieldsOut {
 };
 
 struct FieldsIn {
-  recording::FieldDecoder& in;
+  format::FieldDecoder& in;
 
   void get(std::string& text) const { text = in.text(); }
   void get(std::vector<std::string>& list) const {
@@ -59,27 +59,27 @@ std::string_view headline(StopReason reason) {
 }  // namespace
 
 std::string encode(const ReplaySettings& settings) {
-  recording::FieldEncoder out;
+  format::FieldEncoder out;
   visit_settings(settings, FieldsOut{out});
   return out.bytes();
 }
 
 ReplaySettings decode_settings(std::string_view bytes) {
-  recording::FieldDecoder in(recording::text_bytes(bytes));
+  format::FieldDecoder in(format::text_bytes(bytes));
   ReplaySettings settings;
   visit_settings(settings, FieldsIn{in});
   return settings;
 }
 
 std::string encode(const Report& report) {
-  recording::FieldEncoder out;
+  format::FieldEncoder out;
   visit_report(report, FieldsOut{out});
   return out.bytes();
 }
 
 std::vector<Report> decode_reports(std::string_view bytes) {
   std::vector<Report> reports;
-  for (recording::FieldDecoder in(recording::text_bytes(bytes)); in.left() > 0;) {
+  for (format::FieldDecoder in(format::text_bytes(bytes)); in.left() > 0;) {
     visit_report(reports.emplace_back(), FieldsIn{in});
   }
   return reports;

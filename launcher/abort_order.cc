@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 #include "recording/manifest.h"
 
 namespace mpirr::launcher {
@@ -26,7 +26,7 @@ std::vector<Peer> signal_peers(const Plan& plan, int number) {
   for (int rank = 0; rank < placement.size; ++rank) {
     if (rank == placement.rank) continue;
     try {
-      const fs::path directory = plan.job_directory / fmt::format("{}{}", recording::kRankDirectoryPrefix, rank);
+      const fs::path directory = plan.job_directory / fmt::format("{}{}", format::kRankDirectoryPrefix, rank);
       const recording::RankStart start = recording::read_start(directory);
       if (start.job_id == placement.job_id && start.front.is_alive() && kill(start.front.pid, number) == 0)
         peers.push_back({directory, start.keeper});
@@ -45,7 +45,7 @@ void close_peers(const Plan& plan) {
   const auto deadline = std::chrono::steady_clock::now() + kLongestPeerClosing;
   for (const Peer& peer : signal_peers(plan, kCloseNowSignal)) {
     // Removing its pulse is the last that a keeper does to the recording.
-    while (fs::exists(peer.directory / recording::kPulseName) && peer.keeper.is_alive() &&
+    while (fs::exists(peer.directory / format::kPulseName) && peer.keeper.is_alive() &&
            std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "format/layout.h"
 #include "launcher/notices.h"
-#include "recording/layout.h"
 #include "recording/shared_memory.h"
 #include "rr/header.h"
 #include "rr/mappings.h"
@@ -68,7 +68,7 @@ void Audit::look(const RankProcess& rank) {
 }
 
 void Audit::conclude(recording::RankEnd& end) {
-  const fs::path trace = plan_.rank_directory / recording::kTraceName;
+  const fs::path trace = plan_.rank_directory / format::kTraceName;
   try {
     suspect(plan_.recorder && rr::is_closed(trace) ? read_trace_mappings(trace)
                                                    : recording::read_program_mappings(plan_.rank_directory));

@@ -3,13 +3,13 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "format/call_reader.h"
+#include "format/journal_seal.h"
+#include "format/layout.h"
 #include "journal/stacks/control.h"
 #include "launcher/rank_process.h"
 #include "launcher/space_guard.h"
 #include "launcher/trace_files.h"
-#include "recording/call_reader.h"
-#include "recording/journal_seal.h"
-#include "recording/layout.h"
 #include "recording/recording.h"
 #include "rr/events.h"
 #include "rr/header.h"
@@ -22,7 +22,7 @@ using recording::RankEnd;
 using recording::TraceFacts;
 
 // A wrapper's status says little: `app | tee log` succeeds whatever becomes of the app.
-void see_through_wrapper(const recording::JournalHeader& header, RankEnd& end) {
+void see_through_wrapper(const format::JournalHeader& header, RankEnd& end) {
   const Ending wrapper = end.ending;
   end.wrapper_ending = wrapper;
   if (is_fault(header.fatal_signal) || (header.fatal_signal != 0 && end.ended_by == EndedBy::Itself)) {
@@ -48,19 +48,19 @@ void note_missing_peers(const Plan& plan, RankEnd& end) {
 }
 
 // Returns the process that initialised MPI, if one did.
-std::optional<recording::ProcessImage> close_journal(const Plan& plan, pid_t first_process, RankEnd& end) {
-  const fs::path path = plan.rank_directory / recording::kJournalName;
-  if (!recording::seal_journal(path)) return std::nullopt;
+std::optional<format::ProcessImage> close_journal(const Plan& plan, pid_t first_process, RankEnd& end) {
+  const fs::path path = plan.rank_directory / format::kJournalName;
+  if (!format::seal_journal(path)) return std::nullopt;
   end.has_journal = true;
-  const recording::JournalReader journal(path);
+  const format::JournalReader journal(path);
   // Under PMIx an abort passes no proxy, and the launcher's kill may well come before the rank's own exit.
-  for (const recording::CallRecord& call : recording::read_unfinished_calls(journal)) {
+  for (const format::CallRecord& call : format::read_unfinished_calls(journal)) {
     if (!call.abort_code || end.abort_code || end.ended_by == EndedBy::Timeout) continue;
     end.abort_code = call.abort_code;
     end.ended_by = EndedBy::Itself;
     end.ending = {.exit_code = *call.abort_code & 0xff};
   }
-  std::optional<recording::ProcessImage> process = journal.process();
+  std::optional<format::ProcessImage> process = journal.process();
   if (process && std::cmp_not_equal(process->pid, first_process)) see_through_wrapper(journal.header(), end);
   if (plan.isolated && journal.header().finished_calls == 0 && end.ending != Ending{}) note_missing_peers(plan, end);
   return process;
@@ -109,7 +109,7 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
 }
 
 void close_trace(const Plan& plan, const std::set<int>& launcher_signals, const fs::path& executable, RankEnd& end) {
-  const fs::path trace = plan.rank_directory / recording::kTraceName;
+  const fs::path trace = plan.rank_directory / format::kTraceName;
   TraceFacts& facts = *end.trace;
   if (!rr::is_closed(trace) || !rr::read_header(trace).ok) {
     facts.problem =
@@ -139,7 +139,7 @@ void close_recording(const Plan& plan, pid_t first_process, const std::set<int>&
       end.notes.emplace_back(error.what());
     }
   };
-  std::optional<recording::ProcessImage> process;
+  std::optional<format::ProcessImage> process;
   attempt([&] { process = close_journal(plan, first_process, end); });
   if (plan.recorder) {
     end.trace = TraceFacts{.rr_version = plan.recorder->program.version,
@@ -151,7 +151,7 @@ void close_recording(const Plan& plan, pid_t first_process, const std::set<int>&
   }
   attempt([&] {
     for (const std::string_view name :
-         {recording::kStdoutName, recording::kLibraryTextName, recording::kTranscriptName, recording::kStacksName}) {
+         {format::kStdoutName, format::kLibraryTextName, format::kTranscriptName, format::kStacksName}) {
       const fs::path path = plan.rank_directory / name;
       if (fs::exists(path)) end.seals[std::string(name)] = recording::seal_of(path);
     }

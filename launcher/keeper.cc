@@ -9,14 +9,14 @@
 #include "base/installation.h"
 #include "base/quantities.h"
 #include "base/text.h"
+#include "format/journal_limits.h"
+#include "format/layout.h"
 #include "launcher/abort_order.h"
 #include "launcher/closing.h"
 #include "launcher/job_end.h"
 #include "launcher/notices.h"
 #include "launcher/output_capture.h"
 #include "launcher/watch.h"
-#include "recording/journal_limits.h"
-#include "recording/layout.h"
 #include "recording/pulse.h"
 
 namespace mpirr::launcher {
@@ -60,7 +60,7 @@ bool replays_to_end(const Plan& plan, const RankEnd& end) {
   if (!end.shared_memory.empty()) return false;
   if (end.trace) return end.trace->problem.empty() && (!end.trace->unplaced || end.trace->unplaced_is_final_kill);
   try {
-    return !recording::early_stop(recording::JournalReader(plan.rank_directory / recording::kJournalName));
+    return !format::early_stop(format::JournalReader(plan.rank_directory / format::kJournalName));
   } catch (const Error&) {
     return false;
   }
@@ -115,7 +115,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   std::optional<RankProxy> proxy;
   if (link != nullptr) command.redirects.push_back(proxy.emplace(plan, *link).rank_socket());
   if (plan.is_recorded()) {
-    output.emplace(plan.rank_directory / recording::kStdoutName, plan.request.max_size.value_or(UINT64_MAX) / 4,
+    output.emplace(plan.rank_directory / format::kStdoutName, plan.request.max_size.value_or(UINT64_MAX) / 4,
                    plan.placement.launcher != "none");
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
     pulse.emplace(plan.rank_directory);
@@ -137,8 +137,8 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   const size_t notes_told = end.notes.size();
   if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
-  const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / recording::kJournalName) &&
-                             !fs::exists(plan.rank_directory / recording::kNoJournalName);
+  const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / format::kJournalName) &&
+                             !fs::exists(plan.rank_directory / format::kNoJournalName);
   if (lacks_journal && proxy && proxy->stop().rank_has_spoken()) {
     end.notes.emplace_back(
         "its MPI calls were not journalled; the library must be linked dynamically, and get mpirr's environment");

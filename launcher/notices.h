@@ -7,13 +7,13 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "format/once.h"
 #include "launcher/plan.h"
-#include "recording/once.h"
 
 namespace mpirr::launcher {
 
 inline void say_once(const Plan& plan, std::string_view topic, std::string_view text) {
-  if (recording::is_first_to_say(plan.job_directory, topic)) say_line(text);
+  if (format::is_first_to_say(plan.job_directory, topic)) say_line(text);
 }
 
 // For notices that are the same but for their numbers.

@@ -11,9 +11,9 @@
 #include "base/installation.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "format/layout.h"
 #include "journal/stacks/control.h"
 #include "launcher/preload/control.h"
-#include "recording/layout.h"
 #include "rr/command.h"
 #include "rr/events.h"
 #include "rr/header.h"
@@ -38,7 +38,7 @@ RankProcess::RankProcess(const Plan& plan, Launch command) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (plan.recorder) {
     Channel pid = make_pipe();
-    trace_ = plan.rank_directory / recording::kTraceName;
+    trace_ = plan.rank_directory / format::kTraceName;
     const rr::RecordOptions options{trace_, pid.write_end.get(), cpu_in_a_crowd(plan.placement), plan.recorder_flags,
                                     preloadable_part(kIsolationLibraryName)};
     child_.emplace(rr::record_command(*plan.recorder, std::move(command), options));

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/quantities.h"
+#include "format/layout.h"
 #include "launcher/notices.h"
-#include "recording/layout.h"
 #include "rr/events.h"
 
 namespace mpirr::launcher {
@@ -37,7 +37,7 @@ bool SpaceGuard::is_tight() const { return plan_.recorder && file_limit_ / 2 < k
 
 std::optional<std::string> SpaceGuard::reason_to_stop() {
   if (!plan_.recorder) return std::nullopt;
-  const fs::path trace = plan_.rank_directory / recording::kTraceName;
+  const fs::path trace = plan_.rank_directory / format::kTraceName;
   const rr::Shortage shortage = rr::shortage_of(trace);
   if (shortage == rr::Shortage::Disk && !std::exchange(has_told_of_disk_, true)) {
     say_once(plan_, fmt::format("rank {}: {}", plan_.placement.rank, kFullDiskNote));
@@ -51,8 +51,8 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
       std::max(data, events) > file_limit_ - std::min(file_limit_ / 2, kFileLimitMargin)) {
     return fmt::format("its trace nears ulimit -f ({})", format_size(file_limit_));
   }
-  if (max_size && data + events + size_or_zero(plan_.rank_directory / recording::kJournalName) +
-                          size_or_zero(plan_.rank_directory / recording::kStdoutName) >
+  if (max_size && data + events + size_or_zero(plan_.rank_directory / format::kJournalName) +
+                          size_or_zero(plan_.rank_directory / format::kStdoutName) >
                       *max_size) {
     return fmt::format("its recording has reached --max-size {}", format_size(*max_size));
   }

@@ -7,8 +7,8 @@
 
 #include "base/disk_share.h"
 #include "base/error.h"
-#include "recording/file_store.h"
-#include "recording/layout.h"
+#include "format/file_store.h"
+#include "format/layout.h"
 #include "rr/mappings.h"
 
 namespace mpirr::launcher {
@@ -20,7 +20,7 @@ bool is_rr_copy(const rr::MappedFile& file) {
 
 bool is_users_unlinked_file(const rr::MappedFile& file) {
   return file.backing.starts_with('/') && file.owner == geteuid() && !file.path.starts_with("/usr/") &&
-         std::cmp_less_equal(file.size, recording::kLargestStoredFile);
+         std::cmp_less_equal(file.size, format::kLargestStoredFile);
 }
 
 void check_unchanged(const rr::MappedFile& file, const fs::path& backing) {
@@ -32,7 +32,7 @@ void check_unchanged(const rr::MappedFile& file, const fs::path& backing) {
 
 // Returns its path within the rank's directory, or nothing if there is no room: other ranks may still write results.
 std::optional<fs::path> store(const fs::path& rank_directory, const fs::path& source, DiskShare& disk) {
-  recording::FileStore files(rank_directory);
+  format::FileStore files(rank_directory);
   const Fd input = open_for_reading(source);
   const uint64_t size = fs::file_size(source);
   const std::string hash = files.hash(input.get(), size);
@@ -43,13 +43,13 @@ std::optional<fs::path> store(const fs::path& rank_directory, const fs::path& so
     if (size > limit.rlim_cur || !disk.take(directory.get(), size)) return std::nullopt;
     files.add(hash, input.get(), size);
   }
-  return fs::path(recording::stored_file_path(rank_directory, hash)).lexically_relative(rank_directory);
+  return fs::path(format::stored_file_path(rank_directory, hash)).lexically_relative(rank_directory);
 }
 
 }  // namespace
 
 void secure_trace_files(const fs::path& rank_directory, const fs::path& executable, recording::RankEnd& end) {
-  const fs::path trace = rank_directory / recording::kTraceName;
+  const fs::path trace = rank_directory / format::kTraceName;
   const fs::path real_executable = fs::weakly_canonical(executable);
   DiskShare disk(Fd(open(rank_directory.c_str(), O_PATH | O_CLOEXEC)).get());
   std::map<std::string, std::string> moves;

@@ -11,11 +11,11 @@
 #include "base/error.h"
 #include "base/quantities.h"
 #include "base/text.h"
+#include "format/layout.h"
 #include "journal/stacks/control.h"
 #include "launcher/abort_order.h"
 #include "launcher/notices.h"
 #include "pmi_proxy/vocabulary.h"
-#include "recording/layout.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -115,7 +115,7 @@ void Watch::hear_proxy() {
 void Watch::check_limits() {
   if (Clock::now() >= deadline_) {
     intervene(EndedBy::Timeout, kLongestStackSaving);
-    const Fd mark(open((plan_.job_directory / recording::kTimeoutMarkName).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC,
+    const Fd mark(open((plan_.job_directory / format::kTimeoutMarkName).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC,
                        S_IRUSR | S_IWUSR));
     save_stacks();
     kill_time_ = Clock::now() + kTimeoutGrace;
@@ -132,7 +132,7 @@ void Watch::check_limits() {
 // Each rank's time counts from its own start, and the first to exit has the launcher end the others.
 bool Watch::is_time_up_elsewhere() const {
   if (!plan_.request.timeout) return false;
-  return Clock::now() + kTimeoutGrace > deadline_ || fs::exists(plan_.job_directory / recording::kTimeoutMarkName);
+  return Clock::now() + kTimeoutGrace > deadline_ || fs::exists(plan_.job_directory / format::kTimeoutMarkName);
 }
 
 void Watch::intervene(EndedBy who, Clock::duration delay) {

@@ -20,7 +20,7 @@ namespace {
 // ext4 allows a file 65,000 names.
 constexpr int kMostLinks = 30'000;
 
-void apply(const recording::Patch& patch, uint64_t offset, std::span<char> piece) {
+void apply(const format::Patch& patch, uint64_t offset, std::span<char> piece) {
   const uint64_t begin = std::max(offset, patch.offset);
   const uint64_t end = std::min(offset + piece.size(), patch.offset + patch.bytes.size());
   if (begin < end) patch.bytes.copy(&piece[begin - offset], end - begin, begin - patch.offset);
@@ -95,7 +95,7 @@ class TarWriter {
       const std::span<char> room = std::span(buffer_).first(std::min<uint64_t>(buffer_.size(), size - done));
       const std::span<char> piece = room.first(read_some(source.get(), room).size());
       if (piece.empty()) throw Error("{} ended at offset {} while it was packed", member.source.string(), done);
-      for (const recording::Patch& patch : member.patches) apply(patch, done, piece);
+      for (const format::Patch& patch : member.patches) apply(patch, done, piece);
       check(archive_write_data(tar_.get(), piece.data(), piece.size()));
       done += piece.size();
       progress_->advance(piece.size());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/output_file.h"
-#include "recording/journal_patch.h"
+#include "format/journal_patch.h"
 #include "recording/seal.h"
 
 namespace mpirr::pack {
@@ -17,7 +17,7 @@ struct Member {
   fs::path source;
   std::optional<recording::Seal> content;  // Members with the same become hard links.
   bool executable = false;
-  std::vector<recording::Patch> patches;  // Applied on the way.
+  std::vector<format::Patch> patches;  // Applied on the way.
 };
 
 struct ArchiveTotals {

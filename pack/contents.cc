@@ -7,19 +7,19 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/file_store.h"
+#include "format/layout.h"
 #include "pack/secrets.h"
-#include "recording/debug_info.h"
-#include "recording/file_store.h"
-#include "recording/layout.h"
 #include "recording/shared_memory.h"
 #include "recording/stacks.h"
 #include "rr/mappings.h"
+#include "symbols/debug_info.h"
 
 namespace mpirr::pack {
 namespace {
 
+using format::StoredFile;
 using recording::Seal;
-using recording::StoredFile;
 
 // Ranks share most of their bytes, and each file is read for its checksum once.
 class Checksums {
@@ -29,7 +29,7 @@ class Checksums {
   }
 
   const std::string& hash(const fs::path& path) {
-    return known(hashes_, path, [&] { return recording::hash_file(open_for_reading(path).get(), seal(path).size); });
+    return known(hashes_, path, [&] { return format::hash_file(open_for_reading(path).get(), seal(path).size); });
   }
 
   bool holds(const fs::path& path, const StoredFile& file) {
@@ -42,7 +42,7 @@ class Checksums {
   static const Value& known(std::map<std::string, Value>& values, const fs::path& path, Compute compute) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) throw system_error("cannot read {}", path.string());
-    const std::string version = recording::file_version(status);
+    const std::string version = format::file_version(status);
     const auto found = values.find(version);
     return (found != values.end() ? found : values.emplace(version, compute()).first)->second;
   }
@@ -55,7 +55,7 @@ class RankGatherer {
  public:
   RankGatherer(recording::RecordedRank rank, const fs::path& scratch, Checksums& checksums, Contents& contents)
       : rank_(std::move(rank)),
-        name_(fmt::format("{}{}", recording::kRankDirectoryPrefix, rank_.start.rank)),
+        name_(fmt::format("{}{}", format::kRankDirectoryPrefix, rank_.start.rank)),
         drafts_(scratch / name_),
         checksums_(checksums),
         contents_(contents) {}
@@ -65,10 +65,10 @@ class RankGatherer {
     fs::create_directory(drafts_);
     const bool has_trace = rank_.end && rank_.end->trace && rank_.end->trace->problem.empty();
     check_seals(has_trace && request.with_traces);
-    if (has_trace) mapped_ = rr::read_mapped_files(rank_.directory / recording::kTraceName);
+    if (has_trace) mapped_ = rr::read_mapped_files(rank_.directory / format::kTraceName);
 
     // Modules go first, so that their other names become links to an executable file.
-    if (const auto path = rank_.journal_path()) add_journal(recording::JournalReader(*path), request.keep_secrets);
+    if (const auto path = rank_.journal_path()) add_journal(format::JournalReader(*path), request.keep_secrets);
     for (const recording::SavedStack& stack : recording::read_stacks(rank_)) {
       for (const recording::StackFrame& frame : stack.frames) add_module(frame.module);
     }
@@ -83,18 +83,18 @@ class RankGatherer {
         leave_out_trace(end);
       }
       recording::write_manifest(drafts_, end);
-      add(recording::kEndName, drafts_ / recording::kEndName);
+      add(format::kEndName, drafts_ / format::kEndName);
     }
     add_own_files("");
   }
 
  private:
-  static fs::path stored_name(std::string_view hash) { return fs::path(recording::kRankFilesDirectoryName) / hash; }
+  static fs::path stored_name(std::string_view hash) { return fs::path(format::kRankFilesDirectoryName) / hash; }
 
   void check_seals(bool with_trace) {
     if (!rank_.end) return;
     for (const auto& [name, seal] : rank_.end->seals) {
-      const bool is_needed = with_trace || !name.starts_with(fmt::format("{}/", recording::kTraceName));
+      const bool is_needed = with_trace || !name.starts_with(fmt::format("{}/", format::kTraceName));
       if (is_needed && checksums_.seal(rank_.directory / name) != seal) rank_.checked_file(name);
     }
   }
@@ -112,18 +112,18 @@ class RankGatherer {
     for (const fs::path& name : names) add(name, rank_.directory / name);
   }
 
-  void add_journal(const recording::JournalReader& journal, bool keep_secrets) {
+  void add_journal(const format::JournalReader& journal, bool keep_secrets) {
     journal.verify();
     for (const StoredFile& file : journal.stored_files()) {
-      if (file.id == recording::kExecutableFileId) {
+      if (file.id == format::kExecutableFileId) {
         add_executable(file);
       } else {
         add_input(file);
       }
     }
-    for (const recording::Module& module : journal.modules()) add_module(module);
+    for (const format::Module& module : journal.modules()) add_module(module);
 
-    const auto leave_out_secrets = [&](recording::ProcessImage& process) {
+    const auto leave_out_secrets = [&](format::ProcessImage& process) {
       std::erase_if(process.environment, [&](const std::string& entry) {
         if (keep_secrets || !looks_secret(entry)) return false;
         contents_.secrets.insert(entry.substr(0, entry.find('=')));
@@ -132,9 +132,8 @@ class RankGatherer {
     };
     const fs::path name = fs::path(journal.path()).filename();
     added_.insert(name);
-    contents_.members.push_back({.name = name_ / name,
-                                 .source = journal.path(),
-                                 .patches = recording::patch_process(journal, leave_out_secrets)});
+    contents_.members.push_back(
+        {.name = name_ / name, .source = journal.path(), .patches = format::patch_process(journal, leave_out_secrets)});
   }
 
   void add_input(const StoredFile& file) {
@@ -150,8 +149,7 @@ class RankGatherer {
   }
 
   fs::path module_name(const fs::path& path) const {
-    return recording::kModuleRootName /
-           ("/" / fs::path(rank_.start.directory) / path).lexically_normal().relative_path();
+    return symbols::kModuleRootName / ("/" / fs::path(rank_.start.directory) / path).lexically_normal().relative_path();
   }
 
   void add_executable(const StoredFile& file) {
@@ -162,24 +160,24 @@ class RankGatherer {
     }
   }
 
-  void add_module(const recording::Module& module) {
+  void add_module(const format::Module& module) {
     const fs::path name = module_name(module.path);
     if (module.path.empty() || !sought_.insert(name).second) return;
-    const fs::path original = "/" / name.lexically_relative(recording::kModuleRootName);
+    const fs::path original = "/" / name.lexically_relative(symbols::kModuleRootName);
     std::vector<fs::path> sources = {rank_.directory / name, original};
     // The trace still has a library that has since been rebuilt.
     for (const rr::MappedFile& file : mapped_) {
-      if (!module.build_id.empty()) sources.push_back(rank_.directory / recording::kTraceName / file.backing);
+      if (!module.build_id.empty()) sources.push_back(rank_.directory / format::kTraceName / file.backing);
     }
     const auto source = std::ranges::find_if(
-        sources, [&](const fs::path& path) { return recording::DebugInfo::is_build(path, module.build_id); });
+        sources, [&](const fs::path& path) { return symbols::DebugInfo::is_build(path, module.build_id); });
     if (source == sources.end()) {
       // The kernel's own module has no file.
       if (!added_.contains(name) && contains(module.path, "/")) contents_.missing.insert(module.path);
       return;
     }
     add(name, *source, true);
-    if (const auto debug_file = recording::DebugInfo::debug_file_beside(*source, module.build_id)) {
+    if (const auto debug_file = symbols::DebugInfo::debug_file_beside(*source, module.build_id)) {
       add(name.parent_path() / *debug_file, source->parent_path() / *debug_file);
     }
   }
@@ -200,7 +198,7 @@ class RankGatherer {
       return true;
     });
     if (!moves.empty()) {
-      const fs::path name = fs::path(recording::kTraceName) / rr::kMappingsName;
+      const fs::path name = fs::path(format::kTraceName) / rr::kMappingsName;
       fs::copy_file(rank_.directory / name, drafts_ / rr::kMappingsName);
       rr::move_backing_files(drafts_, moves);
       add(name, drafts_ / rr::kMappingsName);

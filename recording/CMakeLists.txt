@@ -1,1 +1,1 @@
-mpirr_library(recording USES mpirr_base nlohmann_json::nlohmann_json PkgConfig::dw PkgConfig::xxhash)
+mpirr_library(recording USES mpirr_format nlohmann_json::nlohmann_json)

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -40,8 +40,8 @@ void make_private_directory(const fs::path& directory) {
 bool holds_a_rank(const fs::path& directory) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    if (entry.path().filename().string().starts_with(kRankDirectoryPrefix) &&
-        fs::exists(entry.path() / kStartName, error))
+    if (entry.path().filename().string().starts_with(format::kRankDirectoryPrefix) &&
+        fs::exists(entry.path() / format::kStartName, error))
       return true;
   }
   return false;
@@ -61,12 +61,12 @@ std::string read_claim(const fs::path& path) {
 }  // namespace
 
 fs::path default_job_directory(const std::string& job_id) {
-  return fmt::format("{}{}", kDefaultDirectoryPrefix, checksum_of(job_id).substr(0, 10));
+  return fmt::format("{}{}", format::kDefaultDirectoryPrefix, checksum_of(job_id).substr(0, 10));
 }
 
 Engine claim_job_directory(const fs::path& directory, const std::string& job_id, Engine engine) {
   const auto claim_for = [&](Engine chosen) { return fmt::format("{} {}\n", engine_name(chosen), job_id); };
-  const fs::path path = directory / kJobClaimName;
+  const fs::path path = directory / format::kJobClaimName;
   if (access(path.c_str(), F_OK) != 0) {
     make_private_directory(directory);
     // Rank directories that were copied together have no claim. Ours appear only after the claim.
@@ -89,10 +89,10 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
 }
 
 fs::path create_rank_directory(const fs::path& job_directory, int rank) {
-  const fs::path directory = job_directory / fmt::format("{}{}", kRankDirectoryPrefix, rank);
+  const fs::path directory = job_directory / fmt::format("{}{}", format::kRankDirectoryPrefix, rank);
   if (mkdir(directory.c_str(), S_IRWXU) == 0) return fs::absolute(directory);
   if (errno != EEXIST) throw unwritable(job_directory);
-  throw fs::exists(directory / kStartName) ? occupied(job_directory) : in_the_way(directory);
+  throw fs::exists(directory / format::kStartName) ? occupied(job_directory) : in_the_way(directory);
 }
 
 }  // namespace mpirr::recording

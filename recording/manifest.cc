@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -189,7 +189,8 @@ void from_manifest(const Json& json, T& value) {
 template <typename Manifest>
 void write_envelope(const fs::path& path, const Manifest& manifest) {
   const Json content = to_manifest(manifest);
-  const Json envelope{{"format", kFormatVersion}, {"checksum", checksum_of(content.dump())}, {"content", content}};
+  const Json envelope{
+      {"format", format::kFormatVersion}, {"checksum", checksum_of(content.dump())}, {"content", content}};
   replace_file(path, envelope.dump(1) + "\n");
 }
 
@@ -205,7 +206,7 @@ Manifest parse_envelope(std::string_view text, const std::string& name) {
     const Json envelope = Json::parse(text, limit_depth);
     from_manifest(envelope.at("format"), format);
     if (format < 1) throw Error("there is no format {}", format);
-    if (format <= kFormatVersion) {
+    if (format <= format::kFormatVersion) {
       const Json& content = envelope.at("content");
       if (envelope.at("checksum") != checksum_of(content.dump())) throw Error("its checksum does not match");
       Manifest manifest;
@@ -218,7 +219,7 @@ Manifest parse_envelope(std::string_view text, const std::string& name) {
     throw Error("{} is damaged between offsets 0 and {}: {}; copy it again", name, text.size(), error.what());
   }
   throw Error("{} has format {}, and this mpirr reads up to format {}; use a newer mpirr", name, format,
-              kFormatVersion);
+              format::kFormatVersion);
 }
 
 }  // namespace
@@ -234,11 +235,11 @@ Engine parse_engine(std::string_view name) {
 std::string_view ended_by_name(EndedBy ended_by) { return kEndedByNames.at(static_cast<size_t>(ended_by)); }
 
 void write_manifest(const fs::path& rank_directory, const RankStart& start) {
-  write_envelope(rank_directory / kStartName, start);
+  write_envelope(rank_directory / format::kStartName, start);
 }
 
 void write_manifest(const fs::path& rank_directory, const RankEnd& end) {
-  write_envelope(rank_directory / kEndName, end);
+  write_envelope(rank_directory / format::kEndName, end);
 }
 
 RankStart parse_start(std::string_view text, const std::string& name) {
@@ -266,12 +267,12 @@ RankEnd parse_end(std::string_view text, const std::string& name) {
 }
 
 RankStart read_start(const fs::path& rank_directory) {
-  const fs::path path = rank_directory / kStartName;
+  const fs::path path = rank_directory / format::kStartName;
   return parse_start(read_file(path, kManifestSizeLimit), path);
 }
 
 std::optional<RankEnd> read_end(const fs::path& rank_directory) {
-  const fs::path path = rank_directory / kEndName;
+  const fs::path path = rank_directory / format::kEndName;
   if (!fs::exists(path)) return std::nullopt;
   return parse_end(read_file(path, kManifestSizeLimit), path);
 }

@@ -4,14 +4,14 @@
 #include <string>
 
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 #include "recording/recording.h"
 
 namespace mpirr::recording {
 
 inline std::string why_no_journal(const RecordedRank& rank) {
   constexpr uint64_t kLongestReason = 1 << 16;
-  if (const fs::path mark = rank.directory / kNoJournalName; fs::exists(mark)) {
+  if (const fs::path mark = rank.directory / format::kNoJournalName; fs::exists(mark)) {
     const std::string reason = read_file(mark, kLongestReason);
     return (reason.empty() ? "there was no room on the disk to start one" : printable(reason)) +
            "; record it again with more room";

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/quantities.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -22,7 +22,7 @@ constexpr off_t kClosingSpace = 128 << 10;
 
 }  // namespace
 
-Pulse::Pulse(const fs::path& rank_directory) : path_(rank_directory / kPulseName), file_(create_file(path_)) {
+Pulse::Pulse(const fs::path& rank_directory) : path_(rank_directory / format::kPulseName), file_(create_file(path_)) {
   // Where the file system cannot reserve space, a full disk costs the end manifest, and the journal still replays.
   fallocate(file_.get(), 0, 0, kClosingSpace);
   thread_ = std::jthread([this](const std::stop_token& stop) {
@@ -49,7 +49,7 @@ void Pulse::beat() {
 
 Phase read_pulse(const fs::path& rank_directory) {
   std::array<char, kBeatSize> buffer{};
-  const Fd file(open((rank_directory / kPulseName).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Fd file(open((rank_directory / format::kPulseName).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file || pread(file.get(), buffer.data(), buffer.size(), 0) != kBeatSize) return Phase::Over;
   const auto time_ns = parse_integer<int64_t>(trim({&buffer[1], kBeatSize - 1})).value_or(0);
   const bool is_recent = time_ns > 0 && std::chrono::nanoseconds(std::abs(wall_clock_ns() - time_ns)) < kLongestSilence;

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
-#include "recording/journal_seal.h"
-#include "recording/layout.h"
+#include "format/journal_seal.h"
+#include "format/layout.h"
 #include "recording/pulse.h"
 
 namespace mpirr::recording {
@@ -28,11 +28,12 @@ std::map<int, fs::path> rank_directories_in(const fs::path& directory) {
   std::error_code error;
   for (fs::directory_iterator entry(directory, error), end; !error && entry != end; entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (!name.starts_with(kRankDirectoryPrefix)) continue;
-    const auto rank = parse_integer<int>(name.substr(kRankDirectoryPrefix.size()));
+    if (!name.starts_with(format::kRankDirectoryPrefix)) continue;
+    const auto rank = parse_integer<int>(name.substr(format::kRankDirectoryPrefix.size()));
     if (!rank || *rank < 0) continue;
     // A rank that was killed before it could write anything leaves a directory without a start or an end.
-    if (holds(entry->path(), kStartName) || holds(entry->path(), kEndName)) found[*rank] = entry->path();
+    if (holds(entry->path(), format::kStartName) || holds(entry->path(), format::kEndName))
+      found[*rank] = entry->path();
   }
   if (error) throw Error("cannot read the recording {}: {}", shell_quote(directory.string()), error.message());
   return found;
@@ -52,7 +53,7 @@ void wait_until_closed(const RecordedRank& rank) {
   const auto began = std::chrono::steady_clock::now();
   bool announced = false;
   // Polled, because inotify does not see what another host writes.
-  while (!holds(rank.directory, kEndName) && is_closing(rank)) {
+  while (!holds(rank.directory, format::kEndName) && is_closing(rank)) {
     const auto waited = std::chrono::steady_clock::now() - began;
     if (waited > kLongestClosing) return;
     if (waited > 2s && !std::exchange(announced, true)) say("waiting for rank {} to be closed", rank.start.rank);
@@ -97,8 +98,8 @@ fs::path RecordedRank::checked_file(std::string_view name) const {
 }
 
 std::optional<fs::path> RecordedRank::journal_path() const {
-  const fs::path path = directory / kJournalName;
-  if (end ? holds(directory, kJournalName) : journal_has_begun(path)) return path;
+  const fs::path path = directory / format::kJournalName;
+  if (end ? holds(directory, format::kJournalName) : format::journal_has_begun(path)) return path;
   if (end && end->has_journal) throw Error("{} is missing; copy it again", path.string());
   return std::nullopt;
 }
@@ -106,7 +107,7 @@ std::optional<fs::path> RecordedRank::journal_path() const {
 Recording::Recording(const fs::path& directory, const fs::path& name)
     : path_(name.has_filename() ? name : name.parent_path()) {
   if (directory.empty()) throw Error("the name of the recording is empty; give its directory, or leave it out");
-  if (holds(directory, kStartName)) {
+  if (holds(directory, format::kStartName)) {
     // The other ranks are sought in its parent, which "rank-1/" and "." do not show.
     directories_[read_start(directory).rank] = fs::canonical(directory);
   } else {
@@ -121,13 +122,14 @@ Recording::Recording(const fs::path& directory, const fs::path& name)
 }
 
 fs::path Recording::newest_in(const fs::path& parent) {
-  if (holds(parent, kStartName) || (holds(parent, kJobClaimName) && !rank_directories_in(parent).empty()))
+  if (holds(parent, format::kStartName) ||
+      (holds(parent, format::kJobClaimName) && !rank_directories_in(parent).empty()))
     return parent;
   fs::path newest;
   auto newest_time = fs::file_time_type::min();
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
-    const auto claimed = fs::last_write_time(entry.path() / kJobClaimName, error);
+    const auto claimed = fs::last_write_time(entry.path() / format::kJobClaimName, error);
     if (error || claimed <= newest_time || rank_directories_in(entry.path()).empty()) continue;
     newest = entry.path().lexically_normal();
     newest_time = claimed;
@@ -149,7 +151,7 @@ RecordedRank Recording::rank(int number) const {
   }
   wait_until_closed(recorded);
   // In this order, or a rank that ends just now would seem to have been killed with its keeper.
-  const bool was_kept = !holds(recorded.directory, kEndName) && has_keeper(recorded);
+  const bool was_kept = !holds(recorded.directory, format::kEndName) && has_keeper(recorded);
   recorded.end = read_end(recorded.directory);
   recorded.running = was_kept && !recorded.end;
   return recorded;

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -60,7 +60,7 @@ SharedMappings parse_proc_maps(std::string_view maps) {
 
 SharedMappings read_program_mappings(const fs::path& rank_directory) {
   constexpr uint64_t kSizeLimit = 8U << 20U;
-  const fs::path path = rank_directory / kMappingsName;
+  const fs::path path = rank_directory / format::kMappingsName;
   const std::string list = fs::exists(path) ? read_file(path, kSizeLimit) : "";
   return parse_mapping_lines(list, [](const auto& words, SharedMapping& mapping) {
     mapping.device = number_in(words[0], 10);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/rank_list.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 #include "recording/shared_mappings.h"
 
 namespace mpirr::recording {
@@ -26,7 +26,7 @@ SharedMemoryIndex::Writers SharedMemoryIndex::read_writers(const RecordedRank& r
   Writers writers;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(rank.directory.parent_path(), error)) {
-    if (!entry.path().filename().string().starts_with(kRankDirectoryPrefix)) continue;
+    if (!entry.path().filename().string().starts_with(format::kRankDirectoryPrefix)) continue;
     try {
       const SharedMappings mappings = all_mappings(entry, read_end(entry));
       if (std::ranges::none_of(mappings, &SharedMapping::writable)) continue;

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 
 namespace mpirr::recording {
 namespace {
@@ -45,7 +45,7 @@ std::optional<SavedStack> parse_stack_heading(std::string_view line) {
 }
 
 std::optional<StackFrame> parse_stack_frame(std::string_view line) {
-  const auto known = [](std::string_view word) { return std::string(word == kStackUnknownWord ? "" : word); };
+  const auto known = [](std::string_view word) { return std::string(word == format::kStackUnknownWord ? "" : word); };
   const auto address = parse_integer<uint64_t>(take_word(line), 16);
   const std::string_view build_id = take_word(line);
   if (!address || line.empty()) return std::nullopt;
@@ -72,23 +72,25 @@ FrameOwner owner_of(const StackFrame& frame) {
   return is_runtime ? FrameOwner::kRuntime : FrameOwner::kProgram;
 }
 
-std::vector<SavedStack> read_stacks(const RecordedRank& rank) { return read_stacks(rank.checked_file(kStacksName)); }
+std::vector<SavedStack> read_stacks(const RecordedRank& rank) {
+  return read_stacks(rank.checked_file(format::kStacksName));
+}
 
 std::vector<OutsideSignal> read_outside_signals(const fs::path& path) {
   const std::string text = stacks_text(path);
   std::vector<OutsideSignal> signals;
   for (std::string_view line : split(text, '\n')) {
     const std::string_view word = take_word(line);
-    if (word != kSignalArrivalWord && word != kSignalReturnWord) continue;
+    if (word != format::kSignalArrivalWord && word != format::kSignalReturnWord) continue;
     const auto process = parse_integer<int>(take_word(line));
     const auto signal = parse_integer<int>(take_word(line));
     const auto call = parse_integer<uint64_t>(line);
     if (!process || !signal || !call || *signal <= 0 || *signal >= NSIG) continue;
-    if (word == kSignalArrivalWord) signals.push_back({*process, *signal, *call});
+    if (word == format::kSignalArrivalWord) signals.push_back({*process, *signal, *call});
     const auto arrival = std::find_if(signals.rbegin(), signals.rend(), [&](const OutsideSignal& one) {
       return one.process == *process && one.signal == *signal;
     });
-    if (word == kSignalReturnWord && arrival != signals.rend()) arrival->has_returned = true;
+    if (word == format::kSignalReturnWord && arrival != signals.rend()) arrival->has_returned = true;
   }
   return signals;
 }
@@ -99,12 +101,13 @@ std::vector<SavedStack> read_stacks(const fs::path& path) {
   std::optional<SavedStack> open;
   for (std::string_view line : split(text, '\n')) {
     const std::string_view word = take_word(line);
-    if (word == kStackBeginWord) {
+    if (word == format::kStackBeginWord) {
       open = parse_stack_heading(line);
-    } else if (auto frame = word == kStackFrameWord ? parse_stack_frame(line) : std::nullopt; open && frame) {
+    } else if (auto frame = word == format::kStackFrameWord ? parse_stack_frame(line) : std::nullopt; open && frame) {
       open->frames.push_back(std::move(*frame));
     } else {
-      if (open && word == kStackEndWord && parse_integer<int>(line) == open->thread) stacks.push_back(std::move(*open));
+      if (open && word == format::kStackEndWord && parse_integer<int>(line) == open->thread)
+        stacks.push_back(std::move(*open));
       open.reset();
     }
   }
@@ -114,7 +117,8 @@ std::vector<SavedStack> read_stacks(const fs::path& path) {
 std::optional<SavedStack> last_crash(const std::vector<SavedStack>& stacks) {
   const SavedStack* crash = nullptr;
   std::for_each(stacks.rbegin(), stacks.rend(), [&](const SavedStack& stack) {
-    if (stack.signal != 0 && stack.signal != kStackAtExit && (crash == nullptr || continues_crash(*crash, stack)))
+    if (stack.signal != 0 && stack.signal != format::kStackAtExit &&
+        (crash == nullptr || continues_crash(*crash, stack)))
       crash = &stack;
   });
   return crash == nullptr ? std::nullopt : std::optional(*crash);

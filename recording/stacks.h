@@ -5,14 +5,14 @@
 #include <optional>
 #include <vector>
 
-#include "recording/journal_contents.h"
+#include "format/journal_contents.h"
 #include "recording/recording.h"
 
 namespace mpirr::recording {
 
 struct StackFrame {
-  Module module;         // Without its load address.
-  uint64_t address = 0;  // For SourceResolver::instruction().
+  format::Module module;  // Without its load address.
+  uint64_t address = 0;   // For SourceResolver::instruction().
 };
 
 enum class FrameOwner : uint8_t { kProgram, kRecorder, kSystem, kRuntime };

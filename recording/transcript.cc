@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -22,7 +22,7 @@ std::string_view TranscriptEntry::text() const {
 }
 
 TranscriptWriter::TranscriptWriter(const fs::path& rank_directory)
-    : file_(create_file(rank_directory / kTranscriptName)) {}
+    : file_(create_file(rank_directory / format::kTranscriptName)) {}
 
 void TranscriptWriter::append(const TranscriptEntry& entry) {
   const std::string bytes =
@@ -32,7 +32,7 @@ void TranscriptWriter::append(const TranscriptEntry& entry) {
 
 Transcript read_transcript(const RecordedRank& rank) {
   if (rank.start.protocol != "pmi") return {};
-  const fs::path path = rank.checked_file(kTranscriptName);
+  const fs::path path = rank.checked_file(format::kTranscriptName);
   return parse_transcript(read_file(path, kTranscriptSizeLimit), path);
 }
 

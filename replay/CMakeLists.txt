@@ -1,1 +1,1 @@
-mpirr_library(replay USES mpirr_pmi_proxy mpirr_recording mpirr_journal_control mpirr_rr)
+mpirr_library(replay USES mpirr_pmi_proxy mpirr_symbols mpirr_journal_control mpirr_rr)

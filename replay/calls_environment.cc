@@ -69,7 +69,7 @@ bool is_recorders_library(std::string_view name) {
          name.starts_with("librrpage");
 }
 
-Environment replay_environment(const recording::ProcessImage& process) {
+Environment replay_environment(const format::ProcessImage& process) {
   std::vector<std::string> entries = process.environment;
   std::erase_if(entries, [](const std::string& entry) {
     return entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY") ||

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/environment.h"
-#include "recording/journal_contents.h"
+#include "format/journal_contents.h"
 
 namespace mpirr::replay {
 
@@ -13,7 +13,7 @@ namespace mpirr::replay {
 bool is_recorders_library(std::string_view name);
 
 // The recorded environment, less what belonged to the recording.
-Environment replay_environment(const recording::ProcessImage& process);
+Environment replay_environment(const format::ProcessImage& process);
 
 // Makes any MPI library start as a job of one rank, on no network.
 void make_singleton(Environment& environment);

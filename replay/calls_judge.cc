@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/call_reader.h"
-#include "recording/stacks_format.h"
+#include "format/call_reader.h"
+#include "format/stacks_format.h"
 #include "replay/calls_replay.h"
 #include "replay/crash_check.h"
 #include "replay/unwritten_output.h"
@@ -31,15 +31,15 @@ std::vector<journal::Report> CallsReplay::reports() const {
   return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
 }
 
-const recording::SourceLocation* CallsReplay::locate(const journal::Report& report) {
+const symbols::SourceLocation* CallsReplay::locate(const journal::Report& report) {
   if (report.module.empty()) return nullptr;
   // The module is the one that ran just now, which under --exe is not the recorded one.
-  const recording::Module module{.path = report.module, .build_id = report.build_id};
+  const format::Module module{.path = report.module, .build_id = report.build_id};
   return &sources_.call_site(rank_, {module}, {1, report.offset});
 }
 
 std::string CallsReplay::describe(const journal::Report& report) {
-  const recording::SourceLocation* location = locate(report);
+  const symbols::SourceLocation* location = locate(report);
   return journal::describe(report, location != nullptr ? location->describe() : "");
 }
 
@@ -85,7 +85,7 @@ void CallsReplay::count_differences(CallsVerdict& verdict) {
 // A handler may turn a crash into any ending. Some runtimes take faults as a matter of course, and end well.
 std::optional<std::string> CallsReplay::crash_difference() {
   if (!crash_ || !settings_.exact || final_signal_ != 0 || !rank_.failed_by_itself()) return std::nullopt;
-  const auto replayed = recording::last_crash(recording::read_stacks(scratch_.path() / recording::kStacksName));
+  const auto replayed = recording::last_crash(recording::read_stacks(scratch_.path() / format::kStacksName));
   const auto difference = replayed ? compare_crashes(*crash_, *replayed, rank_, sources_) : std::nullopt;
   return difference ? std::optional("divergence at the end: " + *difference) : std::nullopt;
 }
@@ -95,7 +95,7 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
   for (const recording::OutsideSignal& signal : signals_) {
     if (signal.signal != final_signal_) signals.insert(signal.signal);
   }
-  for (const auto& signal : recording::read_outside_signals(scratch_.path() / recording::kStacksName))
+  for (const auto& signal : recording::read_outside_signals(scratch_.path() / format::kStacksName))
     signals.insert(signal.signal);
   return advise(rank_,
                 {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
@@ -144,9 +144,9 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
 
   const journal::ReplayProgress progress = read_progress(scratch_.path());
   // Had it reached the call in which it was killed, the library would have stopped it there.
-  const std::vector<recording::UnfinishedCall> unfinished = journal_->unfinished_calls();
+  const std::vector<format::UnfinishedCall> unfinished = journal_->unfinished_calls();
   const bool missed_last_call = settings_.death == journal::Death::kKill &&
-                                std::ranges::count(unfinished, 0U, &recording::UnfinishedCall::thread) > 0;
+                                std::ranges::count(unfinished, 0U, &format::UnfinishedCall::thread) > 0;
   if (progress.served_calls < journal_->header().finished_calls || missed_last_call) {
     const std::string message =
         fmt::format("divergence after call {}: expected {}, found the program's end ({})", progress.last_call,
@@ -174,9 +174,9 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
 }
 
 std::string CallsReplay::first_unserved_call(uint64_t last_call) {
-  for (recording::CallReader calls(*journal_); const recording::CallRecord* call = calls.next();) {
+  for (format::CallReader calls(*journal_); const format::CallRecord* call = calls.next();) {
     if (call->number <= last_call) continue;
-    return fmt::format("{} at {}", printable(recording::describe(*call)),
+    return fmt::format("{} at {}", printable(format::describe(*call)),
                        sources_.call_site(rank_, modules_, call->site).describe());
   }
   return "more calls from other threads";

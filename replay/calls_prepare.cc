@@ -8,10 +8,10 @@
 #include "base/error.h"
 #include "base/installation.h"
 #include "base/text.h"
+#include "format/stacks_format.h"
 #include "journal/confinement.h"
 #include "journal/control.h"
 #include "recording/no_journal.h"
-#include "recording/stacks_format.h"
 #include "replay/calls_environment.h"
 #include "replay/calls_program.h"
 #include "replay/calls_replay.h"
@@ -44,7 +44,7 @@ journal::Death death_of(const recording::RecordedRank& rank) {
 }
 
 void set_time_limits(journal::ReplaySettings& settings, const recording::RecordedRank& rank,
-                     const recording::JournalHeader& header) {
+                     const format::JournalHeader& header) {
   const uint64_t slowdown = settings.exact ? kPlainSlowdown : kToolSlowdown;
   const auto limit = [&](uint64_t recorded_ns) { return recorded_ns / 1'000'000 * slowdown + kSlackMs; };
   const uint64_t last_call_ns = header.start_unix_ns + header.last_ns;
@@ -55,7 +55,7 @@ void set_time_limits(journal::ReplaySettings& settings, const recording::Recorde
 }
 
 // For a rank that never reached MPI_Init, all that is known is its command.
-recording::ProcessImage process_without_journal(const recording::RankStart& start) {
+format::ProcessImage process_without_journal(const recording::RankStart& start) {
   Environment environment = Environment::current();
   for (const auto& [name, value] : start.settings) environment.set(name, value);
   const std::string& name = start.command.at(0);
@@ -95,7 +95,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   if (const auto journal_path = rank.journal_path()) {
     journal_.emplace(*journal_path);
     const auto process = journal_->process();
-    if (!process || process->arguments.empty()) journal_->fail(recording::kFirstRecordOffset, "it names no program");
+    if (!process || process->arguments.empty()) journal_->fail(format::kFirstRecordOffset, "it names no program");
     process_ = *process;
     modules_ = journal_->modules();
   } else if (request.startup) {
@@ -136,7 +136,7 @@ void CallsReplay::plan_comparison(CallsStarter starter) {
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank_);
   std::erase_if(stacks, is_anothers);
   crash_ = recording::last_crash(stacks);
-  signals_ = recording::read_outside_signals(rank_.directory / recording::kStacksName);
+  signals_ = recording::read_outside_signals(rank_.directory / format::kStacksName);
   std::erase_if(signals_, is_anothers);
 
   settings_.compares_files = settings_.exact && rank_.start.notes_outputs;

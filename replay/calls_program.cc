@@ -5,15 +5,15 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/debug_info.h"
-#include "recording/file_store.h"
+#include "format/file_store.h"
 #include "replay/calls_environment.h"
+#include "symbols/debug_info.h"
 
 namespace mpirr::replay {
 namespace {
 
 fs::path packed_copy(const recording::RecordedRank& rank, const fs::path& original) {
-  return rank.directory / recording::kModuleRootName / original.lexically_normal().relative_path();
+  return rank.directory / symbols::kModuleRootName / original.lexically_normal().relative_path();
 }
 
 // These work only with the loader that they came with, which is this machine's.
@@ -25,16 +25,16 @@ bool belongs_to_glibc(const std::string& name) {
 
 }  // namespace
 
-fs::path find_recorded_executable(const recording::RecordedRank& rank, const recording::JournalReader& journal) {
-  const std::vector<recording::StoredFile> files = journal.stored_files();
-  const auto executable = std::ranges::find(files, recording::kExecutableFileId, &recording::StoredFile::id);
+fs::path find_recorded_executable(const recording::RecordedRank& rank, const format::JournalReader& journal) {
+  const std::vector<format::StoredFile> files = journal.stored_files();
+  const auto executable = std::ranges::find(files, format::kExecutableFileId, &format::StoredFile::id);
   if (executable == files.end() || executable->hash.empty()) {
     const auto incomplete = journal.incomplete();
     throw Error("the journal of rank {} has no checksum of the program{}; name the program with --exe", rank.start.rank,
                 incomplete ? ", because " + printable(incomplete->reason) : "");
   }
   for (const fs::path& candidate : {fs::path(executable->path), packed_copy(rank, executable->path)}) {
-    if (recording::file_matches(candidate, executable->size, executable->hash)) return candidate;
+    if (format::file_matches(candidate, executable->size, executable->hash)) return candidate;
   }
   std::error_code ignored;
   throw Error("{} {} since rank {} was recorded; restore it, or name the program to run with --exe",
@@ -42,15 +42,15 @@ fs::path find_recorded_executable(const recording::RecordedRank& rank, const rec
               rank.start.rank);
 }
 
-LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::vector<recording::Module>& modules) {
+LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::vector<format::Module>& modules) {
   LibraryChoice choice;
   for (size_t i = 1; i < modules.size(); ++i) {  // The first is the executable.
-    const recording::Module& module = modules[i];
+    const format::Module& module = modules[i];
     const std::string name = fs::path(module.path).filename();
     if (is_recorders_library(name) || belongs_to_glibc(name)) continue;
-    if (recording::DebugInfo::is_build(module.path, module.build_id)) continue;
+    if (symbols::DebugInfo::is_build(module.path, module.build_id)) continue;
     std::error_code ignored;
-    if (const fs::path copy = packed_copy(rank, module.path); recording::DebugInfo::is_build(copy, module.build_id)) {
+    if (const fs::path copy = packed_copy(rank, module.path); symbols::DebugInfo::is_build(copy, module.build_id)) {
       choice.substitutes.insert(choice.substitutes.end(), {module.path, copy});
     } else if (fs::exists(module.path, ignored)) {
       choice.changed.push_back(module.path);

@@ -4,20 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "recording/journal_reader.h"
+#include "format/journal_reader.h"
 #include "recording/recording.h"
 
 namespace mpirr::replay {
 
 // Refuses one that is gone or has changed.
-fs::path find_recorded_executable(const recording::RecordedRank& rank, const recording::JournalReader& journal);
+fs::path find_recorded_executable(const recording::RecordedRank& rank, const format::JournalReader& journal);
 
 struct LibraryChoice {
   std::vector<std::string> substitutes;  // As in journal::ReplaySettings.
   std::vector<std::string> changed;      // These will be loaded although they are not the builds that ran.
 };
 
-LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::vector<recording::Module>& modules);
+LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::vector<format::Module>& modules);
 
 // Fills a new directory, for LD_LIBRARY_PATH, with links to the substitutes.
 void link_substitutes(const std::vector<std::string>& substitutes, const fs::path& directory);

@@ -11,13 +11,13 @@
 
 #include "base/janitor.h"
 #include "base/process.h"
+#include "format/journal_reader.h"
 #include "journal/replay_control.h"
-#include "recording/journal_reader.h"
 #include "recording/recording.h"
-#include "recording/source_lines.h"
 #include "recording/stacks.h"
 #include "replay/advice.h"
 #include "replay/request.h"
+#include "symbols/source_lines.h"
 
 namespace mpirr::replay {
 
@@ -67,7 +67,7 @@ class CallsReplay {
   [[nodiscard]] std::vector<journal::Report> reports() const;
   std::string describe(const journal::Report& report);
   // Null unless it was made in a call.
-  const recording::SourceLocation* locate(const journal::Report& report);
+  const symbols::SourceLocation* locate(const journal::Report& report);
   // Their number, and the first.
   std::string sum_up_differences(const CallsVerdict& verdict);
 
@@ -86,9 +86,9 @@ class CallsReplay {
 
   recording::RecordedRank rank_;
   ReplayRequest request_;
-  std::optional<recording::JournalReader> journal_;
-  recording::ProcessImage process_;
-  std::vector<recording::Module> modules_;
+  std::optional<format::JournalReader> journal_;
+  format::ProcessImage process_;
+  std::vector<format::Module> modules_;
   std::vector<std::string> rebuilt_;
   std::optional<recording::SavedStack> crash_;
   std::vector<recording::OutsideSignal> signals_;
@@ -96,7 +96,7 @@ class CallsReplay {
   TemporaryDirectory scratch_;
   journal::ReplaySettings settings_;
   Launch launch_;
-  recording::SourceResolver sources_;
+  symbols::SourceResolver sources_;
   size_t reports_said_ = 0;
 };
 

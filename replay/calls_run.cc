@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/terminal.h"
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 #include "replay/calls_replay.h"
 #include "replay/output_check.h"
 
@@ -119,7 +119,7 @@ fs::path unused_name(const fs::path& wanted) {
 CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& should_stop) {
   const bool shown = output == CallsOutput::Shown;
   fs::remove(scratch_.path() / journal::kReportsName);
-  fs::remove(scratch_.path() / recording::kStacksName);
+  fs::remove(scratch_.path() / format::kStacksName);
   reports_said_ = 0;
   const auto has_stopped = [&] {
     return std::ranges::any_of(reports(), [](const auto& report) { return !goes_on(report.reason); });

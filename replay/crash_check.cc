@@ -5,14 +5,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 
 namespace mpirr::replay {
 namespace {
 
 using recording::SavedStack;
-using recording::SourceLocation;
 using recording::StackFrame;
+using symbols::SourceLocation;
 
 // The program's innermost frames. Those of runtimes differ by CPU and transport. What lies beyond the next of them may
 // be any thread of a team, or whatever a signal interrupted.
@@ -41,12 +41,12 @@ std::string name_place(const SourceLocation& place) {
 }  // namespace
 
 std::optional<std::string> compare_crashes(const SavedStack& recorded, const SavedStack& replayed,
-                                           const recording::RecordedRank& rank, recording::SourceResolver& sources) {
+                                           const recording::RecordedRank& rank, symbols::SourceResolver& sources) {
   const std::span<const StackFrame> expected = own_frames(recorded);
   const std::span<const StackFrame> found = own_frames(replayed);
   if (expected.empty() || found.empty()) return std::nullopt;
   // A runaway recursion overflows the stack anywhere in its cycle.
-  const bool are_deep = std::min(recorded.frames.size(), replayed.frames.size()) >= recording::kMostSavedFrames;
+  const bool are_deep = std::min(recorded.frames.size(), replayed.frames.size()) >= format::kMostSavedFrames;
   const auto recurs = [&](const StackFrame& frame) {
     const auto is_it = [&](const StackFrame& other) { return is_same_instruction(frame, other); };
     return std::ranges::count_if(recorded.frames, is_it) > 1 && std::ranges::count_if(replayed.frames, is_it) > 1;

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "base/text.h"
-#include "recording/journal_encoding.h"
-#include "recording/layout.h"
+#include "format/journal_encoding.h"
+#include "format/layout.h"
 
 namespace mpirr::replay {
 namespace {
@@ -22,7 +22,7 @@ struct LibraryPiece {
 std::vector<LibraryPiece> read_library_pieces(std::string_view bytes) {
   std::vector<LibraryPiece> pieces;
   try {
-    for (recording::FieldDecoder in(recording::text_bytes(bytes)); in.left() > 0;) {
+    for (format::FieldDecoder in(format::text_bytes(bytes)); in.left() > 0;) {
       const uint64_t offset = in.number();
       const std::string_view text = in.text();
       if (text.empty()) {
@@ -79,13 +79,13 @@ TextRanges find_ucx_lines(std::string_view output) {
 
 std::optional<ProgramsOutput> without_library_text(const recording::RecordedRank& rank) {
   constexpr uint64_t kLargestSearchedOutput = 64 << 20;
-  const fs::path noted = rank.checked_file(recording::kLibraryTextName);
-  const fs::path recorded = rank.directory / recording::kStdoutName;
+  const fs::path noted = rank.checked_file(format::kLibraryTextName);
+  const fs::path recorded = rank.directory / format::kStdoutName;
   std::error_code ignored;
   if (rank.start.notes_outputs ? !fs::exists(noted) : fs::file_size(recorded, ignored) > kLargestSearchedOutput)
     return std::nullopt;
 
-  std::string output = read_file(rank.checked_file(recording::kStdoutName), UINT64_MAX);
+  std::string output = read_file(rank.checked_file(format::kStdoutName), UINT64_MAX);
   const std::string bytes = rank.start.notes_outputs ? read_file(noted, UINT64_MAX) : "";
   std::vector<LibraryPiece> pieces = read_library_pieces(bytes);
   const bool has_backtrace = !pieces.empty() && pieces.back().text.empty();
@@ -96,7 +96,7 @@ std::optional<ProgramsOutput> without_library_text(const recording::RecordedRank
   const TextRanges ranges = rank.start.notes_outputs ? find_pieces(output, pieces) : find_ucx_lines(output);
   if (ranges.empty() && bytes.empty()) return std::nullopt;
 
-  const bool is_all_noted = bytes.size() < recording::kMostLibraryText;
+  const bool is_all_noted = bytes.size() < format::kMostLibraryText;
   ProgramsOutput programs{.is_whole = is_all_noted && !has_backtrace};
   size_t done = 0;
   for (const auto& [begin, end] : ranges) {

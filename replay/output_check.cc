@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/file_store.h"
-#include "recording/layout.h"
+#include "format/file_store.h"
+#include "format/layout.h"
 #include "replay/library_text.h"
 
 namespace mpirr::replay {
@@ -26,13 +26,13 @@ std::string quote_output(std::string_view line_so_far, std::string_view rest) {
 }  // namespace
 
 OutputCheck::OutputCheck(const recording::RecordedRank& rank, recording::Engine engine)
-    : recorded_(open_for_reading(rank.checked_file(recording::kStdoutName))),
-      recorded_size_(fs::file_size(rank.directory / recording::kStdoutName)),
+    : recorded_(open_for_reading(rank.checked_file(format::kStdoutName))),
+      recorded_size_(fs::file_size(rank.directory / format::kStdoutName)),
       is_whole_(!rank.end || rank.end->output_is_whole),
       was_killed_(rank.ending().signal != 0 || rank.end->abort_code) {
   const auto programs = engine == recording::Engine::Calls ? without_library_text(rank) : std::nullopt;
   if (!programs) return;
-  recorded_ = recording::memory_file(programs->text);
+  recorded_ = format::memory_file(programs->text);
   if (!recorded_) throw Error("cannot hold the {} bytes that the rank printed; raise ulimit -f", programs->text.size());
   recorded_size_ = programs->text.size();
   is_whole_ = is_whole_ && programs->is_whole;

@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/journal_limits.h"
-#include "recording/layout.h"
+#include "format/journal_limits.h"
+#include "format/layout.h"
+#include "format/stacks_format.h"
 #include "recording/stacks.h"
-#include "recording/stacks_format.h"
 #include "replay/rr_replay.h"
 
 namespace mpirr::replay {
@@ -13,7 +13,7 @@ namespace {
 
 // By the seal where there is one, so that damage to the transcript cannot change the answer.
 bool has_spoken_pmi(const recording::RecordedRank& rank) {
-  const std::string name(recording::kTranscriptName);
+  const std::string name(format::kTranscriptName);
   if (rank.end) return rank.end->seals.contains(name) && rank.end->seals.at(name).size > 0;
   std::error_code error;
   return fs::file_size(rank.directory / name, error) > 0 && !error;
@@ -30,7 +30,7 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
     }
   }
   if (const auto path = rank.journal_path()) {
-    const recording::JournalReader journal(*path);
+    const format::JournalReader journal(*path);
     if (recording::only_the_programs(rank, prospects.shared_memory).empty()) prospects.engines.emplace_back("calls");
     for (std::string& note : journal.notes()) prospects.notes.push_back(std::move(note));
     if (const auto incomplete = journal.incomplete()) {
@@ -47,7 +47,7 @@ std::optional<std::string> calls_obstacle(const recording::RecordedRank& rank) {
   if (!path) return "it has no call journal";
   const auto shared = recording::only_the_programs(rank, recording::SharedMemoryIndex().find(rank));
   if (!shared.empty()) return "it " + printable(shared.front());
-  const auto stop = recording::early_stop(recording::JournalReader(*path));
+  const auto stop = format::early_stop(format::JournalReader(*path));
   return stop ? std::optional(printable(*stop)) : std::nullopt;
 }
 
@@ -59,9 +59,9 @@ std::string suggest_calls(const recording::RecordedRank& rank) {
 int final_outside_signal(const recording::RecordedRank& rank) {
   const auto path = rank.journal_path();
   if (!path || rank.ending() == Ending{}) return 0;
-  const recording::JournalReader journal(*path);
-  const uint32_t pid = journal.process().value_or(recording::ProcessImage()).pid;
-  for (const auto& signal : recording::read_outside_signals(rank.checked_file(recording::kStacksName))) {
+  const format::JournalReader journal(*path);
+  const uint32_t pid = journal.process().value_or(format::ProcessImage()).pid;
+  for (const auto& signal : recording::read_outside_signals(rank.checked_file(format::kStacksName))) {
     if (std::cmp_equal(signal.process, pid) && !signal.has_returned && signal.call >= journal.header().finished_calls)
       return signal.signal;
   }

@@ -9,7 +9,7 @@
 #include "base/procfs.h"
 #include "base/quantities.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 #include "replay/output_check.h"
 #include "replay/prospects.h"
 #include "rr/command.h"
@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-fs::path trace_of(const recording::RecordedRank& rank) { return rank.directory / recording::kTraceName; }
+fs::path trace_of(const recording::RecordedRank& rank) { return rank.directory / format::kTraceName; }
 
 const recording::TraceFacts& facts_of(const recording::RecordedRank& rank) { return rank.end.value().trace.value(); }
 
@@ -66,7 +66,7 @@ std::optional<std::string> rr_obstacle(const recording::RecordedRank& rank) {
   } catch (const Error& error) {
     return error.what();
   }
-  rank.checked_file((fs::path(recording::kTraceName) / "version").native());
+  rank.checked_file((fs::path(format::kTraceName) / "version").native());
   if (const auto misfit = rr::cpu_misfit(rr::read_header(trace_of(rank)))) {
     return fmt::format("it was recorded on {}, and {}", printable(rank.start.cpu), *misfit);
   }

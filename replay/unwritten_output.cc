@@ -3,24 +3,24 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "recording/journal_outputs.h"
+#include "format/journal_outputs.h"
 
 namespace mpirr::replay {
 namespace {
 
-using recording::OutputEvent;
+using format::OutputEvent;
 
 template <typename Predicate>
-std::optional<OutputEvent> find_output(const recording::JournalReader& journal, uint64_t offset, Predicate predicate) {
-  recording::OutputCursor cursor(journal, std::max(offset, recording::kFirstRecordOffset));
+std::optional<OutputEvent> find_output(const format::JournalReader& journal, uint64_t offset, Predicate predicate) {
+  format::OutputCursor cursor(journal, std::max(offset, format::kFirstRecordOffset));
   std::optional<OutputEvent> event = cursor.next();
   while (event && !predicate(*event)) event = cursor.next();
   return event;
 }
 
-std::optional<OutputEvent> first_write(const recording::JournalReader& journal, uint64_t offset, bool is_error) {
+std::optional<OutputEvent> first_write(const format::JournalReader& journal, uint64_t offset, bool is_error) {
   const auto event = find_output(journal, offset, [&](const OutputEvent& one) {
-    return (one.output == recording::kStandardError) == is_error &&
+    return (one.output == format::kStandardError) == is_error &&
            (one.size > 0 || one.kind == OutputEvent::Kind::kMixed);
   });
   return event && event->size > 0 ? event : std::nullopt;
@@ -28,7 +28,7 @@ std::optional<OutputEvent> first_write(const recording::JournalReader& journal, 
 
 }  // namespace
 
-std::vector<journal::Report> find_unwritten_output(const recording::JournalReader& journal,
+std::vector<journal::Report> find_unwritten_output(const format::JournalReader& journal,
                                                    const journal::ReplayProgress& progress,
                                                    const journal::ReplaySettings& settings, bool had_own_end) {
   constexpr size_t kQuotedText = 60;

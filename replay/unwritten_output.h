@@ -3,14 +3,14 @@
 
 #include <vector>
 
+#include "format/journal_reader.h"
 #include "journal/replay_control.h"
-#include "recording/journal_reader.h"
 
 namespace mpirr::replay {
 
 // One difference at most for standard error, and one for files. `had_own_end`: the replay ran to the exit or crash that
 // the rank did. Otherwise the rank may have written more after its last call.
-std::vector<journal::Report> find_unwritten_output(const recording::JournalReader& journal,
+std::vector<journal::Report> find_unwritten_output(const format::JournalReader& journal,
                                                    const journal::ReplayProgress& progress,
                                                    const journal::ReplaySettings& settings, bool had_own_end);
 

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/rank_list.h"
 #include "base/text.h"
-#include "recording/journal_encoding.h"
+#include "format/journal_encoding.h"
 #include "replay/calls_replay.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds kProgressInterval{10'000};
 // A replay reads only what its own engine needs, which under rr is all that has a seal.
 void check_other_files(const recording::RecordedRank& rank, recording::Engine engine) {
   if (engine != recording::Engine::Rr) rank.check_seals();
-  if (const auto journal = rank.journal_path()) recording::JournalReader(*journal).verify();
+  if (const auto journal = rank.journal_path()) format::JournalReader(*journal).verify();
 }
 
 void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest& request, Verdict& verdict) {
@@ -36,7 +36,7 @@ void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest
   verdict.reason = found.advice.reason;
   verdict.differences = found.differences;
   if (const auto& first = found.first_difference) {
-    const recording::SourceLocation* location = replay.locate(*first);
+    const symbols::SourceLocation* location = replay.locate(*first);
     verdict.call = first->call;
     verdict.function = first->function;
     verdict.location = location != nullptr ? location->describe() : "";
@@ -80,14 +80,14 @@ Verdict replay_unseen(const recording::Recording& recording, int number, const R
 }
 
 std::string encode(const Verdict& verdict) {
-  recording::FieldEncoder out;
+  format::FieldEncoder out;
   out.number(static_cast<uint64_t>(verdict.kind)).text(verdict.text).text(verdict.engine).text(verdict.reason);
   out.number(verdict.differences).number(verdict.call).text(verdict.function).text(verdict.location);
   return out.text(verdict.difference).bytes();
 }
 
 Verdict decode_verdict(int rank, std::string_view bytes) {
-  recording::FieldDecoder in(recording::text_bytes(bytes));
+  format::FieldDecoder in(format::text_bytes(bytes));
   const auto text = [&] { return std::string(in.text()); };
   return {
       rank,  static_cast<Verdict::Kind>(in.number()), text(), text(), text(), in.number(), in.number(), text(), text(),

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 #include "replay/rr_replay.h"
 #include "rr/events.h"
 #include "rr/protocol.h"
@@ -37,18 +37,18 @@ RrLink::RrLink(const recording::RecordedRank& rank, Host& host)
   names_are_plain_ = !contains(command("when"), "not found");  // rr 5.6 wants them in hex, and no thread.
 }
 
-fs::path RrLink::trace() const { return directory_.path() / "rank" / recording::kTraceName; }
+fs::path RrLink::trace() const { return directory_.path() / "rank" / format::kTraceName; }
 
 // All but the events are links. A trace names files beside its own directory too.
 uint64_t RrLink::mirror_trace(const recording::RecordedRank& rank) const {
-  const fs::path recorded = fs::absolute(rank.directory) / recording::kTraceName;
+  const fs::path recorded = fs::absolute(rank.directory) / format::kTraceName;
   const auto link_all = [](const fs::path& from, const fs::path& to, const fs::path& except) {
     for (const auto& entry : fs::directory_iterator(from)) {
       if (entry.path().filename() != except) fs::create_symlink(entry.path(), to / entry.path().filename());
     }
   };
   fs::create_directories(trace());
-  link_all(recorded.parent_path(), trace().parent_path(), recording::kTraceName);
+  link_all(recorded.parent_path(), trace().parent_path(), format::kTraceName);
   link_all(recorded, trace(), "events");
   return rr::copy_events_with_barrier(recorded, rank.end.value().trace.value().pid, trace() / "events");
 }

@@ -1,13 +1,13 @@
 #include "journal/core/call.h"
 
 #include "base/error.h"
+#include "format/journal_encoding.h"
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/core/rr_footholds.h"
-#include "recording/journal_encoding.h"
 
 MpirrPosition mpirr_position;
 volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
@@ -15,9 +15,9 @@ volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
 namespace mpirr::journal {
 namespace {
 
-using recording::JournalRecord;
-using recording::JournalWriter;
-using recording::RecordKind;
+using format::JournalRecord;
+using format::JournalWriter;
+using format::RecordKind;
 
 void publish_position(uint64_t number) {
   mpirr_position.inside = number;
@@ -43,7 +43,7 @@ uint64_t recorded_number(ThreadState& thread) {
   const auto skipped = thread.replay->skip_inputs();
   if (skipped && runtime.replay->settings.exact) warn_of_skipped_input(*skipped);
   if (const JournalRecord* record = thread.replay->peek()) return record->stamp.number;
-  const recording::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
+  const format::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
   return unfinished != nullptr ? unfinished->stamp.number : mpirr_position.call + 1;
 }
 
@@ -114,7 +114,7 @@ const ServedCall& Call::serve() {
   Replayer& replayer = *runtime.replayer;
   const JournalRecord* record = thread_->replay->peek();
   if (record == nullptr) {
-    const recording::UnfinishedCall* unfinished = replayer.unfinished_call(thread_->journal.ordinal());
+    const format::UnfinishedCall* unfinished = replayer.unfinished_call(thread_->journal.ordinal());
     if (unfinished == nullptr) replayer.end_before_call({number(), name_, site_});
     return served_ = {.head = unfinished->head, .finished = false};
   }
@@ -177,13 +177,13 @@ bool is_added_call(std::string_view function) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   const auto next = current_thread.replay->next_call();
-  const recording::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(current_thread.journal.ordinal());
+  const format::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(current_thread.journal.ordinal());
   // Past the end of a journal that was cut short, a loop that waits for the clock would never end.
   if (!next && unfinished == nullptr) {
     return runtime.replay->settings.death != Death::kKill && !runtime.replayer->journal().incomplete();
   }
   // A call's head begins with its function's name, after one byte of length.
-  const std::string_view head = recording::as_text(next ? next->head : unfinished->head);
+  const std::string_view head = format::as_text(next ? next->head : unfinished->head);
   return head.empty() || static_cast<size_t>(head[0]) != function.size() || !head.substr(1).starts_with(function);
 }
 

@@ -13,15 +13,15 @@
 #include <span>
 #include <string_view>
 
+#include "format/journal_format.h"
+#include "format/journal_writer.h"
 #include "journal/core/export.h"
 #include "journal/core/runtime.h"
-#include "recording/journal_format.h"
-#include "recording/journal_writer.h"
 
 namespace mpirr::journal {
 
-using recording::Bytes;
-using recording::PayloadSource;
+using format::Bytes;
+using format::PayloadSource;
 
 struct ThreadState;
 
@@ -51,7 +51,7 @@ class MPIRR_API Call {
   // Before a call that may block or never return. Also takes its start time; without it, a call has no duration.
   void note_unfinished(Bytes head);
   // Before any other call, since an error in it may end the rank. Costs no clock reading.
-  static constexpr size_t kMaxBriefHead = sizeof(recording::CallSlot::head);
+  static constexpr size_t kMaxBriefHead = sizeof(format::CallSlot::head);
   void note_briefly(Bytes head);
   // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads, as one span.
   void record(Bytes head, std::span<const Bytes> payload = {});
@@ -93,7 +93,7 @@ class MPIRR_API Call {
   Call* outer_ = nullptr;
   Mode mode_ = Mode::kInert;
   bool recorded_ = false;
-  recording::CallStamp stamp_;
+  format::CallStamp stamp_;
   uint64_t entered_record_ = 0;  // Not 0 once the call has a kEntered record.
   ServedCall served_;
 };

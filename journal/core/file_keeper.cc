@@ -10,7 +10,7 @@
 namespace mpirr::journal {
 namespace {
 
-using recording::StoredFile;
+using format::StoredFile;
 
 constexpr uint64_t kLargestWaitingFile = 1 << 20;
 constexpr uint64_t kMostWaitingBytes = 8 << 20;
@@ -48,13 +48,13 @@ class BufferedReads {
 
 uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct stat& status) {
   const std::lock_guard lock(mutex_);
-  const std::string version = recording::file_version(status);
+  const std::string version = format::file_version(status);
   if (const auto known = ids_.find(version); known != ids_.end()) return known->second;
   if (ids_.size() == kMostRememberedVersions) ids_.clear();
 
   const BufferedReads buffered(descriptor);
   const StoredFile file{.id = ++last_id_, .path = path, .size = static_cast<uint64_t>(status.st_size)};
-  if (recording::is_settled(status)) ids_[version] = file.id;
+  if (format::is_settled(status)) ids_[version] = file.id;
   if (storing_) {
     store(file, descriptor, true);
   } else if (file.size <= kLargestWaitingFile && waiting_bytes_ + file.size <= kMostWaitingBytes) {
@@ -71,7 +71,7 @@ bool FileKeeper::is_worth_keeping(uint32_t file, const struct stat& status) {
   if (size <= kLargestAlwaysKeptFile) return true;
   const std::lock_guard lock(mutex_);
   History& history = histories_[file];
-  std::string version = recording::file_version(status);
+  std::string version = format::file_version(status);
   if (version == history.kept_version) return true;
   if (history.versions >= kVersionsAlwaysKept && history.read_since < size) return false;
   history = {.kept_version = std::move(version), .versions = history.versions + 1};
@@ -88,7 +88,7 @@ void FileKeeper::start_storing() {
   storing_ = true;
   const Fd executable(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
   const auto size = static_cast<uint64_t>(std::max<off_t>(lseek(executable.get(), 0, SEEK_END), 0));
-  store({.id = recording::kExecutableFileId, .path = executable_path(), .size = size}, executable.get(), false);
+  store({.id = format::kExecutableFileId, .path = executable_path(), .size = size}, executable.get(), false);
   for (const Waiting& waiting : std::exchange(waiting_, {})) store_waiting(waiting);
 }
 
@@ -97,9 +97,9 @@ void FileKeeper::store(StoredFile file, int descriptor, bool with_contents) {
   try {
     file.hash = store_.hash(descriptor, file.size);
     file.kept = StoredFile::Kept::kChecksum;
-    bool fits = with_contents && file.size <= recording::kLargestStoredFile;
+    bool fits = with_contents && file.size <= format::kLargestStoredFile;
     if (fits && !store_.holds(file.hash)) {
-      recorder_.write([&](recording::JournalWriter& writer) { fits = writer.charge(file.size); });
+      recorder_.write([&](format::JournalWriter& writer) { fits = writer.charge(file.size); });
       if (fits) store_.add(file.hash, descriptor, file.size);
     }
     if (fits) file.kept = StoredFile::Kept::kContents;
@@ -108,23 +108,23 @@ void FileKeeper::store(StoredFile file, int descriptor, bool with_contents) {
                              : fmt::format("a replay will need {} as it is now, since it was not stored: {}", file.path,
                                            error.what()));
   }
-  recorder_.write([&](recording::JournalWriter& writer) { writer.append(file); });
+  recorder_.write([&](format::JournalWriter& writer) { writer.append(file); });
 }
 
 void FileKeeper::store_waiting(const Waiting& waiting) {
   Fd source;
   if (waiting.contents) {
-    source = recording::memory_file(*waiting.contents);
+    source = format::memory_file(*waiting.contents);
   } else {
     source = Fd(open(waiting.file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status {};
-    if (fstat(source.get(), &status) != 0 || recording::file_version(status) != waiting.version) source.close();
+    if (fstat(source.get(), &status) != 0 || format::file_version(status) != waiting.version) source.close();
   }
   if (source) {
     store(waiting.file, source.get(), true);
   } else {
     notify(fmt::format("{} changed before MPI was initialised, so a replay stops at its opening", waiting.file.path));
-    recorder_.write([&](recording::JournalWriter& writer) { writer.append(waiting.file); });
+    recorder_.write([&](format::JournalWriter& writer) { writer.append(waiting.file); });
   }
 }
 

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "recording/file_store.h"
-#include "recording/journal_contents.h"
+#include "format/file_store.h"
+#include "format/journal_contents.h"
 
 namespace mpirr::journal {
 
@@ -38,7 +38,7 @@ class FileKeeper {
 
  private:
   struct Waiting {
-    recording::StoredFile file;
+    format::StoredFile file;
     std::string version;
     std::optional<std::string> contents;
   };
@@ -49,14 +49,14 @@ class FileKeeper {
     uint64_t read_since = 0;
   };
 
-  void store(recording::StoredFile file, int descriptor, bool with_contents);
+  void store(format::StoredFile file, int descriptor, bool with_contents);
   void store_waiting(const Waiting& waiting);
 
   Recorder& recorder_;
-  recording::FileStore store_;
+  format::FileStore store_;
   std::mutex mutex_;
   bool storing_ = false;
-  uint64_t last_id_ = recording::kExecutableFileId;
+  uint64_t last_id_ = format::kExecutableFileId;
   std::map<std::string, uint64_t> ids_;  // By version.
   std::map<uint32_t, History> histories_;
   std::vector<Waiting> waiting_;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -19,30 +19,30 @@ class InputHead {
   explicit InputHead(const InputRequest& request) {
     // The end of a long path says most; the rest goes into the argument.
     const size_t cut = request.subject.size() - std::min(request.subject.size(), kLongestSubject);
-    const Bytes left_out = recording::text_bytes(request.subject.substr(0, cut));
+    const Bytes left_out = format::text_bytes(request.subject.substr(0, cut));
     put_number(static_cast<uint64_t>(request.kind));
     put_text(request.function);
     put_text(request.subject.substr(cut));
-    put_number(cut == 0 ? request.argument : recording::checksum(left_out, request.argument));
+    put_number(cut == 0 ? request.argument : format::checksum(left_out, request.argument));
   }
 
-  void put_number(uint64_t value) { end_ = recording::store_varint(end_, value); }
+  void put_number(uint64_t value) { end_ = format::store_varint(end_, value); }
   void put(Bytes bytes) { end_ = std::ranges::copy(bytes, end_).out; }
   [[nodiscard]] Bytes bytes() const { return {buffer_.data(), end_}; }
 
  private:
   void put_text(std::string_view text) {
     put_number(text.size());
-    put(recording::text_bytes(text));
+    put(format::text_bytes(text));
   }
 
   std::array<std::byte, kLongestSubject + kLongestDataInHead + 128> buffer_;
   std::byte* end_ = buffer_.data();
 };
 
-InputAnswer decode_answer(const recording::JournalRecord& record, size_t request_size) {
+InputAnswer decode_answer(const format::JournalRecord& record, size_t request_size) {
   try {
-    recording::FieldDecoder in(record.head.subspan(request_size));
+    format::FieldDecoder in(record.head.subspan(request_size));
     InputAnswer answer{.result = static_cast<int64_t>(in.number() - 1), .offset = record.offset};
     if (answer.result == -1) answer.error = static_cast<int>(in.number(INT32_MAX));
     answer.data = record.payload_size > 0 ? runtime.replayer->payload(record) : in.bytes(in.left());
@@ -58,7 +58,7 @@ void report_unrecorded(const InputRequest& request) {
   const OutsideProgram outside;
   const InputHead head(request);
   ThreadReplay& thread = *current_thread.replay;
-  const recording::JournalRecord* expected = thread.expected_input();
+  const format::JournalRecord* expected = thread.expected_input();
   if (expected == nullptr && thread.peek() == nullptr) runtime.replayer->end_before_input();
   // A tool, or added code, has inputs of its own.
   if (!runtime.replay->settings.exact) return;
@@ -89,7 +89,7 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data) {
   InputHead head(request);
   head.put_number(static_cast<uint64_t>(result) + 1);
   if (result == -1) head.put_number(static_cast<uint64_t>(keeper.value()));
-  runtime.recorder->write([&](recording::JournalWriter& writer) {
+  runtime.recorder->write([&](format::JournalWriter& writer) {
     if (data.size() > kLongestDataInHead) return writer.append_input(current_thread.journal, head.bytes(), {&data, 1});
     head.put(data);
     writer.append_polled_input(current_thread.journal, head.bytes(), Recorder::now_ns);
@@ -113,7 +113,7 @@ std::optional<InputAnswer> serve_input(const InputRequest& request) {
 
 std::string describe_input(Bytes head) {
   try {
-    recording::FieldDecoder in(head);
+    format::FieldDecoder in(head);
     in.number();
     const std::string_view function = in.text();
     const std::string_view subject = in.text();

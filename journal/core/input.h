@@ -16,7 +16,7 @@
 
 namespace mpirr::journal {
 
-using recording::Bytes;
+using format::Bytes;
 
 // The numbers are part of the journal's format.
 enum class InputKind : uint8_t {

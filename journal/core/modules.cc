@@ -8,7 +8,7 @@
 #include <climits>
 #include <cstring>
 
-#include "recording/journal_encoding.h"
+#include "format/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -22,7 +22,7 @@ std::string build_id_in(uintptr_t notes, const ElfW(Phdr) & segment) {
     const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(notes);
     const uintptr_t content = aligned(notes + sizeof *note + note->n_namesz);
     if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && std::memcmp(note + 1, "GNU", 4) == 0) {
-      return recording::to_hexadecimal({reinterpret_cast<const std::byte*>(content), note->n_descsz});
+      return format::to_hexadecimal({reinterpret_cast<const std::byte*>(content), note->n_descsz});
     }
     notes = aligned(content + note->n_descsz);
   }

@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "format/journal_contents.h"
 #include "journal/core/state.h"
-#include "recording/journal_contents.h"
 
 namespace mpirr::journal {
 
 struct LoadedModule {
-  recording::Module module;
+  format::Module module;
   ModuleRange range;
   ModuleRange read_only_data;  // What the loader protects after relocating it.
 };

@@ -5,11 +5,11 @@
 #include <new>
 
 #include "base/error.h"
+#include "format/layout.h"
+#include "format/once.h"
 #include "journal/core/interpose.h"
 #include "journal/core/rr_footholds.h"
 #include "journal/stacks/signals.h"
-#include "recording/layout.h"
-#include "recording/once.h"
 
 namespace mpirr::journal {
 namespace {
@@ -26,7 +26,7 @@ uint64_t read_clock_ns(clockid_t clock) {
 
 }  // namespace
 
-Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const recording::ProcessImage& process)
+Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process)
     : rank_directory_(std::move(rank_directory)),
       size_limit_(size_limit),
       writer_(read_clock_ns(CLOCK_REALTIME)),
@@ -40,13 +40,13 @@ uint64_t Recorder::now_ns() { return read_clock_ns(CLOCK_MONOTONIC) - journal_st
 void Recorder::claim() {
   try {
     const std::lock_guard lock(mutex_);
-    writer_.create_file(rank_directory_ + '/' + std::string(recording::kJournalName), size_limit_, runs_under_rr());
+    writer_.create_file(rank_directory_ + '/' + std::string(format::kJournalName), size_limit_, runs_under_rr());
     has_file_ = true;
     if (writer_.incomplete()) turn_passive();
   } catch (const Error& error) {
     runtime.mode = Mode::kPassive;
     say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
-    stacks::append_to_file((rank_directory_ + '/' + std::string(recording::kNoJournalName)).c_str(), error.what());
+    stacks::append_to_file((rank_directory_ + '/' + std::string(format::kNoJournalName)).c_str(), error.what());
   }
   note_modules();
   if (runtime.mode == Mode::kRecord) files_.start_storing();
@@ -71,24 +71,24 @@ void Recorder::turn_passive() {
 }
 
 bool Recorder::is_first_to_say(std::string_view topic) const {
-  return recording::is_first_to_say(rank_directory_ + "/..", topic);
+  return format::is_first_to_say(rank_directory_ + "/..", topic);
 }
 
-void Recorder::note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head) {
+void Recorder::note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
   if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
   if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
   const ErrnoKeeper keeper;
-  write([&](recording::JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
+  write([&](format::JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
 }
 
-void Recorder::note_briefly(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head) {
+void Recorder::note_briefly(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
   if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
   if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
   // Threads that only read MPI_Wtime must leave slots for those that wait.
-  if (thread.journal.ordinal() < recording::kSlotCount / 2) note_unfinished(thread, stamp, head);
+  if (thread.journal.ordinal() < format::kSlotCount / 2) note_unfinished(thread, stamp, head);
 }
 
-recording::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
+format::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
   const auto site = reinterpret_cast<uintptr_t>(address);
   const uint32_t generation = module_generation_.load(std::memory_order_relaxed);
   if (!thread.last_module.holds(site) || thread.last_module_generation != generation) {
@@ -116,7 +116,7 @@ void Recorder::note_modules() {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   std::vector<LoadedModule> present = loaded_modules();
-  write([&](recording::JournalWriter& writer) {
+  write([&](format::JournalWriter& writer) {
     size_t kept = 0;
     for (LoadedModule& loaded : present) {
       const auto known = std::ranges::find_if(modules_, [&](const LoadedModule& old) {

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "format/journal_writer.h"
 #include "journal/core/file_keeper.h"
 #include "journal/core/modules.h"
 #include "journal/core/state.h"
-#include "recording/journal_writer.h"
 
 namespace mpirr::journal {
 
 class Recorder {
  public:
-  Recorder(std::string rank_directory, uint64_t size_limit, const recording::ProcessImage& process);
+  Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process);
 
   // Nanoseconds since the journal's start, and never 0.
   static uint64_t now_ns();
@@ -34,9 +34,9 @@ class Recorder {
     if (writer_.incomplete()) turn_passive();
   }
 
-  void note_unfinished(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
+  void note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
   // For a call that returns at once. The stamp has no time, and the head fits a slot.
-  void note_briefly(ThreadState& thread, const recording::CallStamp& stamp, recording::Bytes head);
+  void note_briefly(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
   void clear_note(ThreadState& thread) { writer_.clear_unfinished(thread.journal); }
 
   // Async-signal-safe.
@@ -45,7 +45,7 @@ class Recorder {
 
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
   [[nodiscard]] uint64_t calls_begun() const { return calls_.load(std::memory_order_relaxed); }
-  recording::CallSite site_of(ThreadState& thread, const void* address);
+  format::CallSite site_of(ThreadState& thread, const void* address);
   // Journals the modules that have been loaded since the last time.
   void note_modules();
 
@@ -63,7 +63,7 @@ class Recorder {
   uint64_t size_limit_;
   bool has_file_ = false;
   CountedMutex mutex_;
-  recording::JournalWriter writer_;
+  format::JournalWriter writer_;
   std::atomic<uint64_t> calls_ = 0;
   std::vector<LoadedModule> modules_;
   std::atomic<uint32_t> module_generation_ = 0;  // Changes when a module is unloaded.

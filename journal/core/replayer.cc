@@ -12,13 +12,13 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "recording/layout.h"
+#include "format/layout.h"
 
 namespace mpirr::journal {
 namespace {
 
-using recording::JournalRecord;
-using recording::RecordKind;
+using format::JournalRecord;
+using format::RecordKind;
 
 // How far a request is looked for, which bounds the memory that one without a record can cost.
 constexpr size_t kMostPassedInputs = 4096;
@@ -76,7 +76,7 @@ const JournalRecord* ThreadReplay::peek() {
   return next_;
 }
 
-std::optional<JournalRecord> ThreadReplay::take_input(recording::Bytes request) {
+std::optional<JournalRecord> ThreadReplay::take_input(format::Bytes request) {
   const auto answers = [&](const JournalRecord& record) {
     return record.head.size() >= request.size() && std::ranges::equal(record.head.first(request.size()), request);
   };
@@ -104,7 +104,7 @@ const JournalRecord* ThreadReplay::expected_input() {
 
 std::optional<JournalRecord> ThreadReplay::next_call() {
   if (peek() == nullptr || next_->kind != RecordKind::kInput) return next_ ? std::optional(*next_) : std::nullopt;
-  recording::ThreadCursor ahead = cursor_;
+  format::ThreadCursor ahead = cursor_;
   while (const JournalRecord* record = read_or_stop([&] { return ahead.next(); })) {
     if (record->kind != RecordKind::kInput) return *record;
   }
@@ -122,25 +122,25 @@ std::optional<JournalRecord> ThreadReplay::skip_inputs() {
 
 Replayer::Replayer(const ReplayContext& context)
     : settings_(context.settings),
-      journal_(settings_.rank_directory + '/' + std::string(recording::kJournalName)),
+      journal_(settings_.rank_directory + '/' + std::string(format::kJournalName)),
       unfinished_(journal_.unfinished_calls()),
       progress_(map_progress(context.path(kProgressName))) {
   std::erase_if(unfinished_, [&](const auto& call) { return call.stamp.number > settings_.last_own_call; });
-  for (recording::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
+  for (format::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
 }
 
-recording::Bytes Replayer::payload(const JournalRecord& record) const {
+format::Bytes Replayer::payload(const JournalRecord& record) const {
   return read_or_stop([&] { return journal_.payload(record); });
 }
 
-const recording::StoredFile* Replayer::stored_file(uint64_t id) const {
+const format::StoredFile* Replayer::stored_file(uint64_t id) const {
   const auto found = files_.find(id);
   return found != files_.end() ? &found->second : nullptr;
 }
 
 std::optional<JournalRecord> Replayer::end_of(const JournalRecord& entered) const {
   return read_or_stop([&]() -> std::optional<JournalRecord> {
-    recording::RecordCursor cursor(journal_, entered.next_offset);
+    format::RecordCursor cursor(journal_, entered.next_offset);
     while (const JournalRecord* record = cursor.next()) {
       if (record->kind == RecordKind::kCall && record->stamp.number == entered.stamp.number) return *record;
     }
@@ -148,8 +148,8 @@ std::optional<JournalRecord> Replayer::end_of(const JournalRecord& entered) cons
   });
 }
 
-const recording::UnfinishedCall* Replayer::unfinished_call(uint32_t thread) const {
-  const auto found = std::ranges::find(unfinished_, thread, &recording::UnfinishedCall::thread);
+const format::UnfinishedCall* Replayer::unfinished_call(uint32_t thread) const {
+  const auto found = std::ranges::find(unfinished_, thread, &format::UnfinishedCall::thread);
   return found != unfinished_.end() ? &*found : nullptr;
 }
 

@@ -8,49 +8,49 @@
 #include <optional>
 #include <vector>
 
+#include "format/journal_reader.h"
 #include "journal/core/state.h"
 #include "journal/core/stop.h"
-#include "recording/journal_reader.h"
 
 namespace mpirr::journal {
 
 class ThreadReplay {
  public:
-  ThreadReplay(const recording::JournalReader& journal, uint32_t ordinal, uint64_t offset)
+  ThreadReplay(const format::JournalReader& journal, uint32_t ordinal, uint64_t offset)
       : cursor_(journal, ordinal, offset) {}
 
   // The thread's next record, or null at the end.
-  const recording::JournalRecord* peek();
+  const format::JournalRecord* peek();
   void pop() { peeked_ = false; }
 
   // The first unserved input since the last MPI call whose head starts with `request`. Inputs need not be asked for
   // in their recorded order, since a rebuilt program or a tool may ask for more of them, or for fewer.
-  std::optional<recording::JournalRecord> take_input(recording::Bytes request);
+  std::optional<format::JournalRecord> take_input(format::Bytes request);
   // Moves on to the next MPI call. Returns the first input that was left unserved, if any.
-  std::optional<recording::JournalRecord> skip_inputs();
+  std::optional<format::JournalRecord> skip_inputs();
   // The record of its next MPI call, wherever that is. Moves nothing.
-  std::optional<recording::JournalRecord> next_call();
+  std::optional<format::JournalRecord> next_call();
   // The input that a program which did as recorded would ask for next, or null.
-  const recording::JournalRecord* expected_input();
+  const format::JournalRecord* expected_input();
 
  private:
-  recording::ThreadCursor cursor_;
-  const recording::JournalRecord* next_ = nullptr;
+  format::ThreadCursor cursor_;
+  const format::JournalRecord* next_ = nullptr;
   bool peeked_ = false;
-  std::deque<recording::JournalRecord> passed_;
+  std::deque<format::JournalRecord> passed_;
 };
 
 class Replayer {
  public:
   explicit Replayer(const ReplayContext& context);
 
-  [[nodiscard]] const recording::JournalReader& journal() const { return journal_; }
-  [[nodiscard]] recording::Bytes payload(const recording::JournalRecord& record) const;
-  [[nodiscard]] const recording::StoredFile* stored_file(uint64_t id) const;
+  [[nodiscard]] const format::JournalReader& journal() const { return journal_; }
+  [[nodiscard]] format::Bytes payload(const format::JournalRecord& record) const;
+  [[nodiscard]] const format::StoredFile* stored_file(uint64_t id) const;
   // The kCall record that ends the call which a kEntered record began.
-  [[nodiscard]] std::optional<recording::JournalRecord> end_of(const recording::JournalRecord& entered) const;
+  [[nodiscard]] std::optional<format::JournalRecord> end_of(const format::JournalRecord& entered) const;
   // The call that a thread was inside when the rank ended, or null.
-  [[nodiscard]] const recording::UnfinishedCall* unfinished_call(uint32_t thread) const;
+  [[nodiscard]] const format::UnfinishedCall* unfinished_call(uint32_t thread) const;
 
   [[nodiscard]] uint64_t unserved_calls() const;
   ReplayProgress& progress() { return *progress_; }
@@ -69,9 +69,9 @@ class Replayer {
   void limit_tail() const;
 
   const ReplaySettings& settings_;
-  recording::JournalReader journal_;
-  std::vector<recording::UnfinishedCall> unfinished_;
-  std::map<uint64_t, recording::StoredFile> files_;
+  format::JournalReader journal_;
+  std::vector<format::UnfinishedCall> unfinished_;
+  std::map<uint64_t, format::StoredFile> files_;
   ReplayProgress* progress_;
   // Not counted in `progress_`, which a debugger's checkpoints share.
   std::atomic<uint64_t> served_ = 0;

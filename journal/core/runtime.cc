@@ -36,14 +36,14 @@ void notify(std::string_view text) {
   if (runtime.replay != nullptr) return warn_replay(text);
   if (runtime.recorder == nullptr || runtime.recorder->is_first_to_say(text)) say_line(text);
   if (runtime.mode != Mode::kRecord) return;
-  runtime.recorder->write([&](recording::JournalWriter& writer) { writer.append_note(text); });
+  runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(text); });
 }
 
 void abandon_journal(std::string_view reason) {
   if (runtime.mode != Mode::kRecord) return;
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
-  runtime.recorder->write([&](recording::JournalWriter& writer) { writer.mark_incomplete(reason); });
+  runtime.recorder->write([&](format::JournalWriter& writer) { writer.mark_incomplete(reason); });
 }
 
 void* allocate(size_t size) { return operator new(size); }

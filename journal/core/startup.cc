@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "format/layout.h"
 #include "journal/confinement.h"
 #include "journal/control.h"
 #include "journal/core/environment.h"
@@ -19,7 +20,6 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/inputs.h"
-#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -29,14 +29,14 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-recording::ProcessImage capture_process(char** arguments) {
-  recording::ProcessImage process{.executable = executable_path(),
-                                  .arguments = strings_of(arguments),
-                                  .environment = strings_of(environ),
-                                  .directory = working_directory(),
-                                  .pid = static_cast<uint32_t>(getpid()),
-                                  .parent_pid = static_cast<uint32_t>(getppid()),
-                                  .output = read_link("/proc/self/fd/1")};
+format::ProcessImage capture_process(char** arguments) {
+  format::ProcessImage process{.executable = executable_path(),
+                               .arguments = strings_of(arguments),
+                               .environment = strings_of(environ),
+                               .directory = working_directory(),
+                               .pid = static_cast<uint32_t>(getpid()),
+                               .parent_pid = static_cast<uint32_t>(getppid()),
+                               .output = read_link("/proc/self/fd/1")};
   rlimit stack{};
   getrlimit(RLIMIT_STACK, &stack);
   process.stack_limit = stack.rlim_cur;
@@ -61,7 +61,7 @@ void start_recording(const std::string& directory, char** arguments) {
   pthread_atfork(nullptr, nullptr, [] { runtime.recorder->leave_to_parent(); });
   adopt_thread(0);
   // A child of the rank has nothing to record.
-  if (access((directory + '/' + std::string(recording::kJournalName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
+  if (access((directory + '/' + std::string(format::kJournalName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
 }
 
 std::unique_ptr<ReplayContext> read_context(std::string_view scratch) {
@@ -72,7 +72,7 @@ std::unique_ptr<ReplayContext> read_context(std::string_view scratch) {
   return context;
 }
 
-void become_recorded_process(const recording::ProcessImage& process, char** arguments) {
+void become_recorded_process(const format::ProcessImage& process, char** arguments) {
   runtime.replay->recorded_pid = static_cast<int>(process.pid);
   runtime.replay->recorded_parent = static_cast<int>(process.parent_pid);
   show_recorded_environment(process.environment);

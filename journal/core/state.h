@@ -7,9 +7,9 @@
 #include <mutex>
 #include <string>
 
+#include "format/journal_writer.h"
 #include "journal/core/runtime.h"
 #include "journal/replay_control.h"
-#include "recording/journal_writer.h"
 
 namespace mpirr::journal {
 
@@ -47,7 +47,7 @@ struct ThreadState {
   ThreadReplay* replay = nullptr;
   ModuleRange last_module;
   uint32_t last_module_generation = 0;
-  recording::JournalThread journal;
+  format::JournalThread journal;
 };
 
 // What every process of a replay knows: the rank, and its children.
@@ -96,7 +96,7 @@ class CountedMutex {
 bool join_replay();
 
 // Gives this thread its ordinal. In a replay, its records start at or after `offset`.
-void adopt_thread(uint32_t ordinal, uint64_t offset = recording::kFirstRecordOffset);
+void adopt_thread(uint32_t ordinal, uint64_t offset = format::kFirstRecordOffset);
 // For a thread that was not seen to start.
 void adopt_stray_thread();
 // Whether the program has started a thread.

@@ -13,8 +13,8 @@
 namespace mpirr::journal {
 namespace {
 
-constexpr uint32_t kFirstStrayOrdinal = recording::kMaxThreadOrdinal / 2;
-constexpr uint32_t kUnrecordedOrdinal = recording::kMaxThreadOrdinal;
+constexpr uint32_t kFirstStrayOrdinal = format::kMaxThreadOrdinal / 2;
+constexpr uint32_t kUnrecordedOrdinal = format::kMaxThreadOrdinal;
 
 constinit std::atomic<uint32_t> started_threads;
 constinit std::atomic<uint32_t> stray_threads;
@@ -24,7 +24,7 @@ struct ThreadStart {
   void* argument;
   bool outside;
   uint32_t ordinal = kUnrecordedOrdinal;
-  uint64_t offset = recording::kFirstRecordOffset;
+  uint64_t offset = format::kFirstRecordOffset;
 };
 
 void* run_thread(void* owned) {
@@ -43,7 +43,7 @@ void release_thread(void* /*value*/) {
   current_thread.adopted = false;
   delete std::exchange(current_thread.replay, nullptr);
   if (runtime.mode != Mode::kRecord) return;
-  runtime.recorder->write([](recording::JournalWriter& writer) { writer.release(current_thread.journal); });
+  runtime.recorder->write([](format::JournalWriter& writer) { writer.release(current_thread.journal); });
 }
 
 void choose_ordinal(ThreadStart& start) {
@@ -72,7 +72,7 @@ void adopt_thread(uint32_t ordinal, uint64_t offset) {
     return made;
   }();
   pthread_setspecific(key, &current_thread);
-  current_thread.journal = recording::JournalThread(ordinal);
+  current_thread.journal = format::JournalThread(ordinal);
   if (runtime.replayer != nullptr)
     current_thread.replay = new ThreadReplay(runtime.replayer->journal(), ordinal, offset);
   current_thread.adopted = true;

@@ -11,7 +11,7 @@ namespace {
 
 [[noreturn]] void end_in_unrecorded_call(const char* name, const void* site) {
   const OutsideProgram outside;
-  const recording::UnfinishedCall& last = *runtime.replayer->unfinished_call(current_thread.journal.ordinal());
+  const format::UnfinishedCall& last = *runtime.replayer->unfinished_call(current_thread.journal.ordinal());
   runtime.replayer->end_in_call({last.stamp.number, name, site});
 }
 
@@ -33,14 +33,14 @@ UnrecordedCall::~UnrecordedCall() {
   if (ends_replay_) end_in_unrecorded_call(name_, site_);
 }
 
-void UnrecordedCall::note(recording::Bytes head) {
+void UnrecordedCall::note(format::Bytes head) {
   ThreadState& thread = current_thread;
   const OutsideProgram outside;
   if (runtime.replayer == nullptr) {
     Recorder& recorder = *runtime.recorder;
     return recorder.note_briefly(thread, {recorder.calls_begun() + 1, recorder.site_of(thread, site_)}, head);
   }
-  const recording::UnfinishedCall* last = runtime.replayer->unfinished_call(thread.journal.ordinal());
+  const format::UnfinishedCall* last = runtime.replayer->unfinished_call(thread.journal.ordinal());
   if (last == nullptr || !std::ranges::equal(last->head, head)) return;
   const ErrnoKeeper keeper;
   if (thread.replay->next_call()) return;

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "format/journal_format.h"
 #include "journal/core/export.h"
-#include "recording/journal_format.h"
 
 namespace mpirr::journal {
 
@@ -21,7 +21,7 @@ class MPIRR_API UnrecordedCall {
   [[nodiscard]] uint32_t ordinal() const { return ordinal_; }
 
   // `head` holds the ordinal. A replay ends here if the rank did.
-  void note(recording::Bytes head);
+  void note(format::Bytes head);
 
   // The library calls the program back, and what happens then is for a replay to run.
   static void withdraw_note();

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "journal/core/input.h"
 #include "journal/core/interpose.h"
 #include "journal/core/position.h"
@@ -15,8 +17,6 @@
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
 #include "journal/inputs/writing.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -25,7 +25,7 @@ namespace {
 struct DescriptorState {
   uint32_t tag = 0;
   uint32_t file = 0;  // A hash of a regular file's absolute path.
-  recording::OutputId output = recording::kNoOutput;
+  format::OutputId output = format::kNoOutput;
   Reads reads = Reads::kLive;
   bool writes = false;
   uint32_t version = 0;       // Of a stored file, while recording.
@@ -61,7 +61,7 @@ uint32_t version_of(int descriptor) {
   const OutsideProgram outside;
   struct stat status {};
   fstat(descriptor, &status);
-  return static_cast<uint32_t>(recording::checksum(recording::bytes_of(status.st_ctim), status.st_size));
+  return static_cast<uint32_t>(format::checksum(format::bytes_of(status.st_ctim), status.st_size));
 }
 
 // Another rank may have written to a stored file since it was opened. It would say so through MPI, so one look after
@@ -75,10 +75,10 @@ bool has_changed(int descriptor, const DescriptorState& state) {
 }  // namespace
 
 uint32_t tag_of(std::string_view path) {
-  return static_cast<uint32_t>(recording::checksum(recording::text_bytes(path), 0)) | 1;
+  return static_cast<uint32_t>(format::checksum(format::text_bytes(path), 0)) | 1;
 }
 
-void track_descriptor(int descriptor, std::string_view path, Reads reads, recording::OutputId output) {
+void track_descriptor(int descriptor, std::string_view path, Reads reads, format::OutputId output) {
   const bool has_version = reads == Reads::kStored && runtime.mode == Mode::kRecord;
   set_state(descriptor, {.tag = tag_of(path),
                          .output = output,
@@ -139,7 +139,7 @@ void forget_descriptor(int descriptor) { set_state(descriptor, {}); }
 
 uint32_t descriptor_tag(int descriptor) { return state_of(descriptor).tag; }
 
-recording::OutputId output_of(int descriptor) { return state_of(descriptor).output; }
+format::OutputId output_of(int descriptor) { return state_of(descriptor).output; }
 uint32_t file_tag(int descriptor) { return state_of(descriptor).file; }
 
 MPIRR_INTERPOSE(int, isatty, (int descriptor)) {
@@ -157,8 +157,7 @@ MPIRR_INTERPOSE(int, close, (int descriptor)) {
 MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
   const int descriptor = stream != nullptr ? descriptor_of(stream) : -1;
   // Its last bytes must go out while the descriptor is still known. Afterwards, that may be another thread's.
-  const bool has_failed =
-      output_of(descriptor) != recording::kNoOutput && __fpending(stream) > 0 && fflush(stream) != 0;
+  const bool has_failed = output_of(descriptor) != format::kNoOutput && __fpending(stream) > 0 && fflush(stream) != 0;
   const int error = errno;
   note_closed_output(descriptor);
   forget_descriptor(descriptor);

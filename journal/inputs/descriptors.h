@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "recording/journal_outputs.h"
+#include "format/journal_outputs.h"
 
 namespace mpirr::journal {
 
@@ -18,8 +18,7 @@ enum class Reads : uint8_t {
   kJournalled,  // For what cannot be stored when it is opened, such as a pipe.
 };
 
-void track_descriptor(int descriptor, std::string_view path, Reads reads,
-                      recording::OutputId output = recording::kNoOutput);
+void track_descriptor(int descriptor, std::string_view path, Reads reads, format::OutputId output = format::kNoOutput);
 // The same for a regular file, whose descriptors see each other's writes. `whole_path` is absolute.
 void track_file(int descriptor, std::string_view path, std::string_view whole_path, Reads reads, bool writes);
 void forget_descriptor(int descriptor);
@@ -36,7 +35,7 @@ bool reads_through_journal(int descriptor);
 uint32_t descriptor_tag(int descriptor);
 
 // What it writes to, if that is compared in a replay.
-recording::OutputId output_of(int descriptor);
+format::OutputId output_of(int descriptor);
 // A hash of its file's absolute path, or 0.
 uint32_t file_tag(int descriptor);
 uint32_t tag_of(std::string_view path);

@@ -9,13 +9,13 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "format/layout.h"
 #include "journal/control.h"
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
-#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -34,7 +34,7 @@ void note_mapping(uint64_t device, uint64_t inode, off_t offset, size_t size, bo
       fmt::format("{} {} {} {} {} {}\n", device, inode, offset, size, writable ? 'w' : 'r', printable(name));
   if (!is_news(line)) return;
   ++noted;
-  const std::string path = runtime.recorder->rank_directory() + '/' + std::string(recording::kMappingsName);
+  const std::string path = runtime.recorder->rank_directory() + '/' + std::string(format::kMappingsName);
   write_all(Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)).get(), line);
 }
 

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
@@ -15,8 +17,6 @@
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"
 #include "journal/inputs/writing.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -48,7 +48,7 @@ Reads reads_of(Contents contents) {
 // would take space quadratic in its length.
 bool was_opened_for_writing(const std::string& path) {
   static constinit std::array<std::atomic<uint64_t>, 1024> recent;
-  const uint64_t hash = recording::checksum(recording::text_bytes(path), 0);
+  const uint64_t hash = format::checksum(format::text_bytes(path), 0);
   return recent[hash % recent.size()].exchange(hash) == hash;
 }
 
@@ -70,7 +70,7 @@ Contents record_opened(const InputRequest& request, int descriptor, const std::s
   const Contents contents = classify_contents(path, flags, status);
   OpenedFile file{.size = static_cast<uint64_t>(status.st_size), .position = position};
   if (contents == Contents::kStored) file.stored_id = runtime.recorder->files().keep(descriptor, path, status);
-  record_input(request, static_cast<int64_t>(contents), recording::bytes_of(file));
+  record_input(request, static_cast<int64_t>(contents), format::bytes_of(file));
   return contents;
 }
 
@@ -80,19 +80,19 @@ OpenedFile opened_file_in(const InputAnswer& answer) {
   return file;
 }
 
-bool has_contents(const std::string& path, const recording::StoredFile& file) {
+bool has_contents(const std::string& path, const format::StoredFile& file) {
   try {
-    return recording::file_matches(path, file.size, file.hash);
+    return format::file_matches(path, file.size, file.hash);
   } catch (const Error&) {
     return false;
   }
 }
 
 // A file with the recorded contents, checked once. Nothing if only their checksum was kept, and they are gone.
-std::optional<std::string> find_contents(const recording::StoredFile& file) {
-  const std::string copy = recording::stored_file_path(runtime.replay->settings.rank_directory, file.hash);
+std::optional<std::string> find_contents(const format::StoredFile& file) {
+  const std::string copy = format::stored_file_path(runtime.replay->settings.rank_directory, file.hash);
   // A pack also has the files that were too large to store.
-  const bool is_stored = file.kept == recording::StoredFile::Kept::kContents || access(copy.c_str(), F_OK) == 0;
+  const bool is_stored = file.kept == format::StoredFile::Kept::kContents || access(copy.c_str(), F_OK) == 0;
   const std::string source = is_stored ? copy : file.path;
   if (is_known(source + file.hash)) return source;
   if (has_contents(source, file)) {
@@ -107,8 +107,8 @@ std::optional<std::string> find_contents(const recording::StoredFile& file) {
 
 // Nothing for a file that is opened for writing, and whose contents are gone.
 std::optional<std::string> stand_in_for_stored(uint64_t id, int flags) {
-  const recording::StoredFile* file = runtime.replayer->stored_file(id);
-  if (file == nullptr || file->kept == recording::StoredFile::Kept::kNothing) {
+  const format::StoredFile* file = runtime.replayer->stored_file(id);
+  if (file == nullptr || file->kept == format::StoredFile::Kept::kNothing) {
     stop_replay(StopReason::kUnsupported,
                 fmt::format("the recording lacks the contents of {}", file != nullptr ? file->path : "a file"));
   }
@@ -127,7 +127,7 @@ std::optional<std::string> stand_in_for_stored(uint64_t id, int flags) {
 
 std::string stand_in_for_followed(const std::string& path, uint64_t size, int flags) {
   // Reads come from the journal, so the old bytes matter only to --keep-files.
-  std::string place = view::for_writing(path, size <= recording::kLargestStoredFile ? size : 0);
+  std::string place = view::for_writing(path, size <= format::kLargestStoredFile ? size : 0);
   const Fd file(open(place.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   const auto found = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
   if (found < size || (found > size && runtime.replay->settings.exact)) {
@@ -170,15 +170,15 @@ bool is_worth_storing_mapped(const struct stat& status) {
   constexpr uint32_t kMostVersions = 8;
   static constinit std::array<std::atomic<uint32_t>, 256> versions;
   return runtime.claimed && S_ISREG(status.st_mode) && status.st_nlink > 0 && status.st_size > 0 &&
-         std::cmp_less_equal(status.st_size, recording::kLargestStoredFile) &&
+         std::cmp_less_equal(status.st_size, format::kLargestStoredFile) &&
          versions[status.st_ino % versions.size()]++ < kMostVersions;
 }
 
 // A file that the program can write must stay the one that its descriptor names.
 Fd restore_mapped_file(int descriptor, uint64_t id) {
-  const recording::StoredFile* file = runtime.replayer->stored_file(id);
+  const format::StoredFile* file = runtime.replayer->stored_file(id);
   const std::string own = fmt::format("/proc/self/fd/{}", descriptor);
-  if (file == nullptr || file->kept == recording::StoredFile::Kept::kNothing || has_contents(own, *file)) return {};
+  if (file == nullptr || file->kept == format::StoredFile::Kept::kNothing || has_contents(own, *file)) return {};
   const auto source = find_contents(*file);
   if (!source) stop_at_changed_file(file->path);
   Fd contents(open(source->c_str(), O_RDONLY | O_CLOEXEC));
@@ -186,7 +186,7 @@ Fd restore_mapped_file(int descriptor, uint64_t id) {
   try {
     const Fd rewritten(open(own.c_str(), O_WRONLY | O_CLOEXEC));
     if (!rewritten) throw system_error("cannot open it");
-    recording::copy_file(contents.get(), rewritten.get(), file->size);
+    format::copy_file(contents.get(), rewritten.get(), file->size);
   } catch (const Error& error) {
     stop_replay(StopReason::kUnsupported,
                 fmt::format("cannot restore the mapped file {}: {}", file->path, error.what()));
@@ -268,7 +268,7 @@ Fd stand_in_for_mapping(int descriptor) {
   if (runtime.mode == Mode::kRecord && fstat(descriptor, &status) == 0 && is_worth_storing_mapped(status)) {
     const OpenedFile file{.stored_id =
                               runtime.recorder->files().keep(descriptor, path_of_descriptor(descriptor), status)};
-    record_input(request, static_cast<int64_t>(Contents::kStored), recording::bytes_of(file));
+    record_input(request, static_cast<int64_t>(Contents::kStored), format::bytes_of(file));
   }
   return {};
 }
@@ -306,9 +306,9 @@ void take_standard_input() {
   // A wrapper's 2>&1 has put both into the output that a replay is compared with.
   if (is_merged && runtime.mode == Mode::kReplay) dup2(STDOUT_FILENO, STDERR_FILENO);
   track_descriptor(STDIN_FILENO, "standard input", reads_of(contents));
-  track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive, recording::kStandardOutput);
+  track_descriptor(STDOUT_FILENO, "standard output", Reads::kLive, format::kStandardOutput);
   track_descriptor(STDERR_FILENO, "standard error", Reads::kLive,
-                   is_merged ? recording::kStandardOutput : recording::kStandardError);
+                   is_merged ? format::kStandardOutput : format::kStandardError);
   watch_stream(stdin);
 }
 

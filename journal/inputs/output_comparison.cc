@@ -3,25 +3,25 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "journal/inputs/scratch_view.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
 
-using recording::kStandardError;
-using recording::OutputEvent;
+using format::kStandardError;
+using format::OutputEvent;
 using OutputKind = OutputEvent::Kind;
 
 constexpr size_t kQuotedErrorText = 60;
 
-std::pair<recording::OutputId, uint64_t> sequence_of(const OutputEvent& event) {
+std::pair<format::OutputId, uint64_t> sequence_of(const OutputEvent& event) {
   return {event.output, event.kind == OutputKind::kWriteAt ? event.position : UINT64_MAX};
 }
 
 bool has_bytes(const OutputEvent& expected, std::string_view bytes) {
-  return recording::checksum(recording::text_bytes(bytes), 0) == expected.checksum;
+  return format::checksum(format::text_bytes(bytes), 0) == expected.checksum;
 }
 
 std::string bytes_differ(uint64_t from, uint64_t size) {
@@ -82,7 +82,7 @@ void OutputComparison::give_up(Sequence& sequence) {
 }
 
 // A rank that dies loses what it has buffered, and may have been about to write more.
-bool OutputComparison::knows_end_of(recording::OutputId output) const {
+bool OutputComparison::knows_end_of(format::OutputId output) const {
   if (output == kStandardError && replayer_.unserved_calls() > 0) return true;
   if (replayer_.journal().incomplete()) return false;
   const Death death = runtime.replay->settings.death;

@@ -9,8 +9,8 @@
 #include <set>
 #include <string>
 
+#include "format/journal_outputs.h"
 #include "journal/core/replayer.h"
-#include "recording/journal_outputs.h"
 
 namespace mpirr::journal {
 
@@ -19,26 +19,26 @@ class OutputComparison {
   explicit OutputComparison(Replayer& replayer) : replayer_(replayer), cursor_(replayer.journal()) {}
 
   // `event.text` holds the bytes of a write.
-  void compare(const recording::OutputEvent& event, int descriptor);
+  void compare(const format::OutputEvent& event, int descriptor);
 
  private:
   // The writes to one destination in their order. Those at a stated position are a sequence for each position, since
   // threads make them in any order.
-  using Key = std::pair<recording::OutputId, uint64_t>;
+  using Key = std::pair<format::OutputId, uint64_t>;
   struct Sequence {
-    std::deque<recording::OutputEvent> expected;
+    std::deque<format::OutputEvent> expected;
     std::string partial;  // What has come of the first of those.
     uint64_t bytes = 0;   // That were the same.
     bool is_given_up = false;
   };
 
-  const recording::OutputEvent* first_expected(Sequence& sequence);
+  const format::OutputEvent* first_expected(Sequence& sequence);
   void pop(Sequence& sequence);
   void give_up(Sequence& sequence);
-  [[nodiscard]] bool knows_end_of(recording::OutputId output) const;
+  [[nodiscard]] bool knows_end_of(format::OutputId output) const;
   // These return the difference, if there is one.
-  std::string write(Sequence& sequence, const recording::OutputEvent& event);
-  std::string write_at(Sequence& sequence, const recording::OutputEvent& event);
+  std::string write(Sequence& sequence, const format::OutputEvent& event);
+  std::string write_at(Sequence& sequence, const format::OutputEvent& event);
   std::string close(Sequence& sequence);
 
   [[nodiscard]] std::string error_difference(std::string_view expected, std::string_view found) const;
@@ -46,10 +46,10 @@ class OutputComparison {
 
   Replayer& replayer_;
   CountedMutex mutex_;
-  recording::OutputCursor cursor_;
+  format::OutputCursor cursor_;
   std::map<Key, Sequence> sequences_;
   std::set<uint64_t> unwritten_errors_, unwritten_files_;  // The records among `expected`, except closings.
-  std::set<recording::OutputId> differing_;                // Each counts once, until it is closed.
+  std::set<format::OutputId> differing_;                   // Each counts once, until it is closed.
   uint64_t error_line_ = 1;
   std::string error_line_so_far_;
 };

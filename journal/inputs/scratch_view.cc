@@ -11,13 +11,13 @@
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "format/file_store.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "journal/core/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/inputs.h"
-#include "recording/file_store.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
 
 namespace mpirr::journal {
 namespace {
@@ -29,8 +29,7 @@ std::string as_program_knows(const std::string& place) {
 }
 
 std::string removal_mark(const std::string& path) {
-  return fmt::format("{}/{:x}", runtime.replay->path(kRemovedName),
-                     recording::checksum(recording::text_bytes(path), 0));
+  return fmt::format("{}/{:x}", runtime.replay->path(kRemovedName), format::checksum(format::text_bytes(path), 0));
 }
 
 bool is_present(const std::string& path) {
@@ -66,7 +65,7 @@ void copy_into(const std::string& place, const std::string& source, uint64_t siz
     const Fd to(
         open(place.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, (status.st_mode & 0777) | S_IRUSR | S_IWUSR));
     if (!to) throw system_error("cannot create {}", place);
-    recording::copy_file(from.get(), to.get(), size);
+    format::copy_file(from.get(), to.get(), size);
     const std::array<timespec, 2> unwritten = {{{kUnwrittenTime, 0}, {kUnwrittenTime, 0}}};
     if (is_new) futimens(to.get(), unwritten.data());
   } catch (const Error& error) {

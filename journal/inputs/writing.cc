@@ -9,6 +9,9 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
+#include "format/layout.h"
 #include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
@@ -16,15 +19,12 @@
 #include "journal/inputs/output_comparison.h"
 #include "journal/stacks/handlers.h"
 #include "journal/stacks/signals.h"
-#include "recording/journal_checksum.h"
-#include "recording/journal_encoding.h"
-#include "recording/layout.h"
 
 namespace mpirr::journal {
 namespace {
 
-using recording::OutputEvent;
-using recording::OutputId;
+using format::OutputEvent;
+using format::OutputId;
 
 constexpr off_t kInSequence = -1;
 
@@ -48,18 +48,18 @@ void note_output(OutputEvent event, int descriptor) {
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   if (runtime.mode == Mode::kReplay) {
-    const bool is_compared = event.output != recording::kStandardError || runtime.replay->settings.compares_errors;
+    const bool is_compared = event.output != format::kStandardError || runtime.replay->settings.compares_errors;
     if (output_comparison != nullptr && is_compared && !is_stopping()) output_comparison->compare(event, descriptor);
     return;
   }
   event.call = mpirr_position.call;
-  if (event.size > 0 && event.output != recording::kStandardError) {
-    event.checksum = recording::checksum(recording::text_bytes(std::exchange(event.text, {})), 0);
+  if (event.size > 0 && event.output != format::kStandardError) {
+    event.checksum = format::checksum(format::text_bytes(std::exchange(event.text, {})), 0);
   }
-  static constinit recording::JournalThread sequence(recording::kOutputOrdinal);
+  static constinit format::JournalThread sequence(format::kOutputOrdinal);
   const std::string head = encode(event);
   runtime.recorder->write(
-      [&](recording::JournalWriter& writer) { writer.append_input(sequence, recording::text_bytes(head)); });
+      [&](format::JournalWriter& writer) { writer.append_input(sequence, format::text_bytes(head)); });
 }
 
 // `offset` is the least that it can have in standard output, to which other processes may have written too.
@@ -68,11 +68,10 @@ void note_library_text(uint64_t offset, std::string_view text) {
   const ErrnoKeeper keeper;
   // Signal handlers come here from anywhere, so nothing is allocated.
   std::array<char, PATH_MAX> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "{}/{}", runtime.recorder->rank_directory(),
-                   recording::kLibraryTextName);
-  std::array<std::byte, 2 * recording::kMaxVarintSize> numbers{};
-  const std::byte* end = recording::store_varint(recording::store_varint(numbers.data(), offset), text.size());
-  stacks::append_to_file(path.data(), recording::as_text({numbers.data(), end}), text, recording::kMostLibraryText);
+  fmt::format_to_n(path.data(), path.size() - 1, "{}/{}", runtime.recorder->rank_directory(), format::kLibraryTextName);
+  std::array<std::byte, 2 * format::kMaxVarintSize> numbers{};
+  const std::byte* end = format::store_varint(format::store_varint(numbers.data(), offset), text.size());
+  stacks::append_to_file(path.data(), format::as_text({numbers.data(), end}), text, format::kMostLibraryText);
 }
 
 // gfortran prints a backtrace at `error stop` and at run-time errors, a write for each line: "#0  0x7f... in solve",
@@ -90,18 +89,18 @@ bool is_fortran_backtrace(std::string_view bytes) {
 void note_written(int descriptor, std::string_view bytes, off_t position, bool by_library) {
   const OutputId output = output_of(descriptor);
   const bool is_backtrace = descriptor == STDERR_FILENO && is_fortran_backtrace(bytes);
-  if (output == recording::kStandardOutput) {
+  if (output == format::kStandardOutput) {
     const uint64_t offset = printed_bytes.fetch_add(bytes.size(), std::memory_order_relaxed);
     // A crash handler's backtrace is partly written inside glibc, unseen. So nothing after one is compared.
     const bool ends_comparison = is_backtrace || (by_library && stacks::is_in_crash_handler());
     if (by_library || is_backtrace) note_library_text(offset, ends_comparison ? std::string_view() : bytes);
     return;
   }
-  if (output == recording::kNoOutput || by_library || is_backtrace) return;
-  if (output == recording::kStandardError && (!current_thread.adopted || current_thread.loading > 0)) return;
-  const bool is_placed = position != kInSequence && output != recording::kStandardError;
-  for (size_t done = 0; done < bytes.size(); done += recording::kLongestOutputPiece) {
-    const std::string_view piece = bytes.substr(done, recording::kLongestOutputPiece);
+  if (output == format::kNoOutput || by_library || is_backtrace) return;
+  if (output == format::kStandardError && (!current_thread.adopted || current_thread.loading > 0)) return;
+  const bool is_placed = position != kInSequence && output != format::kStandardError;
+  for (size_t done = 0; done < bytes.size(); done += format::kLongestOutputPiece) {
+    const std::string_view piece = bytes.substr(done, format::kLongestOutputPiece);
     note_output({.kind = is_placed ? OutputEvent::Kind::kWriteAt : OutputEvent::Kind::kWrite,
                  .output = output,
                  .position = is_placed ? static_cast<uint64_t>(position) + done : 0,
@@ -126,8 +125,8 @@ ssize_t set_aside(std::span<const iovec> pieces) {
 template <typename Write>
 ssize_t watch_write(int descriptor, std::span<const iovec> pieces, off_t position, bool by_library, Write write) {
   const OutputId output = output_of(descriptor);
-  if (output == recording::kNoOutput) return write();
-  if (by_library && output == recording::kStandardOutput && sets_text_aside()) return set_aside(pieces);
+  if (output == format::kNoOutput) return write();
+  if (by_library && output == format::kStandardOutput && sets_text_aside()) return set_aside(pieces);
   const ssize_t written = write();
   auto left = static_cast<size_t>(std::max<ssize_t>(written, 0));
   for (auto piece = pieces.begin(); left > 0; ++piece) {
@@ -144,9 +143,9 @@ std::array<iovec, 1> one_piece(const void* data, size_t size) { return {{{const_
 [[gnu::noinline]] size_t put_library_text(FILE* stream, const void* data, size_t size) {
   const OutputId output = output_of(stream->_fileno);
   if (sets_text_aside()) return static_cast<size_t>(set_aside(one_piece(data, size)));
-  if (output == recording::kStandardOutput) {
+  if (output == format::kStandardOutput) {
     note_library_text(printed_bytes + __fpending(stream), {static_cast<const char*>(data), size});
-  } else if (output != recording::kNoOutput && runtime.mode == Mode::kRecord) {
+  } else if (output != format::kNoOutput && runtime.mode == Mode::kRecord) {
     note_output({.kind = OutputEvent::Kind::kMixed, .output = output}, stream->_fileno);
   }
   return libc_stream_put(stream, data, size);

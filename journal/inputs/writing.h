@@ -5,14 +5,14 @@
 #include <cstdio>
 #include <string_view>
 
-#include "recording/journal_outputs.h"
+#include "format/journal_outputs.h"
 
 namespace mpirr::journal {
 
 // Call it before standard error is joined to standard output.
 void start_watching_writes();
 
-void note_opened_output(recording::OutputId output, std::string_view path);
+void note_opened_output(format::OutputId output, std::string_view path);
 // Before the descriptor is closed or forgotten.
 void note_closed_output(int descriptor);
 

@@ -52,8 +52,8 @@ function(mpirr_abi_module abi mark)
   message(STATUS "Call journal for the ${abi} ABI: ${header_directory}/mpi.h")
 
   file(GLOB sources CONFIGURE_DEPENDS describe/*.cc modes/*.cc objects/*.cc)
-  add_library(mpirr_${abi} MODULE ${sources} ${descriptions} ../../recording/call_codec.cc
-              ../../recording/call_record.cc)
+  add_library(mpirr_${abi} MODULE ${sources} ${descriptions} ../../format/call_codec.cc
+              ../../format/call_record.cc)
   mpirr_rank_library(mpirr_${abi})
   add_dependencies(mpirr_${abi} mpirr_mpi_generated)
   target_include_directories(mpirr_${abi} SYSTEM PRIVATE ${header_directory})

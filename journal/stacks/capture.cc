@@ -18,8 +18,8 @@
 #include <cstring>
 #include <span>
 
+#include "format/stacks_format.h"
 #include "journal/stacks/signals.h"
-#include "recording/stacks_format.h"
 
 namespace mpirr::journal::stacks {
 namespace {
@@ -113,16 +113,16 @@ std::span<const unsigned char> loaded_build_id(const LoadedModule& module) {
 void add_frame(uintptr_t address) {
   const LoadedModule module = module_at(address);
   std::span<const unsigned char> build_id;
-  std::string_view path = recording::kStackUnknownWord;
+  std::string_view path = format::kStackUnknownWord;
   if (module.map != nullptr) {
     address -= module.map->l_addr;
     build_id = loaded_build_id(module);
     const char* name = *module.map->l_name != '\0' ? module.map->l_name : executable_path.data();
     if (*name != '\0' && std::strchr(name, '\n') == nullptr) path = name;
   }
-  (stack_text << recording::kStackFrameWord << " ").number(address, 16) << " ";
+  (stack_text << format::kStackFrameWord << " ").number(address, 16) << " ";
   for (const unsigned char byte : build_id) stack_text.number(byte >> 4, 16).number(byte & 15, 16);
-  stack_text << (build_id.empty() ? recording::kStackUnknownWord : "") << " " << path.substr(0, PATH_MAX) << "\n";
+  stack_text << (build_id.empty() ? format::kStackUnknownWord : "") << " " << path.substr(0, PATH_MAX) << "\n";
   whole_lines_size = stack_text.size();
   ++frame_count;
 }
@@ -140,7 +140,7 @@ _Unwind_Reason_Code add_caller(_Unwind_Context* frame, void* argument) {
     walk.past_handler = is_interrupted != 0 && address == walk.interrupted;
     return _URC_NO_REASON;
   }
-  if (address == 0 || frame_count == recording::kMostSavedFrames || stack_text.room() < 2 * kLongestFrameLine)
+  if (address == 0 || frame_count == format::kMostSavedFrames || stack_text.room() < 2 * kLongestFrameLine)
     return _URC_END_OF_STACK;
   add_frame(is_interrupted != 0 ? address : address - 1);
   return _URC_NO_REASON;
@@ -198,7 +198,7 @@ void add_frames_guarded(const ucontext_t* context) {
 
 bool prepare_capture(std::string_view rank_directory) {
   syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable_path.data(), executable_path.size() - 1);
-  stacks_path << rank_directory << "/" << recording::kStacksName;
+  stacks_path << rank_directory << "/" << format::kStacksName;
   return stacks_path.room() > 0;
 }
 
@@ -218,7 +218,7 @@ void save_stack(int signal, const ucontext_t* context) {
   }
 
   stack_text.truncate(0);
-  stack_text << recording::kStackBeginWord;
+  stack_text << format::kStackBeginWord;
   for (const long field : {own_process(), thread, long{signal}, now.tv_sec * 1'000'000'000 + now.tv_nsec}) {
     (stack_text << " ").number(static_cast<uint64_t>(field));
   }
@@ -226,7 +226,7 @@ void save_stack(int signal, const ucontext_t* context) {
   frame_count = 0;
   add_frames_guarded(context);
   stack_text.truncate(whole_lines_size);
-  (stack_text << recording::kStackEndWord << " ").number(static_cast<uint64_t>(thread)) << "\n";
+  (stack_text << format::kStackEndWord << " ").number(static_cast<uint64_t>(thread)) << "\n";
   append_to_file(stacks_path.data(), {stack_text.data(), stack_text.size()});
 
   capturing_thread = 0;

@@ -17,7 +17,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "recording/stacks_format.h"
+#include "format/stacks_format.h"
 
 namespace mpirr::journal {
 
@@ -32,7 +32,7 @@ class StackRequest {
  public:
   // `processes` are the program and its descendants, but not rr. Those without the journal library are left alone.
   StackRequest(const std::vector<pid_t>& processes, const fs::path& rank_directory)
-      : file_(rank_directory / recording::kStacksName) {
+      : file_(rank_directory / format::kStacksName) {
     for (const pid_t process : processes) {
       const fs::path directory = fs::path("/proc") / std::to_string(process);
       if (has_signal(directory, "\nSigCgt:\t") != true) continue;
@@ -52,7 +52,7 @@ class StackRequest {
     const std::string saved = read_system_file(file_).value_or("");
     return std::ranges::all_of(threads_, [&](const fs::path& task) {
       const std::string thread = task.filename();
-      if (contains(saved, '\n' + std::string(recording::kStackEndWord) + ' ' + thread + '\n')) return true;
+      if (contains(saved, '\n' + std::string(format::kStackEndWord) + ' ' + thread + '\n')) return true;
       // A thread in the handler blocks the signal too, but no longer has it pending. It may enter the handler between
       // the two looks, so their order matters.
       const std::optional<bool> blocked = has_signal(task, "\nSigBlk:\t");

@@ -145,7 +145,7 @@ void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
 void on_program_exit(int status, void* /*unused*/) {
   if (!runtime.claimed || runtime.recorder == nullptr || !is_watched_process()) return;
   runtime.recorder->note_exit(status);
-  if (status != 0) save_stack(recording::kStackAtExit, nullptr);
+  if (status != 0) save_stack(format::kStackAtExit, nullptr);
 }
 
 void give_main_thread_a_signal_stack() {

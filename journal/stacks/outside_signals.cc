@@ -4,12 +4,12 @@
 #include <array>
 #include <atomic>
 
+#include "format/stacks_format.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
 #include "journal/stacks/signals.h"
-#include "recording/stacks_format.h"
 
 namespace mpirr::journal::stacks {
 namespace {
@@ -32,7 +32,7 @@ bool is_watched_signal(int signal) {
 bool note_arrival(int signal, const siginfo_t& info) {
   if (!is_from_outside(signal, info) || (arrived_signals.fetch_or(signal_bit(signal)) & signal_bit(signal)) != 0)
     return false;
-  save_signal_line(recording::kSignalArrivalWord, signal, mpirr_position.call);
+  save_signal_line(format::kSignalArrivalWord, signal, mpirr_position.call);
   return true;
 }
 
@@ -44,7 +44,7 @@ void pass_on_signal(Handler handler, int signal, siginfo_t* info, void* context)
   // As a tail call, this leaves no frame of ours for a debugger to show.
   if (!note_arrival(signal, *info) || runtime.replay != nullptr) return handler(signal, info, context);
   handler(signal, info, context);
-  save_signal_line(recording::kSignalReturnWord, signal, mpirr_position.call);
+  save_signal_line(format::kSignalReturnWord, signal, mpirr_position.call);
 }
 
 }  // namespace mpirr::journal::stacks

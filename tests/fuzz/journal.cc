@@ -5,14 +5,15 @@
 #include "analysis/diagnosis.h"
 #include "analysis/timeline.h"
 #include "base/text.h"
-#include "recording/call_reader.h"
-#include "recording/journal_patch.h"
+#include "format/call_reader.h"
+#include "format/journal_patch.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/written_rank.h"
 
 namespace mpirr::fuzz {
 namespace {
 
+using namespace format;
 using namespace recording;
 
 // An input is a journal without the slots that are almost always unused.

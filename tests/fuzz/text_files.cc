@@ -1,13 +1,14 @@
 // The files of a rank that are text: its manifests, its PMI transcript and its stacks.
-#include "recording/layout.h"
+#include "format/layout.h"
+#include "format/stacks_format.h"
 #include "recording/stacks.h"
-#include "recording/stacks_format.h"
 #include "recording/transcript.h"
 #include "tests/fuzz/target.h"
 
 namespace mpirr::fuzz {
 namespace {
 
+using namespace format;
 using namespace recording;
 
 template <typename Manifest>

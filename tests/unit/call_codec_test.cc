@@ -1,9 +1,9 @@
-#include "recording/call_codec.h"
+#include "format/call_codec.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-namespace mpirr::recording {
+namespace mpirr::format {
 namespace {
 
 Members members_from(const std::vector<int>& world_ranks) {
@@ -88,4 +88,4 @@ TEST(Members, MapRanksBothWays) {
 }
 
 }  // namespace
-}  // namespace mpirr::recording
+}  // namespace mpirr::format

@@ -30,7 +30,7 @@ TEST(RankSet, HoldsWhatASetOfTheMembersDoes) {
   std::mt19937 random(1);
   const auto any_rank = [&] { return static_cast<int>(random() % (kJobSize + 3)) - 1; };
   for (int round = 0; round < 2000; ++round) {
-    recording::Members members;
+    format::Members members;
     std::set<int> expected;
     for (int run = 0; run < 3; ++run) {
       const int stride = static_cast<int>(random() % 7) - 3;
@@ -48,7 +48,7 @@ TEST(RankSet, HoldsWhatASetOfTheMembersDoes) {
 }
 
 TEST(RankSet, HasANameOfBoundedLength) {
-  recording::Members even;
+  format::Members even;
   even.append({0, 2, 5000});
   EXPECT_EQ(analysis::RankSet({&even}, kMaxRanks).name(),
             "ranks 0,2,4,6,8,10,12,14,16,18,20,22,24,26,28,30,32,34,36,38,... (5000 in all)");

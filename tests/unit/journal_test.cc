@@ -11,15 +11,15 @@
 
 #include "base/files.h"
 #include "base/janitor.h"
+#include "format/file_store.h"
+#include "format/journal_encoding.h"
+#include "format/journal_reader.h"
+#include "format/journal_seal.h"
+#include "format/journal_writer.h"
 #include "journal/replay_control.h"
-#include "recording/file_store.h"
-#include "recording/journal_encoding.h"
-#include "recording/journal_reader.h"
-#include "recording/journal_seal.h"
-#include "recording/journal_writer.h"
 #include "tests/unit/expect_error.h"
 
-namespace mpirr::recording {
+namespace mpirr::format {
 namespace {
 
 struct JournalFile {
@@ -258,4 +258,4 @@ TEST(ReplayReports, FollowEachOtherAndCannotSteerATerminal) {
 }
 
 }  // namespace
-}  // namespace mpirr::recording
+}  // namespace mpirr::format

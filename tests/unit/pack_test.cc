@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "format/journal_encoding.h"
 #include "pack/secrets.h"
-#include "recording/journal_encoding.h"
 #include "rr/cpu_fit.h"
 
 namespace mpirr::pack_test {
@@ -32,8 +32,7 @@ rr::Header cpu(uint32_t model, uint32_t features, uint32_t register_bytes, bool 
                                             0,  0,  //
                                             13, 0,          0,     register_bytes,
                                             0,  0};
-  return {.cpuid_faulting = traps_cpuid,
-          .cpuid_records = std::string(recording::as_text(recording::bytes_of(records)))};
+  return {.cpuid_faulting = traps_cpuid, .cpuid_records = std::string(format::as_text(format::bytes_of(records)))};
 }
 
 TEST(CpuFit, TheRecordingCpuFits) { EXPECT_EQ(rr::cpu_misfit(rr::this_cpu()), std::nullopt); }

@@ -5,13 +5,15 @@
 #include <memory>
 
 #include "base/error.h"
-#include "recording/call_codec.h"
-#include "recording/journal_seal.h"
-#include "recording/journal_writer.h"
-#include "recording/layout.h"
+#include "format/call_codec.h"
+#include "format/journal_seal.h"
+#include "format/journal_writer.h"
+#include "format/layout.h"
 #include "recording/manifest.h"
 
 namespace mpirr::recording {
+
+using namespace format;
 
 class WrittenRank {
  public:

@@ -100,15 +100,15 @@ void contributes(Operation& op, const void* sent, const Data& result) {
 }  // namespace
 
 void applies(Operation& op, MPI_Op operation) {
-  // In the order of recording::Reduction.
+  // In the order of format::Reduction.
   static const std::array<MPI_Op, 14> kPredefined = {MPI_MAX,    MPI_MIN,    MPI_SUM,     MPI_PROD, MPI_LAND,
                                                      MPI_BAND,   MPI_LOR,    MPI_BOR,     MPI_LXOR, MPI_BXOR,
                                                      MPI_MINLOC, MPI_MAXLOC, MPI_REPLACE, MPI_NO_OP};
   const auto* found = std::find(kPredefined.begin(), kPredefined.end(), operation);
-  const auto first = static_cast<int>(recording::Reduction::kMax);
+  const auto first = static_cast<int>(format::Reduction::kMax);
   op.head.reduction = found == kPredefined.end()
-                          ? recording::Reduction::kUser
-                          : static_cast<recording::Reduction>(first + (found - kPredefined.begin()));
+                          ? format::Reduction::kUser
+                          : static_cast<format::Reduction>(first + (found - kPredefined.begin()));
 }
 
 void broadcasts(Operation& op, const Data& data, int root) {

@@ -22,8 +22,8 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   head.kind = described.kind;
   head.form = described.form;
   head.send_mode = described.send_mode;
-  head.reduction = recording::Reduction::kNone;
-  head.communicator = recording::kNoCommunicator;
+  head.reduction = format::Reduction::kNone;
+  head.communicator = format::kNoCommunicator;
   head.send = head.receive = std::nullopt;
   head.root = head.abort_code = std::nullopt;
   head.bytes.reset();
@@ -112,11 +112,11 @@ Operation*& current_operation() {
 // Invalid negative values must not pass for one of ours.
 int neutral_rank(int rank) {
   if (rank >= 0) return rank;
-  if (rank == MPI_ANY_SOURCE) return recording::kAnySource;
-  if (rank == MPI_PROC_NULL) return recording::kProcNull;
-  return rank == MPI_ROOT ? recording::kIsRoot : std::min(rank, recording::kIsRoot - 1);
+  if (rank == MPI_ANY_SOURCE) return format::kAnySource;
+  if (rank == MPI_PROC_NULL) return format::kProcNull;
+  return rank == MPI_ROOT ? format::kIsRoot : std::min(rank, format::kIsRoot - 1);
 }
 
-int neutral_tag(int tag) { return tag == MPI_ANY_TAG ? recording::kAnyTag : tag; }
+int neutral_tag(int tag) { return tag == MPI_ANY_TAG ? format::kAnyTag : tag; }
 
 }  // namespace mpirr::journal::mpi

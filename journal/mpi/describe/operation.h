@@ -9,16 +9,16 @@
 #include <string_view>
 #include <vector>
 
+#include "format/call_codec.h"
 #include "journal/core/call.h"
 #include "journal/mpi/entry.h"
 #include "journal/mpi/objects/state.h"
-#include "recording/call_codec.h"
 
 namespace mpirr::journal::mpi {
 
-using recording::CallForm;
-using recording::CallKind;
-using recording::SendMode;
+using format::CallForm;
+using format::CallKind;
+using format::SendMode;
 
 struct Invocation : Entry {
   [[nodiscard]] Word perform() const { return replacement != nullptr ? replacement(*this) : forward(); }
@@ -73,7 +73,7 @@ class Results {
     reading_ = false;
     out_.truncate(0);
   }
-  void start_reading(recording::FieldDecoder fields) {
+  void start_reading(format::FieldDecoder fields) {
     reading_ = true;
     in_ = fields;
   }
@@ -100,8 +100,8 @@ class Results {
 
  private:
   bool reading_ = false;
-  recording::CallEncoder out_;
-  recording::FieldDecoder in_{{}};
+  format::CallEncoder out_;
+  format::FieldDecoder in_{{}};
 };
 
 // What is reset for each call.
@@ -180,8 +180,8 @@ struct Operation : OperationFlags {
   [[noreturn]] void stop_unsupported(std::string_view what);
   [[noreturn]] void diverge(std::string_view expected, std::string_view found);
 
-  recording::CallHead head;
-  recording::CallOutcome outcome;
+  format::CallHead head;
+  format::CallOutcome outcome;
   Results results;
   Shared<Context> context;  // Never null: an empty one if the call has none, or an invalid handle.
   Transfer transfer;
@@ -189,7 +189,7 @@ struct Operation : OperationFlags {
   Exposure detached;               // Kept until its last contents are stored.
 
   std::unique_lock<StateLock> lock;
-  recording::CallEncoder encoder;
+  format::CallEncoder encoder;
   std::vector<Region> payload;
   std::vector<Bytes> payload_ranges;
   std::vector<MPI_Status> own_statuses;

@@ -28,7 +28,7 @@ Word run_unrecorded(const Description& description, const Invocation& invocation
   const void* site = process_mode() >= Mode::kRecord ? program_site(invocation) : nullptr;
   UnrecordedCall call(description.name.data(), site);
   if (call.ordinal() != 0) {
-    call.note(recording::CallEncoder().head({.function = description.name, .other_arguments = call.ordinal()}).bytes());
+    call.note(format::CallEncoder().head({.function = description.name, .other_arguments = call.ordinal()}).bytes());
   }
   if (description.treatment != Treatment::kHidden) return invocation.perform();
   const OutsideProgram outside;

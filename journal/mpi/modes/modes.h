@@ -19,7 +19,7 @@ void take_digest(Operation& op);
 Word call_library(const Description& description, const Invocation& invocation);
 
 // What is noted of a poll whose requests would not fit a slot.
-inline recording::CallHead shortened(const recording::CallHead& head) {
+inline format::CallHead shortened(const format::CallHead& head) {
   return {.function = head.function, .kind = head.kind, .form = head.form};
 }
 

@@ -10,15 +10,15 @@ namespace mpirr::journal::mpi {
 namespace {
 
 // Returns what follows the recorded head.
-recording::FieldDecoder compare(Operation& op, const ServedCall& served) {
+format::FieldDecoder compare(Operation& op, const ServedCall& served) {
   const Bytes own = op.encoder.bytes();
   if (!served.finished && served.head.empty()) op.call->stop_unfinished();
-  recording::FieldDecoder fields(served.head);
+  format::FieldDecoder fields(served.head);
   if (served.head.size() >= own.size() && std::equal(own.begin(), own.end(), served.head.begin())) {
     fields.bytes(own.size());
     return fields;
   }
-  recording::CallHead recorded;
+  format::CallHead recorded;
   decode(fields, recorded);
   if (!served.finished && op.head.form == CallForm::kPoll && recorded == shortened(op.head)) return fields;
   const std::string expected = describe(recorded);
@@ -26,7 +26,7 @@ recording::FieldDecoder compare(Operation& op, const ServedCall& served) {
   op.diverge(expected, found == expected ? found + " with other arguments" : found);
 }
 
-void decode_outcome(Operation& op, recording::FieldDecoder& fields) {
+void decode_outcome(Operation& op, format::FieldDecoder& fields) {
   decode(fields, op.outcome);
   op.marks = static_cast<uint8_t>(fields.number(kAllMarks));
   if (op.outcome.handled_on) op.handled_code = static_cast<int>(decode_integer(fields));
@@ -50,7 +50,7 @@ Word serve_call(Operation& op) {
   op.lock.unlock();
   const ServedCall& served = op.call->serve();
   try {
-    recording::FieldDecoder fields = compare(op, served);
+    format::FieldDecoder fields = compare(op, served);
     if (served.finished || fields.left() > 0) decode_outcome(op, fields);
     if (!op.outcome.unsupported.empty()) op.call->stop_unsupported(op.outcome.unsupported);
     // The calls of a callback have their turns first.

@@ -1,9 +1,9 @@
 // A call of a rank that is being recorded.
 
+#include "format/journal_limits.h"
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/modes/turns.h"
 #include "journal/mpi/objects/windows.h"
-#include "recording/journal_limits.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -19,12 +19,12 @@ void note_entry(Operation& op) {
   const Bytes head = op.encoder.bytes();
   if (op.head.kind != CallKind::kLocal && op.head.form != CallForm::kPoll) return op.call->note_unfinished(head);
   if (head.size() <= Call::kMaxBriefHead) return op.call->note_briefly(head);
-  op.call->note_briefly(recording::CallEncoder().head(shortened(op.head)).bytes());
+  op.call->note_briefly(format::CallEncoder().head(shortened(op.head)).bytes());
 }
 
 void append(Operation& op, bool may_repeat) {
   if (!op.outcome.unsupported.empty()) {
-    notify(fmt::format("{}{}", recording::kReplayStopNote, op.outcome.unsupported));
+    notify(fmt::format("{}{}", format::kReplayStopNote, op.outcome.unsupported));
   }
   encode_outcome(op);
   op.encoder.raw(op.results.written());

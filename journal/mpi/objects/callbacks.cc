@@ -26,14 +26,14 @@ constexpr size_t kMaxCallbacks = 128;
 std::array<Registered, kMaxCallbacks> registered;
 
 CommunicatorId whose_handler(const Operation& op, Word object) {
-  if (op.names_file) return recording::kNoCommunicator;
+  if (op.names_file) return format::kNoCommunicator;
   // That fails for files, and for Open MPI's Fortran handles.
   if (const Context* named = state().contexts.find(key_of(*handle_of<const MPI_Comm*>(object)))) return named->id;
-  if (op.context->id != recording::kNoCommunicator) return op.context->id;
+  if (op.context->id != format::kNoCommunicator) return op.context->id;
   for (const Request* request : op.requests) {
-    if (request != nullptr && request->communicator != recording::kNoCommunicator) return request->communicator;
+    if (request != nullptr && request->communicator != format::kNoCommunicator) return request->communicator;
   }
-  return recording::kWorld;
+  return format::kWorld;
 }
 
 [[gnu::noinline]] Word run_callback(Word a, Word b, Word c, Word d, Word e, Word f, Word g, const Registered& callee) {
@@ -90,7 +90,7 @@ void replace_by_thunk(void*& function, bool handles_errors) {
 }  // namespace
 
 void run_error_handler(CommunicatorId id, int code) {
-  if (id == recording::kNoCommunicator) return static_cast<void>(PMPI_File_call_errhandler(MPI_FILE_NULL, code));
+  if (id == format::kNoCommunicator) return static_cast<void>(PMPI_File_call_errhandler(MPI_FILE_NULL, code));
   std::unique_lock lock(state().mutex);
   const auto& contexts = state().contexts.all();
   const auto found = std::find_if(contexts.begin(), contexts.end(), [&](auto& each) { return each.second->id == id; });

@@ -10,8 +10,8 @@
 namespace mpirr::journal::mpi {
 namespace {
 
-using recording::Communicator;
-using recording::Members;
+using format::Communicator;
+using format::Members;
 
 MPI_Group world_group() {
   MPI_Group world = MPI_GROUP_NULL;
@@ -101,15 +101,15 @@ void add_predefined_contexts(Operation& op) {
     PMPI_Group_free(&world);
     Members self;
     self.push_back(rank);
-    op.outcome.new_communicators = {{.id = recording::kWorld, .rank = rank, .local = Members::all(size)},
-                                    {.id = recording::kSelf, .local = self}};
+    op.outcome.new_communicators = {{.id = format::kWorld, .rank = rank, .local = Members::all(size)},
+                                    {.id = format::kSelf, .local = self}};
   }
   add_context(op, 0, key_of(MPI_COMM_WORLD));
   add_context(op, 1, key_of(MPI_COMM_SELF));
 }
 
 Context& add_context_like_parent(Operation& op, Context::Kind kind, HandleKey handle) {
-  if (op.context->id == recording::kNoCommunicator) return *op.context;
+  if (op.context->id == format::kNoCommunicator) return *op.context;
   if (op.stores()) {
     Communicator& made = op.outcome.new_communicators.emplace_back(*op.context);
     made.id = ++state().last_communicator;
@@ -141,7 +141,7 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
     if (context.remote.empty()) count_neighbors(*made, context);
   } else if (handler != MPI_ERRHANDLER_NULL) {
     PMPI_Comm_set_errhandler(*made, handler);
-  } else if (op.context->id != recording::kNoCommunicator) {
+  } else if (op.context->id != format::kNoCommunicator) {
     inherit_error_handler(*op.context, *made);
   }
   op.results.exchange(context.sources);

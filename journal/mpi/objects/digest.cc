@@ -6,7 +6,7 @@
 #include <array>
 #include <cfloat>
 
-#include "recording/journal_checksum.h"
+#include "format/journal_checksum.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -103,7 +103,7 @@ bool is_padded(const Region& region) {
   return !layout.padding->offsets.empty();
 }
 
-uint64_t add_piece(uint64_t digest, Bytes piece) { return recording::checksum(piece, 0) ^ digest * 31; }
+uint64_t add_piece(uint64_t digest, Bytes piece) { return format::checksum(piece, 0) ^ digest * 31; }
 
 uint64_t add_region(uint64_t digest, Region region) {
   const Padding* padding = is_padded(region) ? &*region.layout->padding : nullptr;

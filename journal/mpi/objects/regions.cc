@@ -9,9 +9,9 @@
 #include <climits>
 #include <cstring>
 
+#include "format/journal_checksum.h"
 #include "journal/mpi/objects/stand_ins.h"
 #include "journal/mpi/objects/state.h"
-#include "recording/journal_checksum.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -102,7 +102,7 @@ uint64_t size_of(const Data& data) {
   return data.count * layout_of(data.type).size;
 }
 
-uint64_t hash_block(Bytes block) { return recording::checksum(block, 0) | 1; }
+uint64_t hash_block(Bytes block) { return format::checksum(block, 0) | 1; }
 
 bool can_pack(const Region& region) { return region.range() != nullptr || region.layout->size <= INT_MAX; }
 

@@ -11,13 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include "format/journal_writer.h"
 #include "journal/mpi/library.h"
 #include "journal/mpi/objects/handle_map.h"
-#include "recording/journal_writer.h"
 
 namespace mpirr::journal::mpi {
 
-using recording::Bytes;
+using format::Bytes;
 
 // A buffer as MPI's functions take it.
 struct Data {
@@ -94,7 +94,7 @@ bool is_on_device(const Region& region);
 // Call when MPI has started. Without a GPU's runtime in the process, is_on_device() costs nothing.
 void look_for_devices();
 
-class RegionReader final : public recording::PayloadSource {
+class RegionReader final : public format::PayloadSource {
  public:
   explicit RegionReader(std::span<const Region> regions);
 

@@ -73,7 +73,7 @@ bool receives_data(const Request& request) {
 }
 
 void finish(Operation& op, Request& request, const MPI_Status& status) {
-  recording::Completion completion{request.id, std::nullopt, request.cancelling && count_of(status).cancelled};
+  format::Completion completion{request.id, std::nullopt, request.cancelling && count_of(status).cancelled};
   if (!completion.cancelled) completion.matched = op.deliver(request.transfer, status);
   if (request.window) end_fetch(op, *request.window, request.fetch);
   request.pending = request.cancelling = false;

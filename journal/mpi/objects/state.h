@@ -8,16 +8,16 @@
 #include <unordered_set>
 #include <vector>
 
+#include "format/call_record.h"
 #include "journal/mpi/library.h"
 #include "journal/mpi/objects/regions.h"
 #include "journal/mpi/objects/state_lock.h"
-#include "recording/call_record.h"
 
 namespace mpirr::journal::mpi {
 
-using recording::CommunicatorId;
-using recording::Envelope;
-using recording::RequestId;
+using format::CommunicatorId;
+using format::Envelope;
+using format::RequestId;
 
 // The memory that an operation involves.
 struct Transfer {
@@ -56,7 +56,7 @@ struct Exposure {
 };
 
 // A communicator, window or file.
-struct Context : recording::Communicator, Counted<Context> {
+struct Context : format::Communicator, Counted<Context> {
   HandleKey handle = 0;
   int sources = 0;  // Its neighbours, if it has a topology.
   int destinations = 0;
@@ -71,7 +71,7 @@ struct Context : recording::Communicator, Counted<Context> {
 
 struct RequestFlags {
   RequestId id = 0;
-  CommunicatorId communicator = recording::kNoCommunicator;
+  CommunicatorId communicator = format::kNoCommunicator;
   uint64_t fetch = 0;  // Its ordinal in `window`.
   MPI_Request handle = MPI_REQUEST_NULL;
   bool persistent = false;
@@ -98,7 +98,7 @@ struct State {
   std::vector<Request*> orphans;                  // See orphans.h.
   std::unordered_set<HandleKey> shared_requests;  // Handles that the library gives to all that it finishes at once.
 
-  CommunicatorId last_communicator = recording::kSelf;
+  CommunicatorId last_communicator = format::kSelf;
   RequestId last_request = 0;
   uint64_t last_fetch = 0;
 

@@ -77,7 +77,7 @@ void restore_changed_blocks(Operation& op, CommunicatorId id) {
 }
 
 void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
-  if (size <= 0 || window.id == recording::kNoCommunicator) return;
+  if (size <= 0 || window.id == format::kNoCommunicator) return;
   Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
   if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
   if (op.stores()) {
@@ -89,7 +89,7 @@ void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
 
 Context& add_window(Operation& op, MPI_Win made) {
   Context& window = add_context_like_parent(op, Context::Kind::kWindow, key_of(made));
-  if (window.id != recording::kNoCommunicator) state().windows.push_back(&window);
+  if (window.id != format::kNoCommunicator) state().windows.push_back(&window);
   return window;
 }
 
@@ -113,7 +113,7 @@ void exchange_windows(Operation& op) {
     return;
   }
   for_each_ordered(op, [&](Context& window, size_t index) { store_changed_blocks(op, window, index); });
-  op.results.number(recording::kNoCommunicator);
+  op.results.number(format::kNoCommunicator);
 }
 
 uint64_t begin_fetch(Operation& op) {
@@ -198,7 +198,7 @@ void detaches(Operation& op, const void* base) {
 void addresses(Operation& op, int target) { op.head.send = Envelope{neutral_rank(target)}; }
 
 void puts(Operation& op, const Data& data, int target, MPI_Aint displacement) {
-  const bool has_origin = op.head.reduction != recording::Reduction::kNoOp;
+  const bool has_origin = op.head.reduction != format::Reduction::kNoOp;
   accesses(op, has_origin ? data : Data{}, target, displacement);
   if (has_origin && target != MPI_PROC_NULL) op.reads(data);
 }

@@ -1,0 +1,56 @@
+// The files that a rank read, named by the hash of their contents.
+//
+// A rank's files are hard links into a store beside the ranks' directories, so each is on the disk once per job while
+// every rank's directory is complete in itself. Ranks do not coordinate: a file appears by link(), whole, and the
+// first one wins. Failures are thrown as mpirr::Error.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+
+namespace mpirr::format {
+
+// Of a larger file, only the hash is kept.
+inline constexpr uint64_t kLargestStoredFile = 64 << 20;
+
+// In a rank's directory.
+inline constexpr std::string_view kRankFilesDirectoryName = "files";
+// Beside the ranks' directories. Made on demand, and not needed once the job has ended.
+inline constexpr std::string_view kJobStoreDirectoryName = "store";
+
+// Of the first `size` bytes. Leaves the descriptor's position alone, as all here do.
+std::string hash_file(int descriptor, uint64_t size);
+// Whether `path` is a regular file with these contents.
+bool file_matches(const std::string& path, uint64_t size, std::string_view hash);
+// Copies up to `size` bytes from the start of `from`, and returns their hash.
+std::string copy_file(int from, int to, uint64_t size);
+
+// Differs between any two states of any two files, provided that the earlier one was settled.
+std::string file_version(const struct stat& status);
+// False while a change could still leave the file's coarse time stamps as they are.
+bool is_settled(const struct stat& status);
+
+Fd memory_file(std::string_view contents);
+
+std::string stored_file_path(const std::string& rank_directory, std::string_view hash);
+
+class FileStore {
+ public:
+  explicit FileStore(std::string rank_directory);
+
+  // hash_file(), except that a large file which another rank has hashed is not read again.
+  std::string hash(int descriptor, uint64_t size);
+  [[nodiscard]] bool holds(std::string_view hash) const;
+  void add(std::string_view hash, int descriptor, uint64_t size);
+
+ private:
+  std::string rank_directory_;
+  std::string job_store_;
+};
+
+}  // namespace mpirr::format

@@ -1,0 +1,84 @@
+#include "format/journal_contents.h"
+
+#include "format/journal_encoding.h"
+
+namespace mpirr::format {
+namespace {
+
+// Far above what exec accepts in practice; bounds what a few hostile bytes can make a reader allocate.
+constexpr uint64_t kMaxListLength = 1 << 20;
+
+void encode_text_list(FieldEncoder& out, const std::vector<std::string>& list) {
+  out.number(list.size());
+  for (const std::string& text : list) out.text(text);
+}
+
+std::vector<std::string> decode_text_list(FieldDecoder& in) {
+  std::vector<std::string> list;
+  for (uint64_t left = in.number(kMaxListLength); left > 0; --left) list.emplace_back(in.text());
+  return list;
+}
+
+}  // namespace
+
+std::string encode(const ProcessImage& process) {
+  FieldEncoder out;
+  out.text(process.executable);
+  encode_text_list(out, process.arguments);
+  encode_text_list(out, process.environment);
+  out.text(process.directory).number(process.pid).number(process.parent_pid).number(process.cpus.size());
+  for (const uint32_t cpu : process.cpus) out.number(cpu);
+  out.number(process.stack_limit).text(process.output);
+  return out.bytes();
+}
+
+ProcessImage decode_process_image(Bytes head) {
+  FieldDecoder in(head);
+  ProcessImage process;
+  process.executable = in.text();
+  process.arguments = decode_text_list(in);
+  process.environment = decode_text_list(in);
+  process.directory = in.text();
+  process.pid = static_cast<uint32_t>(in.number(INT32_MAX));
+  process.parent_pid = static_cast<uint32_t>(in.number(INT32_MAX));
+  for (uint64_t left = in.number(kMaxListLength); left > 0; --left) {
+    process.cpus.push_back(static_cast<uint32_t>(in.number(INT32_MAX)));
+  }
+  process.stack_limit = in.number();
+  process.output = in.text();
+  return process;
+}
+
+std::string encode(const Module& module) {
+  return FieldEncoder().text(module.path).number(module.load_address).text(module.build_id).bytes();
+}
+
+Module decode_module(Bytes head) {
+  FieldDecoder in(head);
+  Module module;
+  module.path = in.text();
+  module.load_address = in.number();
+  module.build_id = in.text();
+  return module;
+}
+
+std::string encode(const StoredFile& file) {
+  FieldEncoder out;
+  out.number(file.id).text(file.path).number(file.size).text(file.hash).number(static_cast<uint64_t>(file.kept));
+  return out.bytes();
+}
+
+StoredFile decode_stored_file(Bytes head) {
+  FieldDecoder in(head);
+  StoredFile file;
+  file.id = in.number();
+  file.path = in.text();
+  file.size = in.number();
+  file.hash = in.text();
+  file.kept = static_cast<StoredFile::Kept>(in.number(static_cast<uint64_t>(StoredFile::Kept::kNothing)));
+  // The hash becomes a file name.
+  if (file.hash.find_first_not_of("0123456789abcdef") != std::string::npos) throw Error("a file's hash is malformed");
+  return file;
+}
+
+}  // namespace mpirr::format

@@ -1,0 +1,58 @@
+// What the linked records of a journal say: facts about the whole process rather than one of its events.
+// Each has an encoder and a decoder here; decoders throw mpirr::Error on malformed bytes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "format/journal_format.h"
+
+namespace mpirr::format {
+
+// The process that initialised MPI, as it was at its exec.
+struct ProcessImage {
+  std::string executable;  // Absolute.
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+  std::string directory;
+  uint32_t pid = 0;
+  uint32_t parent_pid = 0;
+  std::vector<uint32_t> cpus;  // Its affinity, from which OpenMP and BLAS take their thread counts.
+  uint64_t stack_limit = 0;    // As RLIMIT_STACK.
+  std::string output;          // What /proc calls its standard output.
+};
+
+// An executable or shared object that was loaded in the rank.
+struct Module {
+  std::string path;
+  uint64_t load_address = 0;  // What was added to its link-time addresses.
+  std::string build_id;       // In hexadecimal; empty if it has none.
+};
+
+// The contents of a file when the rank opened it.
+struct StoredFile {
+  enum class Kept : uint8_t {
+    kContents,  // In the rank's file store, under `hash`.
+    kChecksum,  // Too large to store: a replay needs a file with this hash at the same path.
+    kNothing,   // It changed, or could not be read, before it could be stored.
+  };
+
+  uint64_t id = 0;  // What input records call it. Id 0 is the executable.
+  std::string path;
+  uint64_t size = 0;
+  std::string hash;
+  Kept kept = Kept::kNothing;
+};
+
+inline constexpr uint64_t kExecutableFileId = 0;
+
+std::string encode(const ProcessImage& process);
+std::string encode(const Module& module);
+std::string encode(const StoredFile& file);
+
+ProcessImage decode_process_image(Bytes head);
+Module decode_module(Bytes head);
+StoredFile decode_stored_file(Bytes head);
+
+}  // namespace mpirr::format

@@ -1,0 +1,102 @@
+// The layout of a rank's journal (docs/format-journal.md), shared by its writer and its reader.
+//
+// A journal is a header, a table of slots for calls in progress, and a sequence of records. Whatever instant the
+// writer dies at, the bytes below `JournalHeader::end` are whole records: storing `end` is what commits one.
+// What a call or input record says is opaque here; format/call_* and journal/inputs/ define it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace mpirr::format {
+
+using Bytes = std::span<const std::byte>;
+
+inline constexpr std::array<char, 8> kJournalMagic = {'m', 'p', 'i', 'r', 'r', 'j', 'n', 'l'};
+inline constexpr uint32_t kJournalVersion = 1;
+
+// Limits that readers enforce. Payloads have none: they are never copied into memory.
+inline constexpr size_t kMaxHeadSize = size_t{1} << 28;
+inline constexpr uint32_t kMaxModules = 1 << 16;
+inline constexpr uint32_t kMaxThreadOrdinal = 1 << 30;
+inline constexpr uint32_t kMaxRepeatPeriod = 64;
+inline constexpr uint64_t kMaxRepeatCount = (uint64_t{1} << 40) - 1;
+
+enum class RecordKind : uint8_t {
+  kCall = 1,     // A finished MPI call.
+  kEntered = 2,  // The start of an MPI call whose note did not fit a slot, or that ran a callback.
+  kInput = 3,    // What a clock, a file or the like gave the rank.
+  kRepeat = 4,   // Earlier calls and inputs of the same thread happened again.
+  // These form a chain from `JournalHeader::last_linked`, so that they are found without a scan.
+  kProcess = 5,
+  kModule = 6,
+  kNote = 7,
+  kStoredFile = 8,
+};
+
+constexpr bool is_linked(RecordKind kind) { return kind >= RecordKind::kProcess; }
+constexpr bool is_stamped(RecordKind kind) { return kind == RecordKind::kCall || kind == RecordKind::kEntered; }
+
+// Where a call was made from: its return address, as a link-time address in a module.
+struct CallSite {
+  uint32_t module = 0;  // Counts from 1 in the order of the kModule records; 0 is code in no module.
+  uint64_t offset = 0;
+
+  bool operator==(const CallSite&) const = default;
+};
+
+struct CallStamp {
+  uint64_t number = 0;  // Counts the rank's MPI calls from 1, over all threads, in the order in which they began.
+  CallSite site;
+  uint64_t start_ns = 0;  // Monotonic time since `JournalHeader::start_unix_ns`.
+  uint64_t end_ns = 0;
+};
+
+// The thread's next `count` calls and inputs each equal the one `period` before it.
+struct Repeat {
+  uint32_t period = 0;
+  uint64_t count = 0;
+  uint64_t last_call = 0;  // The number of the last MPI call among them, or 0 if all are inputs.
+  uint64_t last_ns = 0;    // When one of the last 64 of them happened.
+};
+
+enum class JournalState : uint32_t { kOpen = 0, kSealed = 1 };
+
+struct JournalHeader {
+  std::array<char, 8> magic;
+  uint32_t version;
+  JournalState state;
+  uint64_t end;             // The offset just past the last record.
+  uint64_t last_call;       // The highest number of a recorded call. Readers count unfinished calls in.
+  uint64_t finished_calls;  // How many calls the records hold, repeats included.
+  uint64_t last_ns;         // When the last of those ended.
+  uint64_t last_linked;     // The offset of the newest linked record, or 0.
+  uint64_t start_unix_ns;
+  uint64_t sealed_unix_ns;
+  uint64_t incomplete_from;  // The first call that the journal lacks, or 0 if it lacks none.
+  uint32_t slots_used;       // Slots beyond these were never written, and may be holes in the file.
+  uint16_t exit_code;        // Plus one, if the process has called exit.
+  uint16_t fatal_signal;     // If it has seen itself die of one.
+  uint64_t seal_checksum;    // Of the header, with this field as 0, and the used slots.
+  std::array<char, 416> incomplete_reason;
+};
+
+// The call that one thread is inside.
+struct CallSlot {
+  uint64_t number;  // 0 if the slot is empty. Written last.
+  uint64_t start_ns;
+  uint64_t site_offset;
+  uint64_t entered_record;  // If not 0, the offset of the kEntered record that holds the head.
+  uint32_t site_module;
+  uint32_t thread;
+  uint32_t head_size;
+  std::array<std::byte, 468> head;
+};
+
+inline constexpr uint32_t kSlotCount = 127;
+inline constexpr uint64_t kFirstRecordOffset = sizeof(JournalHeader) + kSlotCount * sizeof(CallSlot);
+static_assert(sizeof(JournalHeader) == 512 && sizeof(CallSlot) == 512 && kFirstRecordOffset == 65536);
+
+}  // namespace mpirr::format

@@ -1,0 +1,27 @@
+// How far a journal can be replayed, as far as it tells without being read through.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "format/journal_reader.h"
+
+namespace mpirr::format {
+
+// The start of the note that a rank leaves at a call that cannot be replayed.
+inline constexpr std::string_view kReplayStopNote = "a replay with --engine calls will stop at ";
+
+// Why a replay from the journal stops before the rank's end, if it does.
+inline std::optional<std::string> early_stop(const JournalReader& journal) {
+  for (const std::string& note : journal.notes()) {
+    if (note.starts_with(kReplayStopNote))
+      return "its call journal stops a replay at " + note.substr(kReplayStopNote.size());
+  }
+  const auto incomplete = journal.incomplete();
+  if (!incomplete) return std::nullopt;
+  return fmt::format("its call journal ends at call {}, because {}", incomplete->from_call, incomplete->reason);
+}
+
+}  // namespace mpirr::format

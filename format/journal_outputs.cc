@@ -1,0 +1,36 @@
+#include "format/journal_outputs.h"
+
+#include "format/journal_encoding.h"
+
+namespace mpirr::format {
+
+std::string encode(const OutputEvent& event) {
+  FieldEncoder out;
+  out.number(static_cast<uint64_t>(event.kind)).number(event.output).number(event.call).number(event.position);
+  return out.number(event.size).number(event.checksum).text(event.text).bytes();
+}
+
+std::optional<OutputEvent> OutputCursor::next() {
+  while (const JournalRecord* record = records_.next()) {
+    offset_ = record->next_offset;
+    if (record->kind != RecordKind::kInput || record->thread != kOutputOrdinal) continue;
+    try {
+      FieldDecoder in(record->head);
+      OutputEvent event{.record = record->offset};
+      event.kind = static_cast<OutputEvent::Kind>(in.number(static_cast<uint64_t>(OutputEvent::Kind::kMixed)));
+      event.output = static_cast<OutputId>(in.number(UINT32_MAX));
+      event.call = in.number();
+      event.position = in.number();
+      event.size = in.number(kLongestOutputPiece);
+      event.checksum = in.number();
+      event.text = in.text();
+      if (event.output == kStandardError && event.text.size() != event.size) throw Error("a text has another length");
+      return event;
+    } catch (const Error& error) {
+      journal_->fail(record->offset, error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace mpirr::format

@@ -1,0 +1,19 @@
+// A copy of a journal's header and slots that agree with each other and with its records, even while the rank writes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "format/journal_format.h"
+
+namespace mpirr::format {
+
+struct JournalSnapshot {
+  JournalHeader header;
+  std::vector<CallSlot> slots;  // The used ones. That of a thread which moved meanwhile is empty.
+};
+
+// The file has at least kFirstRecordOffset bytes. Checks nothing of what they say. Throws mpirr::Error.
+JournalSnapshot take_snapshot(int descriptor, const std::string& path);
+
+}  // namespace mpirr::format

@@ -1,0 +1,1 @@
+mpirr_library(symbols USES mpirr_recording PkgConfig::dw)

@@ -1,0 +1,62 @@
+// Turns an address in a recorded module into a function, file and line.
+//
+// A module's file is looked for under the rank's `root` directory, where `mpirr pack` puts copies, then at its
+// recorded path, and then among the rr trace's files. It is used only if it is the build that ran, so a rebuilt program
+// gives no lines rather than wrong ones. Each module is opened once for all ranks. Not thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "format/journal_contents.h"
+#include "recording/recording.h"
+
+namespace mpirr::symbols {
+
+// In a rank's directory: copies of its modules, each under its own absolute path.
+inline constexpr std::string_view kModuleRootName = "root";
+
+struct SourceLocation {
+  std::string module;  // Its recorded path. Empty for code in no module.
+  uint64_t address = 0;
+  std::string function;  // Empty without symbols.
+  std::string file;      // Empty without debug information.
+  int line = 0;
+
+  // "solver.c:88", or else "solve (app+0x11a9)" or "app+0x11a9". Safe to print.
+  [[nodiscard]] std::string describe() const;
+};
+
+class DebugInfo;
+
+class SourceResolver {
+ public:
+  SourceResolver();
+  SourceResolver(const SourceResolver&) = delete;
+  SourceResolver& operator=(const SourceResolver&) = delete;
+  ~SourceResolver();
+
+  // Results live as long as the resolver, and equal arguments give the same object.
+
+  // `modules` is JournalReader::modules().
+  const SourceLocation& call_site(const recording::RecordedRank& rank, const std::vector<format::Module>& modules,
+                                  format::CallSite site);
+  // `address` is the link-time address of any byte of an instruction.
+  const SourceLocation& instruction(const recording::RecordedRank& rank, const format::Module& module,
+                                    uint64_t address);
+
+  // Why a module that was asked about gives no lines, with the remedy. Empty if it gives them.
+  [[nodiscard]] std::string problem(const format::Module& module) const;
+
+ private:
+  struct Known;
+
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<Known>> modules_;  // By path and build id.
+};
+
+}  // namespace mpirr::symbols
