@@ -47,51 +47,84 @@ class Bench:
         # Debian builds it for Open MPI.
         runner = Runner(["mpiexec.openmpi", "--allow-run-as-root"], self.runner.directory, self.runner.has_counters)
         command = ["lmp", "-log", "none", "-in", str(WORKLOADS / "melt.lammps")]
-        found = self.medians(lambda way: [runner.run(way, command).loop])
-        yield ratios("LAMMPS melt, loop time", {way: loop for way, (loop,) in found.items()})
+
+        def measure(way: str) -> list[float]:
+            job = runner.run(way, command)
+            if way != "calls":
+                return [job.loop]
+            return [job.loop, runner.journal_bytes() / runner.calls(), self.seconds_to_write(job.stored // 2)]
+
+        found = self.medians(measure)
+        title, cells = ratios("LAMMPS melt, loop time", {way: loop for way, (loop, *_) in found.items()})
+        if "calls" in found:
+            cells["calls"] += f"; writing a rank's bytes to a file takes {found['calls'][2] / found['native'][0]:.1%}"
+        yield title, cells
+        yield from sizes("LAMMPS melt", found)
 
     def pingpong(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
             count = {"native": 2_000_000, "calls": 2_000_000, "hand": 3000}.get(way, 50_000)
-            return [self.run(way, "pingpong", count).loop / count / 2 * 1e6]
+            microseconds = self.run(way, "pingpong", count).loop / count / 2 * 1e6
+            return [microseconds, self.runner.journal_bytes() / count / 2 if way == "calls" else 0]
 
-        latency = {way: microseconds for way, (microseconds,) in self.medians(measure).items()}
+        found = self.medians(measure)
+        latency = {way: microseconds for way, (microseconds, _) in found.items()}
         cells = {way: f"{value:.2f} µs" for way, value in latency.items()}
         for way in {"hand", "rr"} & set(cells):
             cells[way] += f", {latency[way] / latency['tcp']:.2f}x TCP"
         if "calls" in cells:  # One way is a send and a receive.
             cells["calls"] += f", +{(latency['calls'] - latency['native']) * 500:.0f} ns a call"
         yield "8-byte ping-pong, one way", cells
+        yield from sizes("Ping-pong", found)
+
+    def instructions(self) -> Iterator[Row]:
+        if not shutil.which("valgrind"):
+            raise SystemExit("valgrind is not installed; install it, or name the other workloads")
+        profile = self.runner.directory / "profile"
+
+        def count(way: str, echoes: int) -> int:
+            self.runner.run(way, ["valgrind", "--tool=callgrind", f"--callgrind-out-file={profile}", self.program,
+                                  "echo", str(echoes)], ranks=1)
+            return int(profile.read_text().rpartition("totals:")[2])
+
+        # An echo is two calls. Counts do not vary, so one round will do.
+        native, calls = ((count(way, 51_000) - count(way, 1000)) / 100_000 for way in ("native", "calls"))
+        yield "Instructions of a small call", {"native": f"{native:.0f}", "calls": f"{calls - native:+.0f}"}
 
     def stream(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
             count = 1000 if way in ("native", "tcp", "calls") else 200
             speed = count * MIB * 8e-9 / self.run(way, "stream", count).loop
-            return [speed, self.file_speed() if way == "calls" else 0]
+            return [speed, count * MIB * 8e-9 / self.seconds_to_write(count * MIB) if way == "calls" else 0]
 
         found = self.medians(measure)
         yield "1 MiB messages", {
             way: f"{speed:.1f} Gb/s" + (f", {speed / file:.0%} of a file's {file:.1f}" if file else "")
             for way, (speed, file) in found.items()}
 
-    def file_speed(self) -> float:
-        """In Gb/s, for a new file beside the recording, and like it without a sync."""
+    def seconds_to_write(self, size: int) -> float:
+        """To a new file in place of the recording, and like it without a sync."""
         shutil.rmtree(self.runner.directory / "rec")
-        block, count = os.urandom(MIB), 1000
+        block = memoryview(os.urandom(MIB))
         with tempfile.TemporaryFile(dir=self.runner.directory, buffering=0) as file:
             start = time.monotonic()
-            for _ in range(count):
-                file.write(block)
-            return count * MIB * 8e-9 / (time.monotonic() - start)
+            for done in range(0, size, MIB):
+                file.write(block[:size - done])
+            return time.monotonic() - start
 
     def wait(self) -> Iterator[Row]:
+        return self.waiting("A rank that waits", "wait", ["native", "hand", "rr", "calls"])
+
+    def poll(self) -> Iterator[Row]:
+        return self.waiting("A rank that waits with MPI_Test and MPI_Wtime", "poll", ["native", "rr", "calls"])
+
+    def waiting(self, title: str, workload: str, ways: list[str]) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
-            short, long = self.run(way, "wait", 1), self.run(way, "wait", 6)
+            short, long = self.run(way, workload, 1), self.run(way, workload, 6)
             return [(long.stored - short.stored) / 5000, (long.cpu - short.cpu) / 5]
 
-        found = self.medians(measure, ["native", "hand", "rr", "calls"])
-        yield "A rank that waits", {way: f"{max(growth, 0):.1f} KB/s, {max(load, 0):.0%} of a core"
-                                    for way, (growth, load) in found.items()}
+        yield title, {way: f"{max(growth, 0):.1f} KB/s, {max(load, 0):.0%} of a core"
+                      for way, (growth, load) in self.medians(measure, ways).items()}
 
     def startup(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
@@ -126,8 +159,13 @@ def ratios(title: str, seconds: dict[str, float]) -> Row:
     return title, {way: f"{value / native:.2f}x" for way, value in seconds.items()} | {"native": f"{native:.2f} s"}
 
 
+def sizes(workload: str, found: dict[str, list[float]]) -> Iterator[Row]:
+    if "calls" in found:
+        yield f"{workload}: bytes per call, besides data", {"calls": f"{found['calls'][1]:.1f}"}
+
+
 def main() -> None:
-    names = ["stencil", "lammps", "pingpong", "stream", "wait", "startup", "memory", "ranks"]
+    names = ["stencil", "lammps", "pingpong", "instructions", "stream", "wait", "poll", "startup", "memory", "ranks"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=names, metavar="WORKLOAD", help=" ".join(names))
     parser.add_argument("--rounds", type=int, default=3)

@@ -1,5 +1,6 @@
 """Runs one job in one of the ways that the benchmark compares, and measures it."""
 
+import json
 import os
 import re
 import resource
@@ -105,3 +106,12 @@ class Runner:
     def replay(self) -> Measures:
         """Rank 0 of the last recording."""
         return measure([MPIRR, "replay", "rec", "-r", "0"], self.directory, {})
+
+    def calls(self) -> int:
+        """How many rank 0 made in the last recording."""
+        log = subprocess.run([MPIRR, "log", "rec", "-r", "0", "--json"], cwd=self.directory, capture_output=True)
+        return int(json.loads(log.stdout)[-1]["number"])
+
+    def journal_bytes(self) -> int:
+        """Of that rank, without the data that it received."""
+        return (self.directory / "rec/rank-0/journal").stat().st_size

@@ -2,8 +2,10 @@
 //
 //   stencil STEPS    512 x 512 points in all; two halo exchanges and an Allreduce per step
 //   pingpong COUNT   8-byte round trips between ranks 0 and 1
+//   echo COUNT       one rank sends 8 bytes to itself and receives them, and so never waits
 //   stream COUNT     1 MiB messages from rank 0 to rank 1
 //   wait SECONDS     rank 0 waits in MPI_Recv for a sleeping rank 1
+//   poll SECONDS     the same, in a loop of MPI_Test and MPI_Wtime
 //   ring STEPS       each rank passes 8 bytes to the next
 #include <mpi.h>
 #include <stdio.h>
@@ -53,6 +55,22 @@ static void transfer(void* bytes, int count, int from) {
   }
 }
 
+// The standard lets a plain send to oneself block.
+static void echo(int count, double* value) {
+  static char room[1024];
+  MPI_Buffer_attach(room, sizeof room);
+  for (int i = 0; i < count; ++i) {
+    MPI_Bsend(value, 8, MPI_BYTE, rank, 0, MPI_COMM_WORLD);
+    MPI_Recv(value, 8, MPI_BYTE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+}
+
+static void poll_for(double* value) {
+  MPI_Request request;
+  MPI_Irecv(value, 8, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+  for (int done = 0; !done; MPI_Wtime()) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char** argv) {
   static double buffer[kMiB / sizeof(double)];
   const char* name = argv[1];
@@ -69,11 +87,13 @@ int main(int argc, char** argv) {
     stencil(count);
   } else if (strcmp(name, "pingpong") == 0) {
     for (int i = 0; i < 2 * count; ++i) transfer(buffer, 8, i % 2);
+  } else if (strcmp(name, "echo") == 0) {
+    echo(count, buffer);
   } else if (strcmp(name, "stream") == 0) {
     for (int i = 0; i < count; ++i) transfer(buffer, kMiB, 0);
-  } else if (strcmp(name, "wait") == 0) {
+  } else if (strcmp(name, "wait") == 0 || strcmp(name, "poll") == 0) {
     if (rank == 1) sleep(count);
-    transfer(buffer, 8, 1);
+    rank == 0 && strcmp(name, "poll") == 0 ? poll_for(buffer) : transfer(buffer, 8, 1);
   } else {
     for (int i = 0; i < count; ++i) exchange(buffer, (rank + 1) % size, buffer + 1, (rank + size - 1) % size, 1);
   }
