@@ -1,9 +1,9 @@
 #include "journal/core/call.h"
 
 #include "base/error.h"
+#include "base/interpose.h"
 #include "format/journal_encoding.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"

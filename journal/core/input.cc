@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 

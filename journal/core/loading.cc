@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/interpose.h"
 #include "journal/core/environment.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/scratch_view.h"
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "journal/core/export.h"
+#include "base/interpose.h"
 
 struct MpirrPosition {
   volatile uint64_t call;     // The number of the MPI call that began last, counting from 1; 0 before the first.

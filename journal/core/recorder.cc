@@ -5,9 +5,9 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/interpose.h"
 #include "format/layout.h"
 #include "format/once.h"
-#include "journal/core/interpose.h"
 #include "journal/core/rr_footholds.h"
 #include "journal/stacks/signals.h"
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/interpose.h"
 #include "journal/core/environment.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/stacks/handlers.h"

@@ -11,12 +11,12 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/interpose.h"
 #include "base/text.h"
 #include "format/layout.h"
 #include "journal/confinement.h"
 #include "journal/control.h"
 #include "journal/core/environment.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/inputs.h"

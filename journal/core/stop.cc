@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "journal/core/interpose.h"
+#include "base/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"

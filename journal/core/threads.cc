@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"

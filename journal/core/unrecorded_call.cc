@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "journal/core/interpose.h"
+#include "base/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "journal/core/interpose.h"
+#include "base/interpose.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"

@@ -7,11 +7,11 @@
 #include <cstring>
 #include <utility>
 
+#include "base/interpose.h"
 #include "base/text.h"
 #include "journal/control.h"
 #include "journal/core/environment.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 
 namespace mpirr::journal {
 

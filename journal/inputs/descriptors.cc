@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/opening.h"

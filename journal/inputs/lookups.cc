@@ -13,7 +13,7 @@
 #include <mutex>
 #include <vector>
 
-#include "journal/core/interpose.h"
+#include "base/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"

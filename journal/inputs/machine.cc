@@ -7,8 +7,8 @@
 
 #include <cstring>
 
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 
 namespace mpirr::journal {
 

@@ -8,10 +8,10 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/interpose.h"
 #include "base/text.h"
 #include "format/layout.h"
 #include "journal/control.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/opening.h"

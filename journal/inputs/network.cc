@@ -10,8 +10,8 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/core/stop.h"
 
 namespace mpirr::journal {

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "journal/core/interpose.h"
+#include "base/interpose.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"

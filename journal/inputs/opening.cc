@@ -8,9 +8,9 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
-#include "journal/core/interpose.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/descriptors.h"

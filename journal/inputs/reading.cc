@@ -7,8 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"

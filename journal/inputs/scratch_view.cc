@@ -10,11 +10,11 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/interpose.h"
 #include "base/text.h"
 #include "format/file_store.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
-#include "journal/core/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/inputs.h"

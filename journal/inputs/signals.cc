@@ -8,8 +8,8 @@
 
 #include <csignal>
 
+#include "base/interpose.h"
 #include "journal/core/input.h"
-#include "journal/core/interpose.h"
 #include "journal/inputs/inputs.h"
 
 namespace mpirr::journal {

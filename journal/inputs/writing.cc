@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
+#include "base/interpose.h"
 #include "base/text.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
 #include "format/layout.h"
-#include "journal/core/interpose.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/interpose.h"
 #include "journal/control.h"
-#include "journal/core/interpose.h"
 #include "journal/core/probe.h"
 #include "journal/core/recorder.h"
 #include "journal/stacks/capture.h"

@@ -15,27 +15,26 @@
 #include <cstdarg>
 #include <cstdint>
 
-#include "launcher/preload/interpose.h"
+#include "base/interpose.h"
 #include "rr/unknown_calls.h"
 
 // MPICH 4.0.2 over UCX's TCP hangs in MPI_Finalize when a rank comes late: that rank flushes its connections here,
 // while its peers already wait in the PMI barrier and answer no more. Null means "done". The journal's barrier before
 // MPI_Finalize has seen to the messages in flight, and UCX closes the connection with its worker.
-ISOLATION_EXPORT void* ucp_disconnect_nb(void* /*endpoint*/) { return nullptr; }
+MPIRR_INTERPOSE(void*, ucp_disconnect_nb, (void* /*endpoint*/)) { return nullptr; }
 
 // ROMIO waits for glibc's I/O thread by asking this in a loop, with no system call at which rr could run that thread.
-ISOLATION_EXPORT int aio_error(const aiocb* request) {
-  ISOLATION_NEXT(aio_error);
+MPIRR_INTERPOSE(int, aio_error, (const aiocb* request)) {
+  const auto next = MPIRR_NEXT(aio_error);
   const int state = next(request);
   if (state == EINPROGRESS) syscall(SYS_sched_yield);
   return state;
 }
-
-ISOLATION_EXPORT int aio_error64(const aiocb64* request) { return aio_error(reinterpret_cast<const aiocb*>(request)); }
+MPIRR_ALIAS(aio_error64, aio_error);
 
 // Open MPI receives with readv, which rr 5.6 does not buffer, so that each message would stop the rank.
-ISOLATION_EXPORT ssize_t readv(int fd, const iovec* pieces, int count) {
-  ISOLATION_NEXT(readv);
+MPIRR_INTERPOSE(ssize_t, readv, (int fd, const iovec* pieces, int count)) {
+  const auto next = MPIRR_NEXT(readv);
   if (count <= 0) return next(fd, pieces, count);
   const int saved_errno = errno;
   msghdr message{.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = static_cast<size_t>(count)};
@@ -47,8 +46,8 @@ ISOLATION_EXPORT ssize_t readv(int fd, const iovec* pieces, int count) {
 
 // The stub's filter would refuse these too. But without counters, rr takes a call that follows ENOSYS with the same
 // registers for one that it has replayed already, as in a loop that asks move_pages about each page.
-ISOLATION_EXPORT long syscall(long number, ...) {
-  ISOLATION_NEXT(syscall);
+MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
+  const auto next = MPIRR_NEXT(syscall);
   std::array<long, 6> a{};
   va_list list;
   va_start(list, number);
@@ -59,13 +58,10 @@ ISOLATION_EXPORT long syscall(long number, ...) {
   return -1;
 }
 
-// Signal handlers use it, where dlsym is not safe.
-[[gnu::constructor]] static void find_syscall() { syscall(SYS_gettid); }
-
 // rr aborts at a question about a network adapter that it does not know, such as ETHTOOL_GLINKSETTINGS in 5.6 to 5.9.
 // The stub's filter cannot see which is asked. All but the commonest get the answer of an adapter that lacks them.
-ISOLATION_EXPORT int ioctl(int fd, unsigned long request, ...) {
-  ISOLATION_NEXT(ioctl);
+MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, ...)) {
+  const auto next = MPIRR_NEXT(ioctl);
   va_list list;
   va_start(list, request);
   void* argument = va_arg(list, void*);
@@ -82,7 +78,7 @@ ISOLATION_EXPORT int ioctl(int fd, unsigned long request, ...) {
 }
 
 // rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.
-ISOLATION_EXPORT int pthread_spin_lock(pthread_spinlock_t* lock) {
+MPIRR_INTERPOSE(int, pthread_spin_lock, (pthread_spinlock_t * lock)) {
   while (pthread_spin_trylock(lock) != 0) syscall(SYS_sched_yield);
   return 0;
 }

@@ -26,8 +26,8 @@
 #include <span>
 #include <utility>
 
+#include "base/interpose.h"
 #include "launcher/preload/control.h"
-#include "launcher/preload/interpose.h"
 
 namespace {
 
@@ -160,12 +160,12 @@ class Waiter {
 }  // namespace
 
 // The journal calls this around each MPI call that may block.
-ISOLATION_EXPORT void mpirr_blocking_call(int entering) { waiter.enter_or_leave(entering != 0); }
+MPIRR_EXPORT void mpirr_blocking_call(int entering) { waiter.enter_or_leave(entering != 0); }
 
 // A poll that cannot block is made by number. From glibc 2.41 a threaded process makes all its cancellable calls in one
 // place, which rr 5.9 cannot patch, so that each would stop the rank.
-ISOLATION_EXPORT int epoll_wait(int fd, epoll_event* events, int capacity, int timeout) {
-  ISOLATION_NEXT(epoll_wait);
+MPIRR_INTERPOSE(int, epoll_wait, (int fd, epoll_event* events, int capacity, int timeout)) {
+  const auto next = MPIRR_NEXT(epoll_wait);
   if (timeout != 0) return next(fd, events, capacity, timeout);
   pthread_testcancel();
   const auto ready = static_cast<int>(syscall(SYS_epoll_wait, fd, events, capacity, 0));
@@ -174,8 +174,8 @@ ISOLATION_EXPORT int epoll_wait(int fd, epoll_event* events, int capacity, int t
   return ready;
 }
 
-ISOLATION_EXPORT int poll(pollfd* sources, nfds_t count, int timeout) {
-  ISOLATION_NEXT(poll);
+MPIRR_INTERPOSE(int, poll, (pollfd * sources, nfds_t count, int timeout)) {
+  const auto next = MPIRR_NEXT(poll);
   if (timeout != 0) return next(sources, count, timeout);
   pthread_testcancel();
   const auto ready = static_cast<int>(syscall(SYS_poll, sources, count, 0));
@@ -184,26 +184,26 @@ ISOLATION_EXPORT int poll(pollfd* sources, nfds_t count, int timeout) {
 }
 
 // MPICH 5 and Open MPI yield after each empty poll, and each yield stops in rr: 271 us of latency instead of 14.
-ISOLATION_EXPORT int sched_yield() {
-  ISOLATION_NEXT(sched_yield);
+MPIRR_INTERPOSE(int, sched_yield, ()) {
+  const auto next = MPIRR_NEXT(sched_yield);
   return waiter.can_skip_yield() ? 0 : next();
 }
 
-ISOLATION_EXPORT int pthread_mutex_lock(pthread_mutex_t* mutex) {
-  ISOLATION_NEXT(pthread_mutex_lock);
+MPIRR_INTERPOSE(int, pthread_mutex_lock, (pthread_mutex_t * mutex)) {
+  const auto next = MPIRR_NEXT(pthread_mutex_lock);
   waiter.took_mutex();  // Beforehand, so that no frame of ours is on the stack of a thread that waits here.
   return next(mutex);
 }
 
-ISOLATION_EXPORT int pthread_mutex_trylock(pthread_mutex_t* mutex) {
-  ISOLATION_NEXT(pthread_mutex_trylock);
+MPIRR_INTERPOSE(int, pthread_mutex_trylock, (pthread_mutex_t * mutex)) {
+  const auto next = MPIRR_NEXT(pthread_mutex_trylock);
   const int error = next(mutex);
   error == 0 ? waiter.took_mutex() : waiter.step();
   return error;
 }
 
-ISOLATION_EXPORT int pthread_mutex_unlock(pthread_mutex_t* mutex) {
-  ISOLATION_NEXT(pthread_mutex_unlock);
+MPIRR_INTERPOSE(int, pthread_mutex_unlock, (pthread_mutex_t * mutex)) {
+  const auto next = MPIRR_NEXT(pthread_mutex_unlock);
   const int error = next(mutex);
   waiter.released_mutex();
   return error;

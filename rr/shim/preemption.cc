@@ -11,6 +11,7 @@
 #include <map>
 #include <string>
 
+#include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
 
@@ -29,19 +30,9 @@ bool rr_wants_timer = false;
 bool has_preempted = false;
 pid_t computing_thread = 0;  // The last that rr resumed, unless that was into a system call.
 
-int set_timer(__itimer_which_t which, const itimerval* value, itimerval* old_value) {
-  SHIM_NEXT(setitimer);
-  return next(which, value, old_value);
-}
-
 void tick_every(timeval interval) {
   const itimerval timer{interval, interval};
-  set_timer(ITIMER_REAL, &timer, nullptr);
-}
-
-int wait_for(idtype_t kind, id_t id, siginfo_t* change, int options) {
-  SHIM_NEXT(waitid);
-  return next(kind, id, change, options);
+  MPIRR_LIBC(setitimer)(ITIMER_REAL, &timer, nullptr);
 }
 
 bool has_waiting_sibling(pid_t thread) {
@@ -78,7 +69,7 @@ Conduct watch_conduct(pid_t thread) {
   for (int sample = 0; sample < kSamples; ++sample) {
     siginfo_t stop{};
     ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
-    TEMP_FAILURE_RETRY(wait_for(P_PID, thread, &stop, WSTOPPED | WNOWAIT | __WALL));
+    TEMP_FAILURE_RETRY(MPIRR_LIBC(waitid)(P_PID, thread, &stop, WSTOPPED | WNOWAIT | __WALL));
     // The low byte is SIGTRAP, or SIGSTOP in the process that rr started.
     if (stop.si_status >> 8 != PTRACE_EVENT_STOP) return Conduct::HasStopped;
 
@@ -116,20 +107,21 @@ void note_ptrace_request(__ptrace_request request, pid_t thread) {
   if (request == PTRACE_SYSCALL && thread == computing_thread) computing_thread = 0;
 }
 
-SHIM_EXPORT int setitimer(__itimer_which_t which, const itimerval* value, itimerval* old_value) {
-  if (!applies(mpirr::rr::kCureNoCounters)) return set_timer(which, value, old_value);
+MPIRR_INTERPOSE(int, setitimer, (__itimer_which_t which, const itimerval* value, itimerval* old_value)) {
+  if (!applies(mpirr::rr::kCureNoCounters)) return MPIRR_LIBC(setitimer)(which, value, old_value);
   rr_wants_timer = timerisset(&value->it_value);
   return 0;
 }
 
 // rr interrupts the thread when this fails with EINTR.
-SHIM_EXPORT int waitid(idtype_t kind, id_t id, siginfo_t* change, int options) {
+MPIRR_INTERPOSE(int, waitid, (idtype_t kind, id_t id, siginfo_t* change, int options)) {
+  const auto next = MPIRR_NEXT(waitid);
   const auto thread = static_cast<pid_t>(id);
-  if (!rr_wants_timer || kind != P_PID || thread != computing_thread) return wait_for(kind, id, change, options);
+  if (!rr_wants_timer || kind != P_PID || thread != computing_thread) return next(kind, id, change, options);
   tick_every(has_preempted ? kTimeSlice : kTimeBetweenLooks);
   int error = 0;
   do {
-    error = wait_for(kind, id, change, options) == 0 ? 0 : errno;
+    error = next(kind, id, change, options) == 0 ? 0 : errno;
   } while (error == EINTR && !needs_interrupt(thread));
   tick_every({});
   errno = error;

@@ -14,20 +14,16 @@
 #include <utility>
 
 #include "base/disk_share.h"
+#include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
 
 namespace {
 
-ssize_t write_through(int fd, const void* bytes, size_t size) {
-  SHIM_NEXT(write);
-  return next(fd, bytes, size);
-}
-
 // Returns the error, or 0. Leaves what is still to write.
 int write_whole(int fd, std::string_view& bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write_through(fd, bytes.data(), bytes.size()));
+    const ssize_t written = TEMP_FAILURE_RETRY(MPIRR_LIBC(write)(fd, bytes.data(), bytes.size()));
     if (written <= 0) return written < 0 ? errno : ENOSPC;
     bytes.remove_prefix(written);
   }
@@ -123,9 +119,9 @@ TraceRoom* const trace_room =
 
 }  // namespace
 
-SHIM_EXPORT ssize_t write(int fd, const void* bytes, size_t size) {
+MPIRR_INTERPOSE(ssize_t, write, (int fd, const void* bytes, size_t size)) {
   if (trace_room != nullptr && trace_room->write_or_drop(fd, {static_cast<const char*>(bytes), size})) {
     return static_cast<ssize_t>(size);
   }
-  return write_through(fd, bytes, size);
+  return MPIRR_LIBC(write)(fd, bytes, size);
 }

@@ -20,6 +20,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
 #include "rr/shim/preemption.h"
@@ -76,8 +77,8 @@ bool is_installed_or_elf(const char* path) {
 
 }  // namespace
 
-SHIM_EXPORT long syscall(long number, ...) {
-  SHIM_NEXT(syscall);
+MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
+  const auto next = MPIRR_NEXT(syscall);
   std::array<long, 6> a{};
   va_list list;
   va_start(list, number);
@@ -91,8 +92,8 @@ SHIM_EXPORT long syscall(long number, ...) {
 }
 
 // A still counter is a plain file, which knows none of perf's requests.
-SHIM_EXPORT int ioctl(int fd, unsigned long request, ...) {
-  SHIM_NEXT(ioctl);
+MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, ...)) {
+  const auto next = MPIRR_NEXT(ioctl);
   va_list list;
   va_start(list, request);
   void* argument = va_arg(list, void*);
@@ -103,8 +104,8 @@ SHIM_EXPORT int ioctl(int fd, unsigned long request, ...) {
 
 // rr copies a mapped file that it could write, which for root is every library: 25 MB and seconds for each rank.
 // mpirr checks these files against their checksums before a replay, so a link will do.
-SHIM_EXPORT int access(const char* path, int mode) {
-  SHIM_NEXT(access);
+MPIRR_INTERPOSE(int, access, (const char* path, int mode)) {
+  const auto next = MPIRR_NEXT(access);
   if (mode != W_OK || geteuid() != 0 || !is_installed_or_elf(path)) return next(path, mode);
   errno = EACCES;
   return -1;
@@ -112,8 +113,8 @@ SHIM_EXPORT int access(const char* path, int mode) {
 
 // When a watchpoint fires in `rep movs` or its kin, rr 5.6 replays up to one tick earlier, which never comes. It finds
 // such an instruction by reading the rank's code byte by byte, so the opcode after the prefix is hidden.
-SHIM_EXPORT ssize_t pread64(int fd, void* buffer, size_t size, off64_t offset) {
-  SHIM_NEXT(pread64);
+MPIRR_INTERPOSE(ssize_t, pread64, (int fd, void* buffer, size_t size, off64_t offset)) {
+  const auto next = MPIRR_NEXT(pread64);
   const ssize_t result = next(fd, buffer, size, offset);
   if (size != 1 || result != 1 || !applies(mpirr::rr::kCureDebugging)) return result;
   auto& opcode = *static_cast<uint8_t*>(buffer);
@@ -126,8 +127,8 @@ SHIM_EXPORT ssize_t pread64(int fd, void* buffer, size_t size, off64_t offset) {
 
 // The debugger's count of an instruction ends with a SIGTRAP, since on its way to a fault rr would swallow its own
 // signal. Told that a debug register has fired, rr finds no watchpoint for it, and just looks for the next request.
-SHIM_EXPORT long ptrace(__ptrace_request request, ...) {
-  SHIM_NEXT(ptrace);
+MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, ...)) {
+  const auto next = MPIRR_NEXT(ptrace);
   constexpr size_t kDebugStatus = offsetof(user, u_debugreg[6]);
   constexpr long kLastRegisterFired = 8;
   va_list list;
@@ -145,11 +146,10 @@ SHIM_EXPORT long ptrace(__ptrace_request request, ...) {
 }
 
 // On a terminal, rr adds a line to the rank's output, and if it fails it waits for a debugger instead of ending.
-SHIM_EXPORT int isatty(int /*fd*/) { return 0; }
+MPIRR_INTERPOSE(int, isatty, (int /*fd*/)) { return 0; }
 
-SHIM_EXPORT FILE* fopen(const char* path, const char* mode) {
-  SHIM_NEXT(fopen);
+MPIRR_INTERPOSE(FILE*, fopen, (const char* path, const char* mode)) {
+  const auto next = MPIRR_NEXT(fopen);
   return with_merged_vvar(path, next(path, mode));
 }
-
-SHIM_EXPORT FILE* fopen64(const char* path, const char* mode) __attribute__((alias("fopen")));
+MPIRR_ALIAS(fopen64, fopen);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "journal/core/export.h"
+#include "base/interpose.h"
 #include "journal/core/unrecorded_call.h"
 #include "journal/mpi/modes/call_site.h"
 #include "journal/mpi/modes/modes.h"

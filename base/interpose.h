@@ -1,4 +1,4 @@
-// Standing in for functions of libc.
+// Standing in for functions of libc, in a preloaded library. It needs nothing linked but libdl.
 #pragma once
 
 #include <dlfcn.h>
@@ -8,7 +8,8 @@
 #include <atomic>
 #include <cerrno>
 
-#include "journal/core/export.h"
+// A C symbol that stands in for one of libc or MPI, or that a debugger looks for. All others are hidden.
+#define MPIRR_EXPORT extern "C" [[gnu::visibility("default")]]
 
 // Begins the definition of the exported function `name`. In C++ it is called mpirr_NAME, which keeps it clear of what
 // libc's headers say about the original: that it never throws, or that a pointer is never null.
@@ -31,9 +32,12 @@
 
 // For a function with an older, incompatible version, which dlsym may return before glibc 2.36.
 #define MPIRR_NEXT_VERSION(name, version) \
-  reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::journal::NextSymbol<#name, version>::address())
+  reinterpret_cast<decltype(&mpirr_##name)>(::mpirr::NextSymbol<#name, version>::address())
 
-namespace mpirr::journal {
+// The same function for code that precedes the interposer, with the type that libc declares.
+#define MPIRR_LIBC(name) reinterpret_cast<decltype(&::name)>(::mpirr::NextSymbol<#name, "">::address())
+
+namespace mpirr {
 
 class ErrnoKeeper {
  public:
@@ -88,4 +92,4 @@ void call_if_loaded(const char* name, Arguments... arguments) {
   if (void* function = dlsym(RTLD_DEFAULT, name)) reinterpret_cast<void (*)(Arguments...)>(function)(arguments...);
 }
 
-}  // namespace mpirr::journal
+}  // namespace mpirr
