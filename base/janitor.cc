@@ -5,10 +5,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/procfs.h"
 
 namespace mpirr {
 namespace {
@@ -20,12 +19,7 @@ void remove_quietly(const fs::path& path) {
 
 // Whoever reads our owner's output must not be kept waiting by us.
 void close_all_but(int kept) {
-  std::vector<int> open;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/proc/self/fd", ignored)) {
-    open.push_back(parse_integer<int>(entry.path().filename().native()).value_or(kept));
-  }
-  for (const int fd : open) {
+  for (const int fd : descriptors_of(getpid())) {
     if (fd != kept) close(fd);
   }
 }

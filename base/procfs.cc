@@ -1,6 +1,7 @@
 #include "base/procfs.h"
 
 #include <fmt/core.h>
+#include <sys/sysmacros.h>
 
 #include <fstream>
 
@@ -49,6 +50,8 @@ std::vector<pid_t> all_processes() { return numbered_entries("/proc"); }
 
 std::vector<pid_t> threads_of(pid_t pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
 
+std::vector<int> descriptors_of(pid_t pid) { return numbered_entries(fmt::format("/proc/{}/fd", pid)); }
+
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool kernel_lists_children = read_system_file("/proc/thread-self/children").has_value();
   if (!kernel_lists_children) return children_by_search(pid);
@@ -80,6 +83,27 @@ bool ProcessIdentity::is_alive() const {
   if (!is_on_this_host()) return false;
   const auto now = process_state(pid);
   return now && now->state != 'Z' && now->start_ticks == start_ticks;
+}
+
+std::vector<Mapping> mappings_of(pid_t thread) {
+  return parse_mappings(read_system_file(fmt::format("/proc/{}/maps", thread)).value_or(""));
+}
+
+std::vector<Mapping> parse_mappings(std::string_view maps) {
+  std::vector<Mapping> mappings;
+  for (std::string_view line : split(maps, '\n')) {
+    const auto number = [&](char end, int base = 16) {
+      return parse_integer<uint64_t>(take_word(line, end), base).value_or(0);
+    };
+    const Span span{number('-'), number(' ')};
+    const std::string_view access = take_word(line);
+    const uint64_t offset = number(' '), device_major = number(':'), device_minor = number(' '),
+                   inode = number(' ', 10);
+    mappings.push_back({span, contains(access, "w"), contains(access, "x"), contains(access, "s"), offset, inode,
+                        std::string(line.substr(std::min(line.find_first_not_of(' '), line.size()))),
+                        makedev(device_major, device_minor)});
+  }
+  return mappings;
 }
 
 std::string labelled_value(const std::string& path, std::string_view label) {

@@ -24,6 +24,8 @@ std::vector<pid_t> all_processes();
 
 std::vector<pid_t> threads_of(pid_t pid);
 
+std::vector<int> descriptors_of(pid_t pid);
+
 std::vector<pid_t> children_of(pid_t pid);
 
 // Parents stand before their children.
@@ -39,6 +41,32 @@ struct ProcessIdentity {
   bool is_on_this_host() const;
   bool is_alive() const;
 };
+
+struct Span {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  bool holds(uint64_t address) const { return address >= begin && address < end; }
+  size_t size() const { return end - begin; }
+  bool operator==(const Span&) const = default;
+};
+
+struct Mapping {
+  Span span;
+  bool is_writable = false;
+  bool is_executable = false;
+  bool is_shared = false;
+  uint64_t offset = 0;
+  uint64_t inode = 0;
+  std::string path;
+  uint64_t device = 0;
+
+  bool operator==(const Mapping&) const = default;
+};
+
+std::vector<Mapping> mappings_of(pid_t thread);
+// From the text of /proc/PID/maps.
+std::vector<Mapping> parse_mappings(std::string_view maps);
 
 // How often the process has gone to sleep. rr does so after each event.
 uint64_t sleeps_of(pid_t pid);

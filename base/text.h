@@ -1,6 +1,7 @@
 // Strings of bytes. Nothing here depends on the locale.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <string>
@@ -24,6 +25,19 @@ inline bool take_prefix(std::string_view& text, std::string_view prefix) {
   text.remove_prefix(prefix.size());
   return true;
 }
+
+// Takes what stands before the first separator off the front of `text`, and the separator too.
+inline std::string_view take_word(std::string_view& text, char separator = ' ') {
+  const std::string_view word = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), word.size() + 1));
+  return word;
+}
+
+inline bool starts_with_any(std::string_view text, const auto& prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+inline std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Nothing unless all of `text` is one number that fits.
 template <typename Integer>

@@ -21,10 +21,6 @@ using recording::SharedMappings;
 constexpr std::chrono::seconds kRarestLook{5};
 constexpr size_t kMostSuspects = 4096;
 
-SharedMappings mappings_of(pid_t pid) {
-  return recording::parse_proc_maps(read_system_file(fmt::format("/proc/{}/maps", pid)).value_or(""));
-}
-
 // All that a closed trace has seen, however short-lived.
 SharedMappings read_trace_mappings(const fs::path& trace) {
   SharedMappings mappings;
@@ -52,7 +48,7 @@ void Audit::look(const RankProcess& rank) {
   if (now < next_look_) return;
   next_look_ = now + std::min<Clock::duration>((now - start_) / 4, kRarestLook);
   if (plan_.recorder) {
-    for (const pid_t pid : rank.processes()) suspect(mappings_of(pid));
+    for (const pid_t pid : rank.processes()) suspect(recording::shared_among(mappings_of(pid)));
   } else {
     suspect(recording::read_program_mappings(plan_.rank_directory));
   }
@@ -96,7 +92,7 @@ void Audit::suspect(const SharedMappings& mappings) {
 
 void Audit::search_other_processes(const SharedMappings& wanted) {
   for (const pid_t pid : all_processes()) {
-    for (const recording::SharedMapping& theirs : mappings_of(pid)) {
+    for (const recording::SharedMapping& theirs : recording::shared_among(mappings_of(pid))) {
       const auto ours =
           std::ranges::find_if(wanted, [&](const auto& mapping) { return mapping.is_written_by(theirs); });
       if (ours == wanted.end() || !is_stranger(pid)) continue;

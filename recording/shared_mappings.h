@@ -13,8 +13,7 @@ using SharedMappings = std::vector<SharedMapping>;
 // The same for one file, whichever list it comes from.
 SharedMapping normalised(SharedMapping mapping);
 
-// From the text of /proc/PID/maps.
-SharedMappings parse_proc_maps(std::string_view maps);
+SharedMappings shared_among(const std::vector<Mapping>& mappings);
 
 // Those that the program itself has made, as against the MPI library. The journal lists them as they happen.
 SharedMappings read_program_mappings(const fs::path& rank_directory);

@@ -28,13 +28,6 @@ bool is_among(const StackFrame& frame, const std::array<const char*, kCount>& pr
 
 std::string stacks_text(const fs::path& path) { return fs::exists(path) ? read_file(path, kLargestStacksFile) : ""; }
 
-// Removes the first word of `line`, and returns it.
-std::string_view take_word(std::string_view& line) {
-  const std::string_view word = line.substr(0, line.find(' '));
-  line.remove_prefix(std::min(line.size(), word.size() + 1));
-  return word;
-}
-
 std::optional<SavedStack> parse_stack_heading(std::string_view line) {
   const auto process = parse_integer<int>(take_word(line));
   const auto thread = parse_integer<int>(take_word(line));

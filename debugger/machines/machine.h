@@ -16,6 +16,7 @@
 
 #include "base/ending.h"
 #include "base/files.h"
+#include "base/procfs.h"
 #include "debugger/arch/registers.h"
 
 namespace mpirr::debugger {
@@ -25,27 +26,6 @@ using Clock = std::chrono::steady_clock;
 // The same in every copy and every run of a rank. The main thread's is the recorded pid.
 using ThreadId = int;
 inline constexpr ThreadId kAnyThread = 0;
-
-struct Span {
-  Address begin = 0;
-  Address end = 0;
-
-  bool holds(Address address) const { return address >= begin && address < end; }
-  size_t size() const { return end - begin; }
-  bool operator==(const Span&) const = default;
-};
-
-struct Mapping {
-  Span span;
-  bool is_writable = false;
-  bool is_executable = false;
-  bool is_shared = false;
-  uint64_t offset = 0;
-  uint64_t inode = 0;
-  std::string path;
-
-  bool operator==(const Mapping&) const = default;
-};
 
 struct Resume {
   std::set<Address> breakpoints;

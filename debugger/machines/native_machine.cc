@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "debugger/arch/native_registers.h"
 #include "debugger/machines/hit_counter.h"
-#include "debugger/machines/mappings.h"
 #include "debugger/machines/rank_output.h"
 #include "debugger/machines/shared_state.h"
 #include "debugger/protocol/packets.h"
@@ -112,7 +111,7 @@ class NativeMachine : public Machine {
   void drop_aside() override { aside_.reset(); }
 
   std::vector<ThreadId> threads() override { return rank_->threads(); }
-  std::vector<Mapping> mappings() override { return read_mappings(rank_->pid()); }
+  std::vector<Mapping> mappings() override { return mappings_of(rank_->pid()); }
 
   std::unique_ptr<HitCounter> count_hits(ThreadId thread, Address address, uint64_t limit) override {
     return count_in_kernel(rank_->live_thread(thread), address, limit, SIGSTOP);

@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "debugger/machines/hit_counter.h"
-#include "debugger/machines/mappings.h"
 #include "debugger/machines/rr_link.h"
 #include "rr/events.h"
 
@@ -101,7 +100,7 @@ class RrMachine : public Machine {
     return found;
   }
 
-  std::vector<Mapping> mappings() override { return read_mappings(live_thread(stopped_)); }
+  std::vector<Mapping> mappings() override { return mappings_of(live_thread(stopped_)); }
 
   std::unique_ptr<HitCounter> count_hits(ThreadId thread, Address address, uint64_t limit) override {
     // The shim explains the signal to rr.

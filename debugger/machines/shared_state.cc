@@ -10,7 +10,6 @@
 
 #include "base/error.h"
 #include "base/procfs.h"
-#include "debugger/machines/mappings.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -20,12 +19,10 @@ constexpr uint64_t kMostSavedBytes = 32 << 20;
 
 fs::path descriptor_path(pid_t process, int number) { return fmt::format("/proc/{}/fd/{}", process, number); }
 
-std::map<int, struct stat> descriptors_of(pid_t process) {
+std::map<int, struct stat> descriptor_statuses(pid_t process) {
   std::map<int, struct stat> found;
-  std::error_code gone;
-  for (const auto& entry : fs::directory_iterator(fmt::format("/proc/{}/fd", process), gone)) {
-    if (struct stat status{}; stat(entry.path().c_str(), &status) == 0)
-      found[std::stoi(entry.path().filename())] = status;
+  for (const int number : descriptors_of(process)) {
+    if (struct stat status{}; stat(descriptor_path(process, number).c_str(), &status) == 0) found[number] = status;
   }
   return found;
 }
@@ -57,7 +54,7 @@ void drain_channel(const Fd& channel) {
 
 Inodes inodes_in_use(pid_t process, const std::vector<Mapping>& mappings) {
   Inodes inodes;
-  for (const auto& [number, status] : descriptors_of(process)) inodes.insert(status.st_ino);
+  for (const auto& [number, status] : descriptor_statuses(process)) inodes.insert(status.st_ino);
   for (const Mapping& mapping : mappings) inodes.insert(mapping.inode);
   struct stat directory {};
   if (stat(fmt::format("/proc/{}/cwd", process).c_str(), &directory) == 0) inodes.insert(directory.st_ino);
@@ -82,13 +79,13 @@ void write_changed_pages(Tracee& rank, Address start, std::string_view wanted) {
 }  // namespace
 
 SharedState::SharedState(const fs::path& scratch) : files_(scratch) {
-  for (const auto& [number, status] : descriptors_of(getpid())) inherited_.emplace(status.st_dev, status.st_ino);
+  for (const auto& [number, status] : descriptor_statuses(getpid())) inherited_.emplace(status.st_dev, status.st_ino);
 }
 
 std::optional<SharedState::Saved> SharedState::save(const Tracee& rank) {
   if (!children_of(rank.pid()).empty()) return std::nullopt;
   Allowance allowance(kMostSavedBytes);
-  const std::vector<Mapping> mappings = read_mappings(rank.pid());
+  const std::vector<Mapping> mappings = mappings_of(rank.pid());
   std::optional<ScratchFiles::Saved> files = files_.save(inodes_in_use(rank.pid(), mappings), allowance);
   if (!files) return std::nullopt;
   Saved saved{std::move(*files)};
@@ -102,7 +99,7 @@ std::optional<SharedState::Saved> SharedState::save(const Tracee& rank) {
 }
 
 bool SharedState::save_descriptors(const Tracee& rank, Saved& saved, Allowance& allowance) const {
-  for (const auto& [number, status] : descriptors_of(rank.pid())) {
+  for (const auto& [number, status] : descriptor_statuses(rank.pid())) {
     const bool is_counter = is_event_counter(descriptor_path(rank.pid(), number));  // All have one inode.
     const bool is_channel = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || is_counter;
     const bool has_offset = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);

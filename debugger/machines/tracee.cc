@@ -88,9 +88,8 @@ Tracee::~Tracee() {
       ptrace(PTRACE_CONT, thread, nullptr, nullptr);
     } while (WIFSTOPPED(await_status(thread)));
   };
-  std::error_code gone;
-  for (const auto& task : fs::directory_iterator(fmt::format("/proc/{}/task", pid_), gone)) {
-    if (const pid_t thread = std::stoi(task.path().filename()); thread != pid_) reap(thread);
+  for (const pid_t thread : threads_of(pid_)) {
+    if (thread != pid_) reap(thread);
   }
   if (!first_) reap(pid_);
   // Process reaps it, and would take a stop on the way out for its end.

@@ -15,7 +15,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "format/stacks_format.h"
 
@@ -34,14 +36,11 @@ class StackRequest {
   StackRequest(const std::vector<pid_t>& processes, const fs::path& rank_directory)
       : file_(rank_directory / format::kStacksName) {
     for (const pid_t process : processes) {
-      const fs::path directory = fs::path("/proc") / std::to_string(process);
-      if (has_signal(directory, "\nSigCgt:\t") != true) continue;
+      if (has_signal(process, "SigCgt") != true) continue;
       // Each thread gets a signal of its own. Without counters rr never takes the processor from a thread that
       // spins, so a signal to the process might wait for ever in another thread.
-      std::error_code error;
-      for (fs::directory_iterator task(directory / "task", error), end; !error && task != end; task.increment(error)) {
-        const pid_t thread = parse_integer<pid_t>(task->path().filename().native()).value_or(0);
-        if (syscall(SYS_tgkill, process, thread, kSaveStackSignal) == 0) threads_.push_back(task->path());
+      for (const pid_t thread : threads_of(process)) {
+        if (syscall(SYS_tgkill, process, thread, kSaveStackSignal) == 0) threads_.push_back(thread);
       }
     }
   }
@@ -50,29 +49,25 @@ class StackRequest {
   // disk is full or the program has taken the signal for itself, so wait only for a few seconds.
   [[nodiscard]] bool is_done() const {
     const std::string saved = read_system_file(file_).value_or("");
-    return std::ranges::all_of(threads_, [&](const fs::path& task) {
-      const std::string thread = task.filename();
-      if (contains(saved, '\n' + std::string(format::kStackEndWord) + ' ' + thread + '\n')) return true;
+    return std::ranges::all_of(threads_, [&](pid_t thread) {
+      if (contains(saved, fmt::format("\n{} {}\n", format::kStackEndWord, thread))) return true;
       // A thread in the handler blocks the signal too, but no longer has it pending. It may enter the handler between
       // the two looks, so their order matters.
-      const std::optional<bool> blocked = has_signal(task, "\nSigBlk:\t");
-      return !blocked || (*blocked && has_signal(task, "\nSigPnd:\t") != false);
+      const std::optional<bool> blocked = has_signal(thread, "SigBlk");
+      return !blocked || (*blocked && has_signal(thread, "SigPnd") != false);
     });
   }
 
  private:
   // Looks the signal up in one of the masks in a task's status. Nothing if the task is gone.
-  static std::optional<bool> has_signal(const fs::path& task, std::string_view label) {
-    constexpr size_t kMaskDigits = 16;
-    const std::string status = read_system_file(task / "status").value_or("");
-    const size_t place = status.find(label);
-    if (place == std::string::npos || contains(status, "\nState:\tZ")) return std::nullopt;
-    const auto mask = parse_integer<uint64_t>(status.substr(place + label.size(), kMaskDigits), 16);
-    return (mask.value_or(0) >> (kSaveStackSignal - 1) & 1) != 0;
+  static std::optional<bool> has_signal(pid_t task, std::string_view label) {
+    const auto mask = parse_integer<uint64_t>(labelled_value(fmt::format("/proc/{}/status", task), label), 16);
+    if (!mask || process_state(task).value_or(ProcessState{'Z'}).state == 'Z') return std::nullopt;
+    return (*mask >> (kSaveStackSignal - 1) & 1) != 0;
   }
 
   fs::path file_;
-  std::vector<fs::path> threads_;
+  std::vector<pid_t> threads_;
 };
 
 }  // namespace mpirr::journal

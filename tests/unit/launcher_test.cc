@@ -56,11 +56,11 @@ TEST(Profile, AddsToTheUsersExclusions) {
 }
 
 TEST(SharedMappings, OnlySharedOnesAreListedAndDevicesAreKnown) {
-  const auto mappings = recording::parse_proc_maps(
-      "7f00000000-7f00001000 r-xp 00000000 fe:00 11    /usr/lib/libc.so.6\n"
-      "7f00001000-7f00003000 rw-s 00002000 00:1f 17    /dev/shm/a b (deleted)\n"
-      "7f00003000-7f00004000 -w-s 00000000 00:05 30    /dev/infiniband/uverbs0\n"
-      "7f00004000-7f00005000 rw-s 00000000 00:05 31    /dev/nvidiactl\n");
+  const auto mappings =
+      recording::shared_among(parse_mappings("7f00000000-7f00001000 r-xp 00000000 fe:00 11    /usr/lib/libc.so.6\n"
+                                             "7f00001000-7f00003000 rw-s 00002000 00:1f 17    /dev/shm/a b (deleted)\n"
+                                             "7f00003000-7f00004000 -w-s 00000000 00:05 30    /dev/infiniband/uverbs0\n"
+                                             "7f00004000-7f00005000 rw-s 00000000 00:05 31    /dev/nvidiactl\n"));
   ASSERT_EQ(mappings.size(), 3U);
   EXPECT_THAT(mappings[0], FieldsAre("/dev/shm/a b", 0x1fU, 17U, 0x2000U, 0x2000U, true));
   EXPECT_TRUE(!is_device(mappings[0].path) && is_device(mappings[1].path) && is_device(mappings[2].path));
