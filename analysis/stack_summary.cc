@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/installation.h"
 #include "base/text.h"
 #include "format/stacks_format.h"
 
@@ -11,22 +12,16 @@ namespace {
 
 using recording::FrameOwner;
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool is_runtime(const recording::StackFrame& frame) { return owner_of(frame) != FrameOwner::kProgram; }
 
 // The journal passes calls on to libc, but the MPI modules call it only for themselves.
 bool runs_recorder(const recording::SavedStack& stack) {
-  const auto is_system = [](const recording::StackFrame& frame) { return owner_of(frame) == FrameOwner::kSystem; };
-  const auto is_ours = [](const recording::StackFrame& frame) {
-    return file_name(frame.module.path).starts_with("libmpirr");
-  };
   if (stack.signal == format::kStackAtExit || stack.frames.empty()) return false;
-  if (is_ours(stack.frames.front())) return true;
+  if (is_own_library(stack.frames.front().module.path)) return true;
   for (const recording::StackFrame& frame : stack.frames) {
     const std::string_view name = file_name(frame.module.path);
     if (name.starts_with("libmpirr_mpich") || name.starts_with("libmpirr_openmpi")) return true;
-    if (!is_system(frame) && !is_ours(frame)) break;
+    if (owner_of(frame) != FrameOwner::kSystem && !is_own_library(name)) break;
   }
   return false;
 }

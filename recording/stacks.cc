@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/installation.h"
 #include "base/text.h"
 #include "format/stacks_format.h"
 
@@ -13,18 +14,11 @@ namespace {
 constexpr uint64_t kLargestStacksFile = 256 << 20;
 
 // Each is the start of a file name.
-constexpr std::array kRecorderModules = {"libmpirr", "librrp"};
 constexpr std::array kSystemModules = {"libc.so", "libc-2", "libpthread", "ld-linux", "linux-vdso"};
 constexpr std::array kRuntimeModules = {
     "libm.so", "libm-2",   "libgcc_s", "libstdc++", "libc++",   "libgfortran", "libgomp",   "libomp",   "libiomp",
     "libasan", "libubsan", "libmpi.",  "libmpi_",   "libmpich", "libmpifort",  "libmpicxx", "libopen-", "mca_",
     "libpmix", "libevent", "libucp",   "libuct",    "libucs",   "libucm",      "libfabric", "libpsm"};
-
-template <size_t kCount>
-bool is_among(const StackFrame& frame, const std::array<const char*, kCount>& prefixes) {
-  const std::string_view name = std::string_view(frame.module.path).substr(frame.module.path.rfind('/') + 1);
-  return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
-}
 
 std::string stacks_text(const fs::path& path) { return fs::exists(path) ? read_file(path, kLargestStacksFile) : ""; }
 
@@ -57,11 +51,11 @@ bool continues_crash(const SavedStack& later, const SavedStack& earlier) {
 }  // namespace
 
 FrameOwner owner_of(const StackFrame& frame) {
-  if (is_among(frame, kRecorderModules)) return FrameOwner::kRecorder;
-  if (is_among(frame, kSystemModules)) return FrameOwner::kSystem;
+  const std::string_view name = file_name(frame.module.path);
+  if (is_recorders_library(name)) return FrameOwner::kRecorder;
+  if (starts_with_any(name, kSystemModules)) return FrameOwner::kSystem;
   // libfabric's providers are named like libtcp-fi.so.
-  const bool is_runtime =
-      frame.module.path.empty() || frame.module.path.ends_with("-fi.so") || is_among(frame, kRuntimeModules);
+  const bool is_runtime = name.empty() || name.ends_with("-fi.so") || starts_with_any(name, kRuntimeModules);
   return is_runtime ? FrameOwner::kRuntime : FrameOwner::kProgram;
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "base/files.h"
+#include "base/installation.h"
 #include "base/text.h"
 
 namespace mpirr::replay {
@@ -43,10 +43,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kSinglet
 constexpr std::array<std::string_view, 11> kToolPrefixes = {
     "PATH=", "HOME=", "TERM=", "VALGRIND_", "HEAPTRACK_", "PERF_", "ASAN_", "LSAN_", "UBSAN_", "TSAN_", "MSAN_"};
 
-bool starts_with_any(std::string_view entry, std::span<const std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
-}
-
 // The rank may be started in another directory than the recorded one.
 void rewrite_library_list(Environment& environment, std::string_view name, const fs::path& directory) {
   std::string list = environment.get(name).value_or("");
@@ -54,7 +50,7 @@ void rewrite_library_list(Environment& environment, std::string_view name, const
   if (holds_files) std::ranges::replace(list, ' ', ':');
   std::vector<std::string> kept;
   for (const std::string_view item : split(list, ':')) {
-    if (holds_files && is_recorders_library(fs::path(item).filename().string())) continue;
+    if (holds_files && is_recorders_library(item)) continue;
     const bool is_searched_for = item.starts_with('$') || (holds_files && !contains(item, "/"));
     kept.emplace_back(is_searched_for ? fs::path(item) : directory / item);
   }
@@ -63,11 +59,6 @@ void rewrite_library_list(Environment& environment, std::string_view name, const
 }
 
 }  // namespace
-
-bool is_recorders_library(std::string_view name) {
-  return name.starts_with("libmpirr_") || name.starts_with("librrpreload") || name.starts_with("librraudit") ||
-         name.starts_with("librrpage");
-}
 
 Environment replay_environment(const format::ProcessImage& process) {
   std::vector<std::string> entries = process.environment;

@@ -2,15 +2,10 @@
 // program sees the recorded one.
 #pragma once
 
-#include <string_view>
-
 #include "base/environment.h"
 #include "format/journal_contents.h"
 
 namespace mpirr::replay {
-
-// Whether a library's file name is one of those that mpirr or rr loaded into the recorded rank.
-bool is_recorders_library(std::string_view name);
 
 // The recorded environment, less what belonged to the recording.
 Environment replay_environment(const format::ProcessImage& process);

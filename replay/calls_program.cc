@@ -4,9 +4,9 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/installation.h"
 #include "base/text.h"
 #include "format/file_store.h"
-#include "replay/calls_environment.h"
 #include "symbols/debug_info.h"
 
 namespace mpirr::replay {
@@ -20,7 +20,7 @@ fs::path packed_copy(const recording::RecordedRank& rank, const fs::path& origin
 bool belongs_to_glibc(const std::string& name) {
   constexpr std::array kPrefixes = {"ld-linux", "libc.so",    "libm.so",      "libmvec.so", "libdl.so",     "librt.so",
                                     "libnss_",  "libutil.so", "libresolv.so", "libanl.so",  "libpthread.so"};
-  return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+  return starts_with_any(name, kPrefixes);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/interpose.h"
+#include "base/text.h"
 #include "journal/core/environment.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/scratch_view.h"
@@ -26,10 +27,7 @@ const char* substitute_for(const char* path) {
 }
 
 // Such as libmpich.so.12, or mpi4py's MPI.cpython-311-x86_64-linux-gnu.so.
-bool is_named_for_mpi(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.starts_with("libmpi") || name.starts_with("MPI.");
-}
+bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(path), std::array{"libmpi", "MPI."}); }
 
 [[gnu::noinline]] void* load_and_watch(Load load, const char* name, int flags) {
   const bool is_early = !runtime.claimed;

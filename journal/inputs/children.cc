@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/installation.h"
 #include "base/interpose.h"
 #include "base/text.h"
 #include "journal/control.h"
@@ -37,7 +38,7 @@ char** with_own_preloads(Strings environment) {
   std::vector<std::string> entries = strings_of(environment);
   std::string own;
   for (const std::string_view library : split(runtime.preload, ':')) {
-    if (contains(library, "libmpirr_")) own.append(library).append(":");
+    if (is_own_library(library)) own.append(library).append(":");
     // At each exec, rr writes its library's name over this padding.
     if (contains(library, "librrpreload")) own.append(library).append("::::");
   }

@@ -128,8 +128,7 @@ bool is_live_path(std::string_view path) {
   const auto is_among = [](const auto& names, std::string_view name) {
     return std::ranges::find(names, name) != names.end();
   };
-  return is_among(kDevices, path) ||
-         (path.starts_with("/proc/") && is_among(kMemoryFiles, path.substr(path.rfind('/') + 1)));
+  return is_among(kDevices, path) || (path.starts_with("/proc/") && is_among(kMemoryFiles, file_name(path)));
 }
 
 void clear_scratch_view() {

@@ -11,6 +11,8 @@
 #include <atomic>
 #include <string_view>
 
+#include "base/installation.h"
+
 namespace mpirr::journal::mpi {
 namespace {
 
@@ -35,10 +37,9 @@ WordCache binding_sites;  // Addresses inside, above how many words up the stack
 
 // Our own libraries count, since they stand in front of a few Fortran entries.
 bool is_binding(std::string_view path) {
-  constexpr std::array<std::string_view, 8> kNames = {"libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempi",
-                                                      "libmpicxx",  "libmpichcxx",  "libmpi_cxx",   "libmpirr_"};
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return std::any_of(kNames.begin(), kNames.end(), [&](std::string_view start) { return name.starts_with(start); });
+  constexpr std::array<std::string_view, 7> kNames = {"libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempi",
+                                                      "libmpicxx",  "libmpichcxx",  "libmpi_cxx"};
+  return is_own_library(path) || starts_with_any(file_name(path), kNames);
 }
 
 bool in_binding(Word address) {
