@@ -1,6 +1,7 @@
-// How a process ended.
+// How a process ended, and signals.
 #pragma once
 
+#include <csignal>
 #include <string>
 
 namespace mpirr {
@@ -25,5 +26,12 @@ bool is_fault(int signal);
 
 // "SIGSEGV", or "signal 40" for one that has no name.
 std::string signal_name(int signal);
+
+inline sigset_t signal_set(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
 
 }  // namespace mpirr

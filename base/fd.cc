@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,10 +15,7 @@
 namespace mpirr {
 
 Fd& Fd::operator=(Fd&& other) noexcept {
-  if (this != &other) {
-    close();
-    number_ = other.release();
-  }
+  const Fd replaced(std::exchange(number_, other.release()));
   return *this;
 }
 
@@ -70,6 +68,18 @@ std::string read_to_end(int fd) {
   std::array<char, 16384> buffer{};
   for (auto piece = read_some(fd, buffer); !piece.empty(); piece = read_some(fd, buffer)) bytes += piece;
   return bytes;
+}
+
+std::string read_at(int fd, uint64_t offset, size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(std::max<ssize_t>(pread(fd, bytes.data(), size, static_cast<off_t>(offset)), 0));
+  return bytes;
+}
+
+uint64_t file_size_limit() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
 }
 
 bool wait_readable(int fd, std::chrono::milliseconds limit) {

@@ -47,6 +47,12 @@ std::string_view read_some(int fd, std::span<char> buffer);
 
 std::string read_to_end(int fd);
 
+// As many of the bytes as can be read.
+std::string read_at(int fd, uint64_t offset, size_t size);
+
+// `ulimit -f`. A write beyond it raises SIGXFSZ. Async-signal-safe.
+uint64_t file_size_limit();
+
 // False if `fd` has neither data nor a hang-up when the time is over.
 bool wait_readable(int fd, std::chrono::milliseconds limit);
 

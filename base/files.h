@@ -13,6 +13,19 @@ namespace mpirr {
 
 namespace fs = std::filesystem;
 
+// fs::status(), for callers to whom a path that cannot be reached is simply not there.
+inline fs::file_status quiet_status(const fs::path& path) {
+  std::error_code ignored;
+  return fs::status(path, ignored);
+}
+
+// 0 if it is no regular file.
+inline uint64_t size_or_zero(const fs::path& path) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  return error ? 0 : size;
+}
+
 // Refuses anything but a regular file, so that a FIFO in a recording cannot hang its reader.
 Fd open_for_reading(const fs::path& path);
 

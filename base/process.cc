@@ -48,8 +48,7 @@ void apply_redirects(const std::vector<Redirect>& redirects) {
 }
 
 bool is_runnable(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+  return fs::is_regular_file(quiet_status(path)) && access(path.c_str(), X_OK) == 0;
 }
 
 }  // namespace
@@ -127,9 +126,7 @@ Fd watch_exit(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pi
 void end_as(const Ending& ending) {
   if (ending.signal != 0) {
     prctl(PR_SET_DUMPABLE, 0);  // Our core file would replace the program's.
-    sigset_t fatal;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, ending.signal);
+    const sigset_t fatal = signal_set({ending.signal});
     std::signal(ending.signal, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
     raise(ending.signal);
@@ -171,10 +168,10 @@ std::optional<fs::path> find_program(std::string_view name) {
 fs::path require_program(std::string_view name) {
   if (auto program = find_program(name)) return *program;
   const std::string shown = shell_quote(name);
-  std::error_code ignored;
   if (!contains(name, "/")) throw Error("cannot run {}: it is not in PATH; give its path, or install it", shown);
-  if (!fs::exists(name, ignored)) throw Error("cannot run {}: no such file; check the path", shown);
-  if (fs::is_directory(name, ignored)) throw Error("cannot run {}: it is a directory; name the program in it", shown);
+  if (!fs::exists(quiet_status(name))) throw Error("cannot run {}: no such file; check the path", shown);
+  if (fs::is_directory(quiet_status(name)))
+    throw Error("cannot run {}: it is a directory; name the program in it", shown);
   throw Error("cannot run {}: it is not executable; try chmod +x", shown);
 }
 

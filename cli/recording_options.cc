@@ -33,7 +33,7 @@ void RecordingOption::declare(Options& options) {
 
 recording::Recording RecordingOption::open() {
   if (!path_) return recording::Recording(recording::Recording::newest_in("."));
-  if (std::error_code ignored; !fs::is_regular_file(*path_, ignored)) return recording::Recording(*path_);
+  if (!fs::is_regular_file(quiet_status(*path_))) return recording::Recording(*path_);
   return {unpacked_.emplace(*path_).directory(), *path_};
 }
 

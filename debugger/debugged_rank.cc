@@ -229,8 +229,7 @@ std::vector<LoadedModule> DebuggedRank::modules() {
     const auto mapped = std::ranges::find_if(mappings, [&](const Mapping& one) {
       return one.is_executable && Span{module.bias, module.dynamic}.holds(one.span.begin);
     });
-    std::error_code absent;
-    if (mapped != mappings.end() && fs::is_regular_file(mapped->path, absent))
+    if (mapped != mappings.end() && fs::is_regular_file(quiet_status(mapped->path)))
       module.name = best_copy(module.name, mapped->path);
   }
   return modules;

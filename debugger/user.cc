@@ -15,9 +15,7 @@ namespace mpirr::debugger {
 using namespace std::chrono_literals;
 
 User::User(bool talks_through_gdb) : talks_through_gdb_(talks_through_gdb) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
+  sigset_t signals = signal_set({SIGINT, SIGTERM, SIGHUP});
   endings_ = Fd(signalfd(-1, &signals, SFD_CLOEXEC));
   for (const int number : {SIGCHLD, SIGPIPE}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,10 +23,7 @@ constexpr size_t kHashLength = 32;
 constexpr time_t kSettlingSeconds = 2;
 
 // Growing a file past `ulimit -f` would raise SIGXFSZ in the program.
-bool may_write_file_of(uint64_t size) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
-}
+bool may_write_file_of(uint64_t size) { return size <= file_size_limit(); }
 
 }  // namespace
 

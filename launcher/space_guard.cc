@@ -1,7 +1,5 @@
 #include "launcher/space_guard.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -17,18 +15,6 @@ namespace {
 // For what rr has buffered, and what comes between two looks.
 constexpr uint64_t kFileLimitMargin = 64 << 20;
 
-uint64_t size_or_zero(const fs::path& path) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  return error ? 0 : size;
-}
-
-uint64_t file_size_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  return limit.rlim_cur;
-}
-
 }  // namespace
 
 SpaceGuard::SpaceGuard(const Plan& plan) : plan_(plan), file_limit_(file_size_limit()) {}
@@ -43,7 +29,7 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
     say_once(plan_, fmt::format("rank {}: {}", plan_.placement.rank, kFullDiskNote));
   }
   const std::optional<uint64_t> max_size = plan_.request.max_size;
-  if (!max_size && file_limit_ == RLIM_INFINITY) return std::nullopt;
+  if (!max_size && file_limit_ == UINT64_MAX) return std::nullopt;
 
   const uint64_t data = size_or_zero(trace / "data");
   const uint64_t events = size_or_zero(trace / "events");

@@ -1,7 +1,6 @@
 #include "launcher/trace_files.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,9 +37,7 @@ std::optional<fs::path> store(const fs::path& rank_directory, const fs::path& so
   const std::string hash = files.hash(input.get(), size);
   if (!files.holds(hash)) {
     const Fd directory(open(rank_directory.c_str(), O_PATH | O_CLOEXEC));
-    rlimit limit{};
-    getrlimit(RLIMIT_FSIZE, &limit);
-    if (size > limit.rlim_cur || !disk.take(directory.get(), size)) return std::nullopt;
+    if (size > file_size_limit() || !disk.take(directory.get(), size)) return std::nullopt;
     files.add(hash, input.get(), size);
   }
   return fs::path(format::stored_file_path(rank_directory, hash)).lexically_relative(rank_directory);

@@ -34,9 +34,7 @@ constexpr auto kTimeoutGrace = 1s;
 
 // Whether this process has been sent the signal too, now or within the time.
 bool take_own_signal(int number, std::chrono::nanoseconds limit) {
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, number);
+  const sigset_t one = signal_set({number});
   const timespec time{.tv_sec = 0, .tv_nsec = limit.count()};
   return sigtimedwait(&one, nullptr, &time) == number;
 }

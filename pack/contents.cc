@@ -187,7 +187,7 @@ class RankGatherer {
     std::map<std::string, std::string> moves;
     std::erase_if(end.trace->outside_files, [&](const auto& outside) {
       const auto& [path, seal] = outside;
-      if (std::error_code ignored; !fs::is_regular_file(path, ignored) || checksums_.seal(path) != seal) {
+      if (!fs::is_regular_file(quiet_status(path)) || checksums_.seal(path) != seal) {
         contents_.missing.insert(path);
         return false;
       }

@@ -90,7 +90,7 @@ class Extractor {
   }
 
   void make_directories(const fs::path& path) {
-    if (std::error_code ignored; fs::is_directory(path, ignored)) return;
+    if (fs::is_directory(quiet_status(path))) return;
     make_directories(path.parent_path());
     count_file();
     if (mkdir(path.c_str(), S_IRWXU) != 0) throw system_error("cannot unpack {} into {}", name_, path.string());

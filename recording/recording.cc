@@ -18,10 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestClosing = 10min;
 
-bool holds(const fs::path& directory, std::string_view name) {
-  std::error_code ignored;
-  return fs::exists(directory / name, ignored);
-}
+bool holds(const fs::path& directory, std::string_view name) { return fs::exists(quiet_status(directory / name)); }
 
 std::map<int, fs::path> rank_directories_in(const fs::path& directory) {
   std::map<int, fs::path> found;

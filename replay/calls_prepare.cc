@@ -106,8 +106,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
 
   fs::path program = process_.executable;
   if (request.executable) {
-    std::error_code ignored;
-    const bool is_here = fs::exists(*request.executable, ignored);
+    const bool is_here = fs::exists(quiet_status(*request.executable));
     program = require_program((is_here ? fs::absolute(*request.executable) : *request.executable).string());
   } else if (journal_) {
     program = find_recorded_executable(rank, *journal_);
@@ -185,13 +184,12 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   const bool confines_early = starter == CallsStarter::Supervisor && (tool.empty() || is_valgrind(tool));
 
   launch_ = {.arguments = process_.arguments, .program = program, .environment = std::move(environment)};
-  std::error_code ignored;
   if (!tool.empty()) {  // It runs where the user is, and the rank then enters its own directory.
     launch_.program = tool.front();
     launch_.arguments.front() = program;
     launch_.arguments.insert(launch_.arguments.begin(), tool.begin(), tool.end());
   } else {
-    launch_.directory = fs::is_directory(process_.directory, ignored) ? fs::path(process_.directory) : temporary;
+    launch_.directory = fs::is_directory(quiet_status(process_.directory)) ? fs::path(process_.directory) : temporary;
   }
   launch_.before_exec = [this, scratch, confines_early] {
     set_soft_limit(RLIMIT_CORE, 0);

@@ -36,10 +36,9 @@ fs::path find_recorded_executable(const recording::RecordedRank& rank, const for
   for (const fs::path& candidate : {fs::path(executable->path), packed_copy(rank, executable->path)}) {
     if (format::file_matches(candidate, executable->size, executable->hash)) return candidate;
   }
-  std::error_code ignored;
   throw Error("{} {} since rank {} was recorded; restore it, or name the program to run with --exe",
-              printable(executable->path), fs::exists(executable->path, ignored) ? "has changed" : "has been removed",
-              rank.start.rank);
+              printable(executable->path),
+              fs::exists(quiet_status(executable->path)) ? "has changed" : "has been removed", rank.start.rank);
 }
 
 LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::vector<format::Module>& modules) {
@@ -49,10 +48,9 @@ LibraryChoice choose_libraries(const recording::RecordedRank& rank, const std::v
     const std::string name = fs::path(module.path).filename();
     if (is_recorders_library(name) || belongs_to_glibc(name)) continue;
     if (symbols::DebugInfo::is_build(module.path, module.build_id)) continue;
-    std::error_code ignored;
     if (const fs::path copy = packed_copy(rank, module.path); symbols::DebugInfo::is_build(copy, module.build_id)) {
       choice.substitutes.insert(choice.substitutes.end(), {module.path, copy});
-    } else if (fs::exists(module.path, ignored)) {
+    } else if (fs::exists(quiet_status(module.path))) {
       choice.changed.push_back(module.path);
     }
   }

@@ -81,8 +81,7 @@ std::optional<ProgramsOutput> without_library_text(const recording::RecordedRank
   constexpr uint64_t kLargestSearchedOutput = 64 << 20;
   const fs::path noted = rank.checked_file(format::kLibraryTextName);
   const fs::path recorded = rank.directory / format::kStdoutName;
-  std::error_code ignored;
-  if (rank.start.notes_outputs ? !fs::exists(noted) : fs::file_size(recorded, ignored) > kLargestSearchedOutput)
+  if (rank.start.notes_outputs ? !fs::exists(noted) : size_or_zero(recorded) > kLargestSearchedOutput)
     return std::nullopt;
 
   std::string output = read_file(rank.checked_file(format::kStdoutName), UINT64_MAX);

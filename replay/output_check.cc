@@ -1,7 +1,6 @@
 #include "replay/output_check.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -65,10 +64,7 @@ void OutputCheck::finish() {
 }
 
 std::string OutputCheck::recorded_bytes(size_t count) const {
-  std::string bytes(std::min<uint64_t>(count, missing_bytes()), '\0');
-  const ssize_t read = pread(recorded_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset_));
-  bytes.resize(static_cast<size_t>(std::max<ssize_t>(read, 0)));
-  return bytes;
+  return read_at(recorded_.get(), offset_, std::min<uint64_t>(count, missing_bytes()));
 }
 
 void OutputCheck::report(std::string_view found) {

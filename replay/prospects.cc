@@ -15,8 +15,7 @@ namespace {
 bool has_spoken_pmi(const recording::RecordedRank& rank) {
   const std::string name(format::kTranscriptName);
   if (rank.end) return rank.end->seals.contains(name) && rank.end->seals.at(name).size > 0;
-  std::error_code error;
-  return fs::file_size(rank.directory / name, error) > 0 && !error;
+  return size_or_zero(rank.directory / name) > 0;
 }
 
 }  // namespace

@@ -83,10 +83,8 @@ void check_descriptor_limit() {
 // rr makes a file of 1 MiB for each thread's buffer, and writes its trace in blocks of that size.
 void check_file_size_limit() {
   constexpr rlim_t kNeeded = 4 << 20;
-  rlimit limit{};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  if (limit.rlim_cur >= kNeeded) return;
-  throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(limit.rlim_cur), format_size(kNeeded));
+  if (file_size_limit() >= kNeeded) return;
+  throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(file_size_limit()), format_size(kNeeded));
 }
 
 // The letters of the first way that works, c for counters and b for the buffer; then a colon, and why counters failed.

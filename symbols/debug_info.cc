@@ -112,8 +112,7 @@ std::optional<fs::path> DebugInfo::debug_file_beside(const fs::path& path, std::
 
 DebugInfo::ElfFile DebugInfo::open_elf(const fs::path& path, std::string_view build_id) {
   ElfFile file(nullptr, elf_end);
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored) || access(path.c_str(), R_OK) != 0) return file;
+  if (!fs::is_regular_file(quiet_status(path)) || access(path.c_str(), R_OK) != 0) return file;
   const Fd descriptor = open_for_reading(path);
   elf_version(EV_CURRENT);
   file.reset(elf_begin(descriptor.get(), ELF_C_READ_MMAP, nullptr));

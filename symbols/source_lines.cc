@@ -40,10 +40,9 @@ struct SourceResolver::Known {
     }
     if (!info) info = open_traces_copy(rank, module);
 
-    std::error_code ignored;
     if (info) {
       problem = info->has_lines() ? "" : "has no debug information; compile it with -g";
-    } else if (fs::exists(original, ignored)) {
+    } else if (fs::exists(quiet_status(original))) {
       problem = "has changed since it was recorded; put the recorded build back";
     } else {
       problem = "is missing; put the recorded build there";

@@ -32,9 +32,7 @@ struct NativeSnapshot : Snapshot {
 };
 
 Fd watch_children() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
+  const sigset_t signals = signal_set({SIGCHLD});
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 

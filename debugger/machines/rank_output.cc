@@ -23,8 +23,7 @@ void RankOutput::attach(Launch& launch) const {
                                                    {channels_[1].write_end.get(), STDERR_FILENO}});
   launch.own_process_group = true;
   launch.before_exec = [earlier = std::move(launch.before_exec)] {
-    sigset_t none;
-    sigemptyset(&none);
+    const sigset_t none = signal_set({});
     sigprocmask(SIG_SETMASK, &none, nullptr);
     if (earlier) earlier();
   };

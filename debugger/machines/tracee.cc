@@ -35,15 +35,9 @@ bool put_bytes(const Fd& memory, Address address, std::string_view bytes) {
   return pwrite(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) == std::ssize(bytes);
 }
 
-std::string get_bytes(const Fd& memory, Address address, size_t size) {
-  std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(pread(memory.get(), bytes.data(), size, static_cast<off_t>(address)), 0));
-  return bytes;
-}
-
 // A library may have been unloaded from under it.
 void lift_breakpoint(const Fd& memory, Address address, char original) {
-  if (get_bytes(memory, address, 1) == std::string{kBreakpointByte}) put_bytes(memory, address, {&original, 1});
+  if (read_at(memory.get(), address, 1) == std::string{kBreakpointByte}) put_bytes(memory, address, {&original, 1});
 }
 
 user_regs_struct general_registers(pid_t thread) {
@@ -111,7 +105,7 @@ pid_t Tracee::live_thread(ThreadId id) const {
 }
 
 std::string Tracee::read(Address address, size_t size) const {
-  std::string bytes = get_bytes(memory_, address, size);
+  std::string bytes = read_at(memory_.get(), address, size);
   for (auto at = breakpoints_.lower_bound(address); at != breakpoints_.end() && at->first - address < bytes.size();
        ++at) {
     bytes[at->first - address] = at->second;
@@ -132,7 +126,7 @@ void Tracee::set_breakpoints(const std::set<Address>& wanted) {
   });
   for (const Address address : wanted) {
     if (breakpoints_.contains(address)) continue;
-    const std::string original = get_bytes(memory_, address, 1);
+    const std::string original = read_at(memory_.get(), address, 1);
     if (!original.empty() && put_bytes(memory_, address, {&kBreakpointByte, 1})) breakpoints_[address] = original[0];
   }
 }
@@ -289,7 +283,7 @@ std::unique_ptr<Tracee> Tracee::fork() {
   set_breakpoints({});
   user_regs_struct saved = general_registers(pid_);
   saved.orig_rax = -1;
-  const std::string code = get_bytes(memory_, saved.rip, kSyscallInstruction.size());
+  const std::string code = read_at(memory_.get(), saved.rip, kSyscallInstruction.size());
   user_regs_struct calling = saved;
   calling.rax = SYS_clone;
   calling.rdi = CLONE_PARENT | SIGCHLD;

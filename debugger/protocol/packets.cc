@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/journal_encoding.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -75,16 +76,7 @@ bool PacketStream::take_interrupt() {
   return true;
 }
 
-std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  hex.reserve(2 * bytes.size());
-  for (const unsigned char byte : bytes) {
-    hex += kDigits[byte / 16];
-    hex += kDigits[byte % 16];
-  }
-  return hex;
-}
+std::string to_hex(std::string_view bytes) { return format::to_hexadecimal(format::text_bytes(bytes)); }
 
 // The "xx" of a register without a value is read as 0.
 std::string from_hex(std::string_view hex) {

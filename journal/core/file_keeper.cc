@@ -20,9 +20,8 @@ constexpr int kVersionsAlwaysKept = 4;
 constexpr size_t kMostRememberedVersions = 4096;
 
 std::optional<std::string> contents_of(int descriptor, uint64_t size) {
-  std::string contents(size, '\0');
-  if (pread(descriptor, contents.data(), size, 0) != static_cast<ssize_t>(size)) return std::nullopt;
-  return contents;
+  std::string contents = read_at(descriptor, 0, size);
+  return contents.size() == size ? std::optional(std::move(contents)) : std::nullopt;
 }
 
 // O_DIRECT refuses reads that are not aligned. Opening the file again instead would cost the program its locks on it.

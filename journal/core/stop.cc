@@ -9,6 +9,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/ending.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/interpose.h"
@@ -72,9 +73,7 @@ void flush_before_exit() {
   __sigaction(SIGALRM, &action, nullptr);
   action.sa_handler = [](int) { _exit(stop_status); };
   __sigaction(SIGALRM, &action, nullptr);
-  sigset_t alarm_only;
-  sigemptyset(&alarm_only);
-  sigaddset(&alarm_only, SIGALRM);
+  const sigset_t alarm_only = signal_set({SIGALRM});
   pthread_sigmask(SIG_UNBLOCK, &alarm_only, nullptr);
   current_thread.outside_at_exit = current_thread.outside;
   std::fflush(nullptr);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/fd.h"
 #include "journal/core/runtime.h"
 
 // glibc's sigaction, under a name that neither we nor UCX interpose.
@@ -36,13 +36,10 @@ inline void append_to_file(const char* path, std::string_view first, std::string
                            uint64_t most = UINT64_MAX) {
   const long file = syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   if (file < 0) return;
-  // A write at the limit of `ulimit -f` would kill the rank with SIGXFSZ.
-  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-  getrlimit(RLIMIT_FSIZE, &limit);
   const auto size = static_cast<uint64_t>(syscall(SYS_lseek, file, 0, SEEK_END));
   const std::array<iovec, 2> pieces = {
       {{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
-  if (size < most && size + first.size() + second.size() <= limit.rlim_cur)
+  if (size < most && size + first.size() + second.size() <= file_size_limit())
     syscall(SYS_writev, file, pieces.data(), pieces.size());
   syscall(SYS_close, file);
 }
