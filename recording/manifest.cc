@@ -25,97 +25,25 @@ constexpr std::array<std::string_view, 5> kEndedByNames{"itself", "launcher", "t
 const auto& names_of(Engine /*tag*/) { return kEngineNames; }
 const auto& names_of(EndedBy /*tag*/) { return kEndedByNames; }
 
-// One list of fields per type serves both writing and reading.
-template <typename Visit>
-void fields(ProcessIdentity& value, Visit visit) {
-  visit("boot_id", value.boot_id);
-  visit("pid", value.pid);
-  visit("start_ticks", value.start_ticks);
-}
+// One list of fields per type serves both writing and reading. A member's name is its key, and so part of the format.
+#define MPIRR_FIELD(name) visit(#name, value.name);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `Type` is one.
+#define MPIRR_FIELDS(Type, ...)                                         \
+  void fields(Type& value, auto visit) {                                \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MPIRR_FIELD, __VA_ARGS__)) \
+  }
 
-template <typename Visit>
-void fields(Ending& value, Visit visit) {
-  visit("exit_code", value.exit_code);
-  visit("signal", value.signal);
-}
-
-template <typename Visit>
-void fields(Seal& value, Visit visit) {
-  visit("size", value.size);
-  visit("checksum", value.checksum);
-}
-
-template <typename Visit>
-void fields(UnplacedEvent& value, Visit visit) {
-  visit("event", value.event);
-  visit("what", value.what);
-  visit("is_lack_of_room", value.is_lack_of_room);
-}
-
-template <typename Visit>
-void fields(TraceFacts& value, Visit visit) {
-  visit("rr_version", value.rr_version);
-  visit("counters", value.counters);
-  visit("problem", value.problem);
-  visit("pid", value.pid);
-  visit("exec_event", value.exec_event);
-  visit("last_event", value.last_event);
-  visit("fatal_signal_event", value.fatal_signal_event);
-  visit("unplaced", value.unplaced);
-  visit("unplaced_is_final_kill", value.unplaced_is_final_kill);
-  visit("longest_gap_ns", value.longest_gap_ns);
-  visit("outside_files", value.outside_files);
-}
-
-template <typename Visit>
-void fields(SharedMapping& value, Visit visit) {
-  visit("path", value.path);
-  visit("device", value.device);
-  visit("inode", value.inode);
-  visit("offset", value.offset);
-  visit("size", value.size);
-  visit("writable", value.writable);
-}
-
-template <typename Visit>
-void fields(RankStart& value, Visit visit) {
-  visit("mpirr_version", value.mpirr_version);
-  visit("job_id", value.job_id);
-  visit("rank", value.rank);
-  visit("size", value.size);
-  visit("engine", value.engine);
-  visit("launcher", value.launcher);
-  visit("protocol", value.protocol);
-  visit("command", value.command);
-  visit("directory", value.directory);
-  visit("host", value.host);
-  visit("kernel", value.kernel);
-  visit("cpu", value.cpu);
-  visit("time_ns", value.time_ns);
-  visit("terminal", value.terminal);
-  visit("output", value.output);
-  visit("settings", value.settings);
-  visit("notes_outputs", value.notes_outputs);
-  visit("front", value.front);
-  visit("keeper", value.keeper);
-}
-
-template <typename Visit>
-void fields(RankEnd& value, Visit visit) {
-  visit("ending", value.ending);
-  visit("wrapper_ending", value.wrapper_ending);
-  visit("ended_by", value.ended_by);
-  visit("abort_code", value.abort_code);
-  visit("time_ns", value.time_ns);
-  visit("cpu_time_ns", value.cpu_time_ns);
-  visit("output_is_whole", value.output_is_whole);
-  visit("has_journal", value.has_journal);
-  visit("trace", value.trace);
-  visit("shared_memory", value.shared_memory);
-  visit("mappings", value.mappings);
-  visit("notes", value.notes);
-  visit("seals", value.seals);
-}
+MPIRR_FIELDS(ProcessIdentity, boot_id, pid, start_ticks)
+MPIRR_FIELDS(Ending, exit_code, signal)
+MPIRR_FIELDS(Seal, size, checksum)
+MPIRR_FIELDS(UnplacedEvent, event, what, is_lack_of_room)
+MPIRR_FIELDS(TraceFacts, rr_version, counters, problem, pid, exec_event, last_event, fatal_signal_event, unplaced,
+             unplaced_is_final_kill, longest_gap_ns, outside_files)
+MPIRR_FIELDS(SharedMapping, path, device, inode, offset, size, writable)
+MPIRR_FIELDS(RankStart, mpirr_version, job_id, rank, size, engine, launcher, protocol, command, directory, host, kernel,
+             cpu, time_ns, terminal, output, settings, notes_outputs, front, keeper)
+MPIRR_FIELDS(RankEnd, ending, wrapper_ending, ended_by, abort_code, time_ns, cpu_time_ns, output_is_whole, has_journal,
+             trace, shared_memory, mappings, notes, seals)
 
 template <typename T>
 concept IsOptional = requires(T value) {
