@@ -22,6 +22,7 @@ class Environment {
 
   void set(std::string_view name, std::string_view value);
   void unset(std::string_view name);
+  void unset_if(auto is_unwanted_entry) { std::erase_if(entries_, is_unwanted_entry); }
   // Puts `item` at the front of a list with colons, such as LD_PRELOAD.
   void prepend(std::string_view name, std::string_view item);
 

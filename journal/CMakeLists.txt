@@ -20,7 +20,7 @@ endfunction()
 # The parts of base/ and format/ that a rank needs.
 file(GLOB support CONFIGURE_DEPENDS *.cc ../format/journal_*.cc ../format/file_store.cc)
 list(FILTER support EXCLUDE REGEX "journal_(patch|seal)")
-add_library(mpirr_journal_support STATIC ${support} ../base/error.cc ../base/fd.cc ../base/text.cc)
+add_library(mpirr_journal_support STATIC ${support} ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)
 

@@ -2,15 +2,13 @@
 // call or a statically linked child.
 #pragma once
 
-#include <string>
-
-#include "journal/replay_control.h"
+#include "journal/settings.h"
 
 namespace mpirr::journal {
 
-// From now on this thread and its descendants can write only below `scratch`, /dev/shm and `settings.writable`, and
-// to terminals and their standard streams. From Linux 6.12 they can signal only each other. Does nothing on a kernel
-// without Landlock.
-void confine(const std::string& scratch, const ReplaySettings& settings);
+// From now on this thread and its descendants can write only below the scratch directory, /dev/shm and
+// `settings.writable`, and to terminals and their standard streams. From Linux 6.12 they can signal only each other.
+// Does nothing on a kernel without Landlock.
+void confine(const Settings& settings);
 
 }  // namespace mpirr::journal

@@ -9,7 +9,7 @@
 #include "base/installation.h"
 #include "base/rank_list.h"
 #include "base/text.h"
-#include "journal/control.h"
+#include "journal/settings.h"
 #include "launcher/libraries.h"
 #include "launcher/notices.h"
 #include "launcher/preload/control.h"
@@ -43,19 +43,16 @@ fs::path find_rank_program(const RecordRequest& request, const Placement& placem
 void load_journal(Plan& plan) {
   Environment& environment = plan.command.environment;
   environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
-  if (plan.isolated) environment.set(journal::kIsolatedVariable, "1");
-  if (!plan.is_recorded()) return environment.set(journal::kPassiveVariable, "1");
-  environment.set(journal::kRankDirectoryVariable, plan.rank_directory.string());
-  if (const auto limit = plan.request.max_size) {
-    // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
-    environment.set(journal::kSizeLimitVariable, std::to_string(plan.recorder ? *limit / 4 : *limit));
-  }
+  journal::Settings settings{
+      .rank_directory = plan.rank_directory, .isolated = plan.isolated, .passive = !plan.is_recorded()};
+  // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
+  if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
+  settings.encode(environment);
 }
 
 void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries) {
   if (libraries.find("libasan.")) {
-    // It insists on being the first library, for fear of another malloc. We have none.
-    plan.command.environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    journal::allow_preload_before_sanitizer(plan.command.environment);
     plan.recorder_flags.emplace_back("--asan");
     // Its leak check uses ptrace on the rank, and ends it with status 1 if that fails.
     if (plan.recorder) plan.command.environment.prepend("ASAN_OPTIONS", "detect_leaks=0");

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "journal/control.h"
+#include "journal/settings.h"
 
 namespace mpirr::launcher {
 namespace {

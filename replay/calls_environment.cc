@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/installation.h"
 #include "base/text.h"
+#include "journal/settings.h"
 
 namespace mpirr::replay {
 namespace {
@@ -61,12 +62,8 @@ void rewrite_library_list(Environment& environment, std::string_view name, const
 }  // namespace
 
 Environment replay_environment(const format::ProcessImage& process) {
-  std::vector<std::string> entries = process.environment;
-  std::erase_if(entries, [](const std::string& entry) {
-    return entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY") ||
-           entry.starts_with("RUNNING_UNDER_RR=");
-  });
-  Environment environment(std::move(entries));
+  Environment environment(process.environment);
+  environment.unset("RUNNING_UNDER_RR");
   for (const char* list : {"LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH"}) {
     rewrite_library_list(environment, list, process.directory);
   }
@@ -78,11 +75,9 @@ Environment replay_environment(const format::ProcessImage& process) {
 }
 
 void make_singleton(Environment& environment) {
-  std::vector<std::string> entries = environment.entries();
-  std::erase_if(entries, [](const std::string& entry) {
+  environment.unset_if([](std::string_view entry) {
     return starts_with_any(entry, kJobPrefixes) && !starts_with_any(entry, kInstallationPrefixes);
   });
-  environment = Environment(std::move(entries));
   for (const auto& [name, value] : kSingletonSettings) environment.set(name, value);
 }
 
@@ -97,8 +92,7 @@ void add_tool_settings(Environment& environment) {
     const auto recorded = environment.get("LD_LIBRARY_PATH");
     environment.set("LD_LIBRARY_PATH", recorded ? *recorded + ':' + *directories : *directories);
   }
-  // AddressSanitizer refuses to start after a preloaded library. Ours passes every call on to it.
-  environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+  journal::allow_preload_before_sanitizer(environment);
 }
 
 }  // namespace mpirr::replay

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "format/stacks_format.h"
 #include "journal/confinement.h"
-#include "journal/control.h"
 #include "recording/no_journal.h"
 #include "replay/calls_environment.h"
 #include "replay/calls_program.h"
@@ -43,7 +42,7 @@ journal::Death death_of(const recording::RecordedRank& rank) {
   }
 }
 
-void set_time_limits(journal::ReplaySettings& settings, const recording::RecordedRank& rank,
+void set_time_limits(journal::Settings& settings, const recording::RecordedRank& rank,
                      const format::JournalHeader& header) {
   const uint64_t slowdown = settings.exact ? kPlainSlowdown : kToolSlowdown;
   const auto limit = [&](uint64_t recorded_ns) { return recorded_ns / 1'000'000 * slowdown + kSlackMs; };
@@ -113,11 +112,13 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   }
 
   settings_ = {.rank_directory = rank.directory,
+               .isolated = journal::Settings::decode(Environment(process_.environment)).isolated,
+               // The rank tells the scratch view's paths from others by this prefix.
+               .scratch = fs::canonical(scratch_.path()),
                .executable = fs::canonical(program),
                .has_journal = journal_.has_value(),
                .exact = !request.executable && !request.under,
                .startup = request.startup,
-               .isolated = Environment(process_.environment).get(journal::kIsolatedVariable) == "1",
                .supervised = starter == CallsStarter::Supervisor,
                .death = death_of(rank),
                .status = static_cast<uint64_t>(rank.ending().status())};
@@ -126,7 +127,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
     plan_comparison(starter);
   }
   plan_launch(fs::absolute(program), starter);
-  replace_file(scratch_.path() / journal::kSettingsName, encode(settings_));
+  settings_.encode(launch_.environment);
   if (request.keep_files) make_keep_directory(*request.keep_files);
 }
 
@@ -154,8 +155,7 @@ void CallsReplay::plan_comparison(CallsStarter starter) {
 }
 
 void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
-  // The rank tells the scratch view's paths from others by this prefix.
-  const std::string scratch = fs::canonical(scratch_.path());
+  const std::string& scratch = settings_.scratch;
   const fs::path temporary = fs::path(scratch) / journal::kTemporaryName;
   fs::create_directory(temporary);
 
@@ -164,7 +164,6 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   if (!settings_.exact) add_tool_settings(environment);
   environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
   settings_.preload = environment.get("LD_PRELOAD").value_or("");
-  environment.set(journal::kReplayVariable, scratch);
   environment.set("TMPDIR", temporary.string());
 
   const LibraryChoice libraries = choose_libraries(rank_, modules_);
@@ -191,11 +190,11 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   } else {
     launch_.directory = fs::is_directory(quiet_status(process_.directory)) ? fs::path(process_.directory) : temporary;
   }
-  launch_.before_exec = [this, scratch, confines_early] {
+  launch_.before_exec = [this, confines_early] {
     set_soft_limit(RLIMIT_CORE, 0);
     if (process_.stack_limit != 0) set_soft_limit(RLIMIT_STACK, process_.stack_limit);
     restore_cpu_count(process_.cpus);
-    if (confines_early) journal::confine(scratch, settings_);
+    if (confines_early) journal::confine(settings_);
   };
 }
 

@@ -13,7 +13,7 @@ namespace mpirr::replay {
 fs::path find_recorded_executable(const recording::RecordedRank& rank, const format::JournalReader& journal);
 
 struct LibraryChoice {
-  std::vector<std::string> substitutes;  // As in journal::ReplaySettings.
+  std::vector<std::string> substitutes;  // As in journal::Settings.
   std::vector<std::string> changed;      // These will be loaded although they are not the builds that ran.
 };
 

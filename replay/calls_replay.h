@@ -12,7 +12,8 @@
 #include "base/janitor.h"
 #include "base/process.h"
 #include "format/journal_reader.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
+#include "journal/settings.h"
 #include "recording/recording.h"
 #include "recording/stacks.h"
 #include "replay/advice.h"
@@ -94,7 +95,7 @@ class CallsReplay {
   std::vector<recording::OutsideSignal> signals_;
   int final_signal_ = 0;  // See final_outside_signal().
   TemporaryDirectory scratch_;
-  journal::ReplaySettings settings_;
+  journal::Settings settings_;
   Launch launch_;
   symbols::SourceResolver sources_;
   size_t reports_said_ = 0;

@@ -30,7 +30,7 @@ std::optional<OutputEvent> first_write(const format::JournalReader& journal, uin
 
 std::vector<journal::Report> find_unwritten_output(const format::JournalReader& journal,
                                                    const journal::ReplayProgress& progress,
-                                                   const journal::ReplaySettings& settings, bool had_own_end) {
+                                                   const journal::Settings& settings, bool had_own_end) {
   constexpr size_t kQuotedText = 60;
   std::vector<journal::Report> differences;
   const auto add = [&](const OutputEvent& event, std::string text) {

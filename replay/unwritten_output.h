@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "format/journal_reader.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
+#include "journal/settings.h"
 
 namespace mpirr::replay {
 
@@ -12,6 +13,6 @@ namespace mpirr::replay {
 // the rank did. Otherwise the rank may have written more after its last call.
 std::vector<journal::Report> find_unwritten_output(const format::JournalReader& journal,
                                                    const journal::ReplayProgress& progress,
-                                                   const journal::ReplaySettings& settings, bool had_own_end);
+                                                   const journal::Settings& settings, bool had_own_end);
 
 }  // namespace mpirr::replay

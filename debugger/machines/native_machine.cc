@@ -14,7 +14,7 @@
 #include "debugger/machines/rank_output.h"
 #include "debugger/machines/shared_state.h"
 #include "debugger/protocol/packets.h"
-#include "journal/replay_control.h"
+#include "journal/settings.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -43,7 +43,7 @@ class NativeMachine : public Machine {
         main_thread_(recorded_pid),
         launch_(std::move(launch)),
         output_(host, has_terminal),
-        shared_(launch_.environment.get(journal::kReplayVariable).value_or("")) {
+        shared_(journal::Settings::decode(launch_.environment).scratch) {
     // A thread that spins for a stopped one would take the CPU from the one being stepped.
     launch_.environment.set("OMP_WAIT_POLICY", "passive");
     output_.attach(launch_);

@@ -8,7 +8,7 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
 
 namespace mpirr::debugger {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "journal/control.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
+#include "journal/settings.h"
 
 namespace mpirr::debugger {
 namespace {

@@ -68,7 +68,7 @@ class Replayer {
   void await_other_threads(const Place& place) const;
   void limit_tail() const;
 
-  const ReplaySettings& settings_;
+  const Settings& settings_;
   format::JournalReader journal_;
   std::vector<format::UnfinishedCall> unfinished_;
   std::map<uint64_t, format::StoredFile> files_;

@@ -15,7 +15,6 @@
 #include "base/text.h"
 #include "format/layout.h"
 #include "journal/confinement.h"
-#include "journal/control.h"
 #include "journal/core/environment.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
@@ -50,11 +49,11 @@ format::ProcessImage capture_process(char** arguments) {
   return process;
 }
 
-void start_recording(const std::string& directory, char** arguments) {
+void start_recording(char** arguments) {
+  const std::string& directory = own_settings().rank_directory;
   runtime.mode = Mode::kPassive;
   try {
-    const auto limit = parse_integer<uint64_t>(variable(kSizeLimitVariable));
-    runtime.recorder = new Recorder(directory, limit.value_or(UINT64_MAX), capture_process(arguments));
+    runtime.recorder = new Recorder(directory, own_settings().size_limit, capture_process(arguments));
   } catch (const std::exception& error) {
     return say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
   }
@@ -62,14 +61,6 @@ void start_recording(const std::string& directory, char** arguments) {
   adopt_thread(0);
   // A child of the rank has nothing to record.
   if (access((directory + '/' + std::string(format::kJournalName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
-}
-
-std::unique_ptr<ReplayContext> read_context(std::string_view scratch) {
-  auto context = std::make_unique<ReplayContext>(ReplayContext{.scratch = std::string(scratch)});
-  const Fd settings(open(context->path(kSettingsName).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!settings) throw system_error("cannot read {}", context->path(kSettingsName));
-  context->settings = decode_settings(read_to_end(settings.get()));
-  return context;
 }
 
 void become_recorded_process(const format::ProcessImage& process, char** arguments) {
@@ -84,10 +75,10 @@ void become_recorded_process(const format::ProcessImage& process, char** argumen
 }
 
 void start_replay(char** arguments) {
-  const ReplaySettings& settings = runtime.replay->settings;
+  const Settings& settings = runtime.replay->settings;
   runtime.isolated = settings.isolated;
   // valgrind 3.19 does not know Landlock's system calls; it is confined before it starts.
-  if (!contains(variable("LD_PRELOAD"), "vgpreload")) confine(runtime.replay->scratch, settings);
+  if (!contains(variable("LD_PRELOAD"), "vgpreload")) confine(settings);
   if (settings.has_journal) {
     runtime.replayer = new Replayer(*runtime.replay);
     const auto process = runtime.replayer->journal().process();
@@ -113,11 +104,12 @@ void choose_mode(char** arguments) {
       stop_replay(StopReason::kDamaged, error.what());
     }
   }
-  if (!variable(kReplayVariable).empty()) return;  // A tool, on its way to the rank.
-  runtime.isolated = variable(kIsolatedVariable) == "1";
-  if (const auto directory = variable(kRankDirectoryVariable); !directory.empty()) {
-    start_recording(std::string(directory), arguments);
-  } else if (variable(kPassiveVariable) == "1") {
+  const Settings& settings = own_settings();
+  if (!settings.scratch.empty()) return;  // A tool, on its way to the rank.
+  runtime.isolated = settings.isolated;
+  if (!settings.rank_directory.empty()) {
+    start_recording(arguments);
+  } else if (settings.passive) {
     runtime.mode = Mode::kPassive;
   }
   if (runtime.mode != Mode::kInert) runtime.preload = getenv("LD_PRELOAD");
@@ -133,18 +125,18 @@ void choose_mode(char** arguments) {
 
 }  // namespace
 
+const Settings& own_settings() {
+  static const Settings* const settings = new Settings(Settings::decode(Environment::current()));
+  return *settings;
+}
+
 bool join_replay() {
   if (runtime.started || runtime.replay != nullptr) return runtime.replay != nullptr;
+  const Settings& settings = own_settings();
+  if (settings.scratch.empty() || (!settings.is_child && executable_path() != settings.executable)) return false;
+  runtime.replay = new ReplayContext{.settings = settings, .rank_pid = settings.is_child ? -1 : 0};
+  if (settings.is_child) return true;
   try {
-    if (const auto scratch = variable(kReplayChildVariable); !scratch.empty()) {
-      runtime.replay = read_context(scratch).release();
-      runtime.replay->rank_pid = -1;
-      return true;
-    }
-    if (variable(kReplayVariable).empty()) return false;
-    std::unique_ptr<ReplayContext> context = read_context(variable(kReplayVariable));
-    if (executable_path() != context->settings.executable) return false;
-    runtime.replay = context.release();
     const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
     clear_scratch_view();
     return true;

@@ -9,7 +9,8 @@
 
 #include "format/journal_writer.h"
 #include "journal/core/runtime.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
+#include "journal/settings.h"
 
 namespace mpirr::journal {
 
@@ -52,14 +53,13 @@ struct ThreadState {
 
 // What every process of a replay knows: the rank, and its children.
 struct ReplayContext {
-  std::string scratch;
-  ReplaySettings settings;
+  const Settings& settings;
   int recorded_pid = 0;
   int recorded_parent = 0;
   int rank_pid = 0;     // 0 in the rank. In its forked children its live pid, and after their exec -1.
   int forking_pid = 0;  // Hands that pid over a fork.
 
-  [[nodiscard]] std::string path(std::string_view name) const { return scratch + '/' + std::string(name); }
+  [[nodiscard]] std::string path(std::string_view name) const { return settings.scratch + '/' + std::string(name); }
 };
 
 struct Runtime {
@@ -91,6 +91,9 @@ class CountedMutex {
  private:
   std::mutex mutex_;
 };
+
+// As this process found them, before a replay shows it the recorded environment.
+const Settings& own_settings();
 
 // Sets `runtime.replay`, if this process is a replayed rank or its child, and returns whether it is.
 bool join_replay();

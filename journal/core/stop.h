@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "journal/replay_control.h"
+#include "journal/reports.h"
 
 namespace mpirr::journal {
 

@@ -10,12 +10,12 @@
 #include "base/installation.h"
 #include "base/interpose.h"
 #include "base/text.h"
-#include "journal/control.h"
 #include "journal/core/environment.h"
 #include "journal/core/input.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/settings.h"
 
 namespace mpirr::journal {
 namespace {
@@ -35,32 +35,26 @@ char** with_own_preloads(Strings environment) {
   // Nothing is allocated in the common case, which may be a child of fork in a program with threads.
   if (environment[index] == nullptr || contains(environment[index], kLibraryName))
     return const_cast<char**>(environment);
-  std::vector<std::string> entries = strings_of(environment);
+  Environment changed(strings_of(environment));
   std::string own;
   for (const std::string_view library : split(runtime.preload, ':')) {
     if (is_own_library(library)) own.append(library).append(":");
     // At each exec, rr writes its library's name over this padding.
     if (contains(library, "librrpreload")) own.append(library).append("::::");
   }
-  entries[index].insert(kPreload.size(), own);
-  // AddressSanitizer insists on being first, for fear of another malloc. We have none.
-  constexpr std::string_view kAsanOptions = "ASAN_OPTIONS=";
-  auto options =
-      std::ranges::find_if(entries, [&](const std::string& entry) { return entry.starts_with(kAsanOptions); });
-  if (options == entries.end()) options = entries.emplace(options, kAsanOptions);
-  options->insert(kAsanOptions.size(), "verify_asan_link_order=0:");
-  return lasting_strings(entries);
+  changed.set("LD_PRELOAD", own + changed.get("LD_PRELOAD").value_or(""));
+  allow_preload_before_sanitizer(changed);
+  return lasting_strings(changed.entries());
 }
 
 char** environment_for_child(Strings environment) {
   if (!in_scratch_view()) return with_own_preloads(environment);
-  std::vector<std::string> entries = strings_of(environment);
-  std::erase_if(entries, [](const std::string& entry) {
-    return entry.starts_with("LD_PRELOAD=") || entry.starts_with("MPIRR_JOURNAL_") || entry.starts_with("MPIRR_REPLAY");
-  });
-  entries.push_back("LD_PRELOAD=" + runtime.replay->settings.preload);
-  entries.push_back(std::string(kReplayChildVariable) + '=' + runtime.replay->scratch);
-  return lasting_strings(entries);
+  Environment changed(strings_of(environment));
+  Settings settings = runtime.replay->settings;
+  settings.is_child = true;
+  settings.encode(changed);
+  changed.set("LD_PRELOAD", settings.preload);
+  return lasting_strings(changed.entries());
 }
 
 // For the functions that take no environment.

@@ -11,7 +11,6 @@
 #include "base/interpose.h"
 #include "base/text.h"
 #include "format/layout.h"
-#include "journal/control.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/opening.h"

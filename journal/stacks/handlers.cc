@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/interpose.h"
-#include "journal/control.h"
 #include "journal/core/probe.h"
 #include "journal/core/recorder.h"
 #include "journal/stacks/capture.h"
@@ -203,10 +202,11 @@ MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler))
   const ErrnoKeeper keeper;
   const OutsideProgram outside;
   const bool is_replay = join_replay();
-  if (is_replay && runtime.replay->rank_pid != 0) return;
-  const char* directory = is_replay ? runtime.replay->scratch.c_str() : getenv(kRankDirectoryVariable);
-  if (directory == nullptr || !prepare_capture(directory)) return;
-
+  const Settings& settings = own_settings();
+  // Of a replay's processes, neither the rank's children nor a tool on its way to the rank are watched.
+  if (!settings.scratch.empty() && (!is_replay || settings.is_child)) return;
+  const std::string& directory = is_replay ? settings.scratch : settings.rank_directory;
+  if (directory.empty() || !prepare_capture(directory)) return;
   watched_process = own_process();
   if (!saves_crashes()) return;
   give_main_thread_a_signal_stack();

@@ -11,7 +11,7 @@
 
 #include "debugger/arch/instruction.h"
 #include "debugger/machines/machine.h"
-#include "journal/control.h"
+#include "journal/settings.h"
 
 namespace mpirr::debugger {
 

@@ -16,7 +16,7 @@
 #include "format/journal_reader.h"
 #include "format/journal_seal.h"
 #include "format/journal_writer.h"
-#include "journal/replay_control.h"
+#include "journal/reports.h"
 #include "tests/unit/expect_error.h"
 
 namespace mpirr::format {

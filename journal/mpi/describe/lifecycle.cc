@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/text.h"
-#include "journal/control.h"
 #include "journal/mpi/describe/clauses.h"
 #include "journal/mpi/describe/queries.h"
 #include "journal/mpi/objects/contexts.h"
 #include "journal/mpi/objects/stand_ins.h"
+#include "journal/settings.h"
 
 namespace mpirr::journal::mpi::clauses {
 namespace {

@@ -1,5 +1,5 @@
-// The contract between a `calls` replay and the library in the replayed rank. All of it goes through a private
-// scratch directory rather than descriptors, so that any tool or debugger may start the rank, and start it again.
+// What the library in a replayed rank tells its supervisor. All of it goes through the scratch directory rather than
+// descriptors, so that any tool or debugger may stand between them.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +9,7 @@
 
 namespace mpirr::journal {
 
-// The scratch directory. The first process that runs ReplaySettings::executable is the rank.
-inline constexpr const char* kReplayVariable = "MPIRR_REPLAY";
-// The same for the rank's children, which get the scratch view and nothing else.
-inline constexpr const char* kReplayChildVariable = "MPIRR_REPLAY_CHILD";
-
-// In the scratch directory. The rank empties all but the first two when it starts.
-inline constexpr std::string_view kSettingsName = "settings";
+// In the scratch directory. The rank empties all but the first when it starts.
 inline constexpr std::string_view kTemporaryName = "tmp";  // TMPDIR of the MPI library and of tools.
 inline constexpr std::string_view kReportsName = "reports";
 inline constexpr std::string_view kProgressName = "progress";
@@ -24,36 +18,6 @@ inline constexpr std::string_view kRemovedName = "removed";  // A mark for each 
 
 // The modification time of a file in the view that the rank has opened for writing, but not written.
 inline constexpr int64_t kUnwrittenTime = 1;
-
-// What the recorded rank died of.
-enum class Death : uint8_t {
-  kExit,
-  kFault,  // A signal that the program brings about itself, such as SIGSEGV, and so must meet again.
-  kKill,   // Something from outside, which no replay meets.
-};
-
-constexpr uint64_t signal_bit(int signal) { return uint64_t{1} << (signal - 1); }
-
-struct ReplaySettings {
-  std::string rank_directory;
-  std::string executable;   // Without symbolic links.
-  std::string preload;      // LD_PRELOAD for children.
-  bool has_journal = true;  // If not, MPI calls go to the real library.
-  bool exact = true;        // The recorded program under no tool, so it must ask for the recorded inputs.
-  bool startup = false;     // The real MPI_Init gets the recorded PMI exchange.
-  bool isolated = false;    // See journal::isolated().
-  bool supervised = true;   // Somebody reads the reports. If not, the library prints them.
-  bool compares_files = false;
-  bool compares_errors = false;  // Standard error. Only together with files.
-  Death death = Death::kExit;
-  uint64_t withheld_signals = 0;         // Of signal_bit(): those from outside that are dropped until the last call.
-  uint64_t last_own_call = UINT64_MAX;   // A later one was made by the handler of the signal that ended the rank.
-  uint64_t status = 0;                   // As a shell reports the recorded ending.
-  uint64_t tail_limit_ms = 0;            // How long the rank may go on after the journal's last call.
-  uint64_t patience_ms = 0;              // How long one thread waits for another's next call.
-  std::vector<std::string> writable;     // Besides the scratch directory: the output of a tool.
-  std::vector<std::string> substitutes;  // Pairs: a recorded library's path, and the copy to load in its place.
-};
 
 enum class StopReason : uint8_t {
   kWarning = 0,  // The replay goes on.
@@ -99,11 +63,7 @@ struct ReplayProgress {
   uint64_t unwritten_files = 0;
 };
 
-// Decoders throw mpirr::Error.
-std::string encode(const ReplaySettings& settings);
-ReplaySettings decode_settings(std::string_view bytes);
-
-// Reports follow each other in their file, each appended by one write.
+// Reports follow each other in their file, each appended by one write. The decoder throws mpirr::Error.
 std::string encode(const Report& report);
 std::vector<Report> decode_reports(std::string_view bytes);
 
