@@ -1,59 +1,53 @@
-// What a subcommand is. Each stands in a file of its own, which defines a Command and a Registration for it.
+// What a subcommand is: a function in a file of its own, which declares its options, has them parsed, and acts.
 #pragma once
 
-#include <functional>
-#include <memory>
+#include <list>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "cli/typed_words.h"
+
+namespace CLI {
+class App;
+}
 
 namespace mpirr::cli {
 
-// Binds a subcommand's arguments to its members. It keeps the parser's large header out of every subcommand.
 class Options {
  public:
-  virtual ~Options() = default;
+  using Value = const std::optional<std::string>&;
 
-  // `names` is like "-r,--rank". A name without a dash, such as "DIR", is positional.
-  virtual void value(const char* names, const char* placeholder, std::optional<std::string>& target,
-                     const char* help) = 0;
-  virtual void flag(const char* names, bool& target, const char* help) = 0;
+  Options(CLI::App& parser, const char* subcommand, std::vector<std::string> words);
 
-  // The words after "--".
-  virtual void after_dashes(const char* placeholder, std::vector<std::string>& target) = 0;
+  // What these return is filled in by parse(). `names` is like "-r,--rank"; one without a dash is positional.
+  Value value(const char* names, const char* placeholder, const char* help);
+  const bool& flag(const char* names, const char* help);
 
-  // The words from the first that is not one of this subcommand's options, or after "--".
-  virtual void command_line(const char* placeholder, std::vector<std::string>& target) = 0;
+  // Returns another program's words, if `tail` says where they begin; `usage` shows them in --help. Asked for that,
+  // it prints it and throws.
+  std::vector<std::string> parse(Syntax::Tail tail = Syntax::Tail::kNone, const char* usage = "");
+
+ private:
+  void note(const char* names, const char* placeholder);
+
+  CLI::App& parser_;
+  Syntax syntax_;
+  std::vector<std::string> words_;
+  std::list<std::optional<std::string>> values_;
+  std::list<bool> flags_;
 };
 
-class Command {
- public:
-  virtual ~Command() = default;
-  virtual void declare(Options& options) = 0;
-  // Returns the exit status.
-  virtual int run() = 0;
-};
-
-struct Description {
-  int order;  // Its place in --help.
+struct Subcommand {
+  int (*run)(Options&);  // Returns the exit status.
+  int order;             // Its place in --help.
   const char* name;
   const char* summary;  // Empty to leave it out of --help.
   const char* examples;
 };
 
-struct Subcommand {
-  Description description;
-  std::unique_ptr<Command> command;
-};
-
-std::vector<Subcommand>& subcommands();
-
-template <typename Implementation>
 struct Registration {
-  explicit Registration(const Description& description) noexcept {
-    subcommands().push_back({description, std::make_unique<Implementation>()});
-  }
+  explicit Registration(const Subcommand& subcommand) noexcept;
 };
 
 }  // namespace mpirr::cli

@@ -7,43 +7,31 @@
 namespace mpirr::cli {
 namespace {
 
-class Debug : public Command {
- public:
-  void declare(Options& options) override {
-    recording_.declare(options);
-    rank_.declare(options);
-    engine_.declare(options);
-    options.value("--at", "end|call:N", at_, "Start at the rank's crash or end, or at its N-th MPI call");
-    options.value("--listen", "PORT", port_,
-                  "Wait for a gdb on this port of 127.0.0.1 (0 for any) instead of starting one");
-    options.after_dashes("GDB ARGS...", request_.gdb_arguments);
+int run_debug(Options& options) {
+  RecordingOption recording_option(options);
+  const RankOption rank(options);
+  const EngineOption engine(options);
+  const auto& at = options.value("--at", "end|call:N", "Start at the rank's crash or end, or at its N-th MPI call");
+  const auto& port =
+      options.value("--listen", "PORT", "Wait for a gdb on this port of 127.0.0.1 (0 for any) instead of starting one");
+  debugger::DebugRequest request{.gdb_arguments = options.parse(Syntax::Tail::kAfterDashes, " [-- GDB ARGS...]")};
+
+  request.engine = engine.choice();
+  if (at) request.at = debugger::Destination::parse(*at);
+  if (port) {
+    request.port = parse_integer<uint16_t>(*port);
+    if (!request.port) throw Error("{} is not a port; give --listen a number up to 65535", shell_quote(*port));
+    if (!request.gdb_arguments.empty())
+      throw Error("--listen starts no gdb; give its arguments to the gdb that attaches");
   }
+  const recording::Recording recording = recording_option.open();
+  return debugger::debug(recording, rank.open(recording), request);
+}
 
-  int run() override {
-    request_.engine = engine_.choice();
-    if (at_) request_.at = debugger::Destination::parse(*at_);
-    if (port_) {
-      request_.port = parse_integer<uint16_t>(*port_);
-      if (!request_.port) throw Error("{} is not a port; give --listen a number up to 65535", shell_quote(*port_));
-      if (!request_.gdb_arguments.empty())
-        throw Error("--listen starts no gdb; give its arguments to the gdb that attaches");
-    }
-    const recording::Recording recording = recording_.open();
-    return debugger::debug(recording, rank_.open(recording), request_);
-  }
-
- private:
-  RecordingOption recording_;
-  RankOption rank_;
-  EngineOption engine_;
-  debugger::DebugRequest request_;
-  std::optional<std::string> at_, port_;
-};
-
-const Registration<Debug> kDebug({3, "debug", "Debug one recorded rank in gdb, forwards and backwards",
-                                  "  mpirr debug rec -r 1 --at end\n"
-                                  "  mpirr debug rec -r 1 -- -ex 'break solve' -ex continue\n"
-                                  "  mpirr debug rec -r 1 --listen 5555"});
+const Registration kDebug({run_debug, 3, "debug", "Debug one recorded rank in gdb, forwards and backwards",
+                           "  mpirr debug rec -r 1 --at end\n"
+                           "  mpirr debug rec -r 1 -- -ex 'break solve' -ex continue\n"
+                           "  mpirr debug rec -r 1 --listen 5555"});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -8,34 +8,30 @@
 namespace mpirr::cli {
 namespace {
 
-class Doctor : public Command {
- public:
-  void declare(Options& options) override { options.flag("--json", json_, "Print JSON"); }
+int run_doctor(Options& options) {
+  const bool& as_json = options.flag("--json", "Print JSON");
+  options.parse();
 
-  int run() override {
-    Json checks = Json::array();
-    bool has_fault = false;
-    for (const auto check : {doctor::check_node, doctor::check_mpis}) {
-      for (const auto& [subject, health, text, remedy] : check()) {
-        has_fault |= health == doctor::Health::Fault;
-        checks.push_back({{"subject", subject}, {"health", health_name(health)}, {"text", text}, {"remedy", remedy}});
-        if (json_) continue;
-        fmt::print("{:<8} {:<9} {}\n", health_name(health), subject, text);
-        if (!remedy.empty()) fmt::print("{:<18} remedy: {}\n", "", remedy);
-        fflush(stdout);
-      }
+  Json checks = Json::array();
+  bool has_fault = false;
+  for (const auto check : {doctor::check_node, doctor::check_mpis}) {
+    for (const auto& [subject, health, text, remedy] : check()) {
+      has_fault |= health == doctor::Health::Fault;
+      checks.push_back({{"subject", subject}, {"health", health_name(health)}, {"text", text}, {"remedy", remedy}});
+      if (as_json) continue;
+      fmt::print("{:<8} {:<9} {}\n", health_name(health), subject, text);
+      if (!remedy.empty()) fmt::print("{:<18} remedy: {}\n", "", remedy);
+      fflush(stdout);
     }
-    if (json_) print_json({{"ok", !has_fault}, {"checks", checks}});
-    return has_fault ? kFailureStatus : 0;
   }
+  if (as_json) print_json({{"ok", !has_fault}, {"checks", checks}});
+  return has_fault ? kFailureStatus : 0;
+}
 
- private:
-  bool json_ = false;
-};
-
-const Registration<Doctor> kDoctor({10, "doctor", "Try what mpirr needs of this node, and say how to mend what fails",
-                                    "  mpirr doctor\n"
-                                    "  srun -n 1 mpirr doctor --json"});
+const Registration kDoctor({run_doctor, 10, "doctor",
+                            "Try what mpirr needs of this node, and say how to mend what fails",
+                            "  mpirr doctor\n"
+                            "  srun -n 1 mpirr doctor --json"});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -90,44 +90,37 @@ void print_rank(const RankInfo& info) {
   for (const std::string& note : prospects.notes) fmt::print("        {}\n", printable(note));
 }
 
-class Info : public Command {
- public:
-  void declare(Options& options) override {
-    recording_.declare(options);
-    options.flag("--json", json_, "Print JSON");
-  }
+int run_info(Options& options) {
+  RecordingOption recording_option(options);
+  const bool& as_json = options.flag("--json", "Print JSON");
+  options.parse();
 
-  int run() override {
-    const recording::Recording recording = recording_.open();
-    Json json = job_json(recording);
-    recording::SharedMemoryIndex shared_memory;
-    if (!json_) print_job(recording);
-    std::vector<int> damaged;
-    std::string first_damage;
-    for (const int number : recording.ranks()) {
-      const RankInfo info(recording, number, shared_memory);
-      if (json_) {
-        json["ranks"].push_back(rank_json(info));
-      } else {
-        print_rank(info);
-      }
-      if (!info.damage.empty()) damaged.push_back(number);
-      if (first_damage.empty()) first_damage = info.damage;
+  const recording::Recording recording = recording_option.open();
+  Json json = job_json(recording);
+  recording::SharedMemoryIndex shared_memory;
+  if (!as_json) print_job(recording);
+  std::vector<int> damaged;
+  std::string first_damage;
+  for (const int number : recording.ranks()) {
+    const RankInfo info(recording, number, shared_memory);
+    if (as_json) {
+      json["ranks"].push_back(rank_json(info));
+    } else {
+      print_rank(info);
     }
-    if (json_) print_json(json);
-    if (damaged.empty()) return 0;
-    std::fflush(stdout);
-    throw Error("{} cannot be read: {}", analysis::name_ranks_briefly(damaged), first_damage);
+    if (!info.damage.empty()) damaged.push_back(number);
+    if (first_damage.empty()) first_damage = info.damage;
   }
+  if (as_json) print_json(json);
+  if (damaged.empty()) return 0;
+  std::fflush(stdout);
+  throw Error("{} cannot be read: {}", analysis::name_ranks_briefly(damaged), first_damage);
+}
 
- private:
-  RecordingOption recording_;
-  bool json_ = false;
-};
-
-const Registration<Info> kInfo({4, "info", "Show the job, and each rank's host, ending, size and what can replay it",
-                                "  mpirr info rec\n"
-                                "  mpirr info --json"});
+const Registration kInfo({run_info, 4, "info",
+                          "Show the job, and each rank's host, ending, size and what can replay it",
+                          "  mpirr info rec\n"
+                          "  mpirr info --json"});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "symbols/source_lines.h"
+
 namespace mpirr::cli {
 
 using Json = nlohmann::ordered_json;
@@ -15,5 +17,16 @@ inline std::string json_text(const Json& json, int indent = -1) {
 }
 
 inline void print_json(const Json& json) { fmt::print("{}\n", json_text(json, 2)); }
+
+inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+inline Json location_json(const symbols::SourceLocation* location) {
+  if (location == nullptr) return nullptr;
+  return {{"file", text_or_null(location->file)},
+          {"line", location->file.empty() ? Json() : Json(location->line)},
+          {"function", text_or_null(location->function)},
+          {"module", text_or_null(location->module)},
+          {"address", location->address}};
+}
 
 }  // namespace mpirr::cli

@@ -2,8 +2,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/recording_options.h"
-#include "cli/source_json.h"
 #include "format/call_reader.h"
 #include "recording/transcript.h"
 
@@ -132,33 +132,21 @@ void print_transcript(const recording::RecordedRank& rank, bool as_json) {
   if (as_json) list.close();
 }
 
-class Log : public Command {
- public:
-  void declare(Options& options) override {
-    recording_.declare(options);
-    rank_.declare(options);
-    options.flag("--pmi", pmi_, "List its exchange with the launcher instead");
-    options.flag("--json", json_, "Print a JSON array");
-  }
+int run_log(Options& options) {
+  RecordingOption recording_option(options);
+  const RankOption rank(options);
+  const bool& pmi = options.flag("--pmi", "List its exchange with the launcher instead");
+  const bool& as_json = options.flag("--json", "Print a JSON array");
+  options.parse();
 
-  int run() override {
-    const recording::Recording recording = recording_.open();
-    (pmi_ ? print_transcript : print_calls)(rank_.open(recording), json_);
-    return 0;
-  }
+  const recording::Recording recording = recording_option.open();
+  (pmi ? print_transcript : print_calls)(rank.open(recording), as_json);
+  return 0;
+}
 
- private:
-  RecordingOption recording_;
-  RankOption rank_;
-  bool pmi_ = false;
-  bool json_ = false;
-};
-
-const Registration<Log> kLog({.order = 5,
-                              .name = "log",
-                              .summary = "List one rank's MPI calls with their source lines, or its PMI exchange",
-                              .examples = "  mpirr log -r 3 | tail\n"
-                                          "  mpirr log rec -r 0 --pmi"});
+const Registration kLog({run_log, 5, "log", "List one rank's MPI calls with their source lines, or its PMI exchange",
+                         "  mpirr log -r 3 | tail\n"
+                         "  mpirr log rec -r 0 --pmi"});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -22,85 +22,33 @@ constexpr const char* kOverview =
     "\n"
     "'mpirr SUBCOMMAND --help' has each one's options.";
 
-class ParserOptions : public Options {
- public:
-  ParserOptions(CLI::App& parser, const char* subcommand) : parser_(parser), syntax_{.subcommand = subcommand} {
-    note("-h,--help", "");
-  }
-
-  void value(const char* names, const char* placeholder, std::optional<std::string>& target,
-             const char* help) override {
-    const auto store = [&target](const std::string& text) { target = text; };
-    parser_.add_option_function<std::string>(names, store, help)->type_name(placeholder);
-    if (*names == '-') note(names, placeholder);
-  }
-
-  void flag(const char* names, bool& target, const char* help) override {
-    parser_.add_flag(names, target, help);
-    note(names, "");
-  }
-
-  void after_dashes(const char* placeholder, std::vector<std::string>& target) override {
-    tail_ = &target;
-    tail_usage_ = fmt::format(" [-- {}]", placeholder);
-    syntax_.tail = Syntax::Tail::kAfterDashes;
-  }
-
-  void command_line(const char* placeholder, std::vector<std::string>& target) override {
-    tail_ = &target;
-    tail_usage_ = fmt::format(" [--] {}", placeholder);
-    syntax_.tail = Syntax::Tail::kFromFirstOperand;
-  }
-
-  void parse(const std::vector<std::string>& words) const {
-    auto [own, tail] = tidy_words(syntax_, words);
-    if (tail_ != nullptr) *tail_ = std::move(tail);
-    std::ranges::reverse(own);  // CLI11 takes them from the back.
-    parser_.parse(own);
-  }
-
-  const std::string& tail_usage() const { return tail_usage_; }
-
- private:
-  void note(const char* names, const char* placeholder) {
-    const std::vector<std::string_view> both = split(names, ',');
-    syntax_.options.push_back(
-        {std::string(both.size() > 1 ? both.front() : ""), std::string(both.back()), placeholder});
-  }
-
-  CLI::App& parser_;
-  Syntax syntax_;
-  std::vector<std::string>* tail_ = nullptr;
-  std::string tail_usage_;
-};
+std::vector<Subcommand>& subcommands() {
+  static std::vector<Subcommand> registered;
+  return registered;
+}
 
 void print_overview() {
-  std::ranges::sort(subcommands(), {}, [](const Subcommand& subcommand) { return subcommand.description.order; });
+  std::ranges::sort(subcommands(), {}, &Subcommand::order);
   fmt::print("Record the ranks of an MPI job, and replay any one of them alone.\n");
   fmt::print("Usage: mpirr SUBCOMMAND [OPTIONS], or mpirr --version\n\nSubcommands:\n");
-  for (const auto& [description, command] : subcommands()) {
-    if (*description.summary != '\0') fmt::print("  {:<10}{}\n", description.name, description.summary);
+  for (const Subcommand& subcommand : subcommands()) {
+    if (*subcommand.summary != '\0') fmt::print("  {:<10}{}\n", subcommand.name, subcommand.summary);
   }
   fmt::print("\n{}\n", kOverview);
 }
 
 int run_subcommand(const Subcommand& subcommand, const std::vector<std::string>& words) {
-  const Description& description = subcommand.description;
-  CLI::App parser(description.summary, fmt::format("mpirr {}", description.name));
-  parser.footer(fmt::format("Examples:\n{}", description.examples));
+  CLI::App parser(subcommand.summary, fmt::format("mpirr {}", subcommand.name));
+  parser.footer(fmt::format("Examples:\n{}", subcommand.examples));
   parser.get_formatter()->column_width(28);
-  ParserOptions options(parser, description.name);
-  subcommand.command->declare(options);
+  Options options(parser, subcommand.name, words);
   try {
-    options.parse(words);
+    return subcommand.run(options);
   } catch (const CLI::CallForHelp&) {
-    std::string help = parser.help();
-    fmt::print("{}", help.insert(help.find('\n', help.find("Usage:")), options.tail_usage()));
     return 0;
   } catch (const CLI::ParseError& error) {
-    throw Error("{}; see 'mpirr {} --help'", error.what(), description.name);
+    throw Error("{}; see 'mpirr {} --help'", error.what(), subcommand.name);
   }
-  return subcommand.command->run();
 }
 
 int run_command_line(std::vector<std::string> words) {
@@ -115,7 +63,7 @@ int run_command_line(std::vector<std::string> words) {
     return 0;
   }
   for (const Subcommand& subcommand : subcommands()) {
-    if (name == subcommand.description.name) return run_subcommand(subcommand, {words.begin() + 1, words.end()});
+    if (name == subcommand.name) return run_subcommand(subcommand, {words.begin() + 1, words.end()});
   }
   if (words[0].starts_with('-') || contains(words[0], "/")) {
     throw Error("a subcommand must come before {}, as in: mpirun -np 2 mpirr record ./app", shell_quote(words[0]));
@@ -125,9 +73,43 @@ int run_command_line(std::vector<std::string> words) {
 
 }  // namespace
 
-std::vector<Subcommand>& subcommands() {
-  static std::vector<Subcommand> registered;
-  return registered;
+Registration::Registration(const Subcommand& subcommand) noexcept { subcommands().push_back(subcommand); }
+
+Options::Options(CLI::App& parser, const char* subcommand, std::vector<std::string> words)
+    : parser_(parser), syntax_{.subcommand = subcommand}, words_(std::move(words)) {
+  note("-h,--help", "");
+}
+
+Options::Value Options::value(const char* names, const char* placeholder, const char* help) {
+  const auto store = [&target = values_.emplace_back()](const std::string& text) { target = text; };
+  parser_.add_option_function<std::string>(names, store, help)->type_name(placeholder);
+  if (*names == '-') note(names, placeholder);
+  return values_.back();
+}
+
+const bool& Options::flag(const char* names, const char* help) {
+  parser_.add_flag(names, flags_.emplace_back(), help);
+  note(names, "");
+  return flags_.back();
+}
+
+std::vector<std::string> Options::parse(Syntax::Tail tail, const char* usage) {
+  syntax_.tail = tail;
+  TidyWords words = tidy_words(syntax_, words_);
+  std::ranges::reverse(words.own);  // CLI11 takes them from the back.
+  try {
+    parser_.parse(words.own);
+  } catch (const CLI::CallForHelp&) {
+    std::string help = parser_.help();
+    fmt::print("{}", help.insert(help.find('\n', help.find("Usage:")), usage));
+    throw;
+  }
+  return std::move(words.tail);
+}
+
+void Options::note(const char* names, const char* placeholder) {
+  const std::vector<std::string_view> both = split(names, ',');
+  syntax_.options.push_back({std::string(both.size() > 1 ? both.front() : ""), std::string(both.back()), placeholder});
 }
 
 }  // namespace mpirr::cli

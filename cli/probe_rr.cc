@@ -6,19 +6,16 @@
 namespace mpirr::cli {
 namespace {
 
-class ProbeRr : public Command {
- public:
-  void declare(Options& /*options*/) override {}
+int run_probe_rr(Options& options) {
+  options.parse();
 
-  int run() override {
-    const rr::Probe probe = rr::probe();
-    const rr::Recorder recorder = probe.recorder.value_or(rr::Recorder{});
-    print_json({{"problem", probe.problem}, {"counters", recorder.counters}, {"buffered", recorder.buffered}});
-    return 0;
-  }
-};
+  const rr::Probe probe = rr::probe();
+  const rr::Recorder recorder = probe.recorder.value_or(rr::Recorder{});
+  print_json({{"problem", probe.problem}, {"counters", recorder.counters}, {"buffered", recorder.buffered}});
+  return 0;
+}
 
-const Registration<ProbeRr> kProbeRr({99, "probe-rr", "", ""});
+const Registration kProbeRr({run_probe_rr, 99, "probe-rr", "", ""});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -8,37 +8,28 @@
 namespace mpirr::cli {
 namespace {
 
-class Record : public Command {
- public:
-  void declare(Options& options) override {
-    options.value("-o,--output", "DIR", output_, "Where to record (default: a new directory here)");
-    options.value("--engine", "rr|calls", engine_, "Default: rr where it can run, else calls");
-    options.value("-r,--ranks", "LIST", ranks_, "Record only these, such as 0,2-5");
-    options.value("--timeout", "TIME", timeout_,
-                  "Save all stacks and end the job, with status 124, after 90s, 1.5h or 01:30:00");
-    options.value("--max-size", "SIZE", max_size_, "The most that each rank may write, such as 2G");
-    options.command_line("PROGRAM [ARGUMENTS...]", request_.command);
-  }
+int run_record(Options& options) {
+  const auto& output = options.value("-o,--output", "DIR", "Where to record (default: a new directory here)");
+  const auto& engine = options.value("--engine", "rr|calls", "Default: rr where it can run, else calls");
+  const auto& ranks = options.value("-r,--ranks", "LIST", "Record only these, such as 0,2-5");
+  const auto& timeout = options.value("--timeout", "TIME",
+                                      "Save all stacks and end the job, with status 124, after 90s, 1.5h or 01:30:00");
+  const auto& max_size = options.value("--max-size", "SIZE", "The most that each rank may write, such as 2G");
+  launcher::RecordRequest request{options.parse(Syntax::Tail::kFromFirstOperand, " [--] PROGRAM [ARGUMENTS...]")};
 
-  int run() override {
-    if (request_.command.empty()) throw Error("there is no program to record; try: mpirun -np 2 mpirr record ./app");
-    if (output_ && output_->empty()) throw Error("the directory after -o is empty; name one, or leave -o out");
-    if (output_) request_.output = *output_;
-    if (engine_) request_.engine = recording::parse_engine(*engine_);
-    if (ranks_) request_.ranks = parse_rank_list(*ranks_);
-    if (timeout_) request_.timeout = parse_duration(*timeout_);
-    if (max_size_) request_.max_size = parse_size(*max_size_);
-    return launcher::record(request_);
-  }
+  if (request.command.empty()) throw Error("there is no program to record; try: mpirun -np 2 mpirr record ./app");
+  if (output && output->empty()) throw Error("the directory after -o is empty; name one, or leave -o out");
+  request.output = output;
+  if (engine) request.engine = recording::parse_engine(*engine);
+  if (ranks) request.ranks = parse_rank_list(*ranks);
+  if (timeout) request.timeout = parse_duration(*timeout);
+  if (max_size) request.max_size = parse_size(*max_size);
+  return launcher::record(request);
+}
 
- private:
-  launcher::RecordRequest request_;
-  std::optional<std::string> output_, engine_, ranks_, timeout_, max_size_;
-};
-
-const Registration<Record> kRecord({1, "record", "Run one rank of a job and record it; put it after mpirun or srun",
-                                    "  mpirun -np 4 mpirr record ./app input.txt\n"
-                                    "  srun -n 512 mpirr record -o rec --engine calls --timeout 1h ./app"});
+const Registration kRecord({run_record, 1, "record", "Run one rank of a job and record it; put it after mpirun or srun",
+                            "  mpirun -np 4 mpirr record ./app input.txt\n"
+                            "  srun -n 512 mpirr record -o rec --engine calls --timeout 1h ./app"});
 
 }  // namespace
 }  // namespace mpirr::cli

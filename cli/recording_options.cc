@@ -27,9 +27,8 @@ int default_rank(const recording::Recording& recording) {
 
 }  // namespace
 
-void RecordingOption::declare(Options& options) {
-  options.value("DIR", "", path_, "The recording, or a pack (default: the newest in this directory)");
-}
+RecordingOption::RecordingOption(Options& options)
+    : path_(options.value("DIR", "", "The recording, or a pack (default: the newest in this directory)")) {}
 
 recording::Recording RecordingOption::open() {
   if (!path_) return recording::Recording(recording::Recording::newest_in("."));
@@ -37,9 +36,8 @@ recording::Recording RecordingOption::open() {
   return {unpacked_.emplace(*path_).directory(), *path_};
 }
 
-void RankOption::declare(Options& options) {
-  options.value("-r,--rank", "RANK", rank_, "The rank (default: the one that failed first, else the lowest)");
-}
+RankOption::RankOption(Options& options)
+    : rank_(options.value("-r,--rank", "RANK", "The rank (default: the one that failed first, else the lowest)")) {}
 
 recording::RecordedRank RankOption::open(const recording::Recording& recording) const {
   if (rank_) return recording.rank(parse_rank(*rank_));
@@ -51,17 +49,15 @@ recording::RecordedRank RankOption::open(const recording::Recording& recording) 
   }
 }
 
-void EngineOption::declare(Options& options) {
-  options.value("--engine", "rr|calls", engine_, "Default: rr for a rank that has a usable trace");
-}
+EngineOption::EngineOption(Options& options)
+    : engine_(options.value("--engine", "rr|calls", "Default: rr for a rank that has a usable trace")) {}
 
 std::optional<recording::Engine> EngineOption::choice() const {
   return engine_ ? std::optional(recording::parse_engine(*engine_)) : std::nullopt;
 }
 
-void RankListOption::declare(Options& options) {
-  options.value("-r,--ranks", "LIST", ranks_, "The ranks, such as 0,2-5 (default: all)");
-}
+RankListOption::RankListOption(Options& options)
+    : ranks_(options.value("-r,--ranks", "LIST", "The ranks, such as 0,2-5 (default: all)")) {}
 
 std::vector<int> RankListOption::choose(const recording::Recording& recording) const {
   if (!ranks_) return recording.ranks();

@@ -12,42 +12,42 @@ namespace mpirr::cli {
 
 class RecordingOption {
  public:
-  void declare(Options& options);
+  explicit RecordingOption(Options& options);
   // A pack stays unpacked for as long as this object lives.
   recording::Recording open();
 
  private:
-  std::optional<std::string> path_;
+  Options::Value path_;
   std::optional<pack::Unpacked> unpacked_;
 };
 
 class RankOption {
  public:
-  void declare(Options& options);
+  explicit RankOption(Options& options);
   recording::RecordedRank open(const recording::Recording& recording) const;
 
  private:
-  std::optional<std::string> rank_;
+  Options::Value rank_;
 };
 
 // The engine to replay with, if the user names one.
 class EngineOption {
  public:
-  void declare(Options& options);
+  explicit EngineOption(Options& options);
   std::optional<recording::Engine> choice() const;
 
  private:
-  std::optional<std::string> engine_;
+  Options::Value engine_;
 };
 
 // -r LIST, by default every rank of the recording.
 class RankListOption {
  public:
-  void declare(Options& options);
+  explicit RankListOption(Options& options);
   std::vector<int> choose(const recording::Recording& recording) const;
 
  private:
-  std::optional<std::string> ranks_;
+  Options::Value ranks_;
 };
 
 }  // namespace mpirr::cli

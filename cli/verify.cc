@@ -35,80 +35,69 @@ std::string_view verdict_name(Verdict::Kind kind) {
 }
 
 Json verdicts_json(std::vector<Verdict> verdicts) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   std::ranges::sort(verdicts, {}, &Verdict::rank);
   Json ranks = Json::array();
   Verdict::Kind worst = Verdict::Kind::kMatches;
   for (const Verdict& verdict : verdicts) {
     worst = std::max(worst, verdict.kind);
     const Json first{{"call", verdict.call},
-                     {"function", or_null(verdict.function)},
-                     {"location", or_null(verdict.location)},
+                     {"function", text_or_null(verdict.function)},
+                     {"location", text_or_null(verdict.location)},
                      {"text", verdict.difference}};
     ranks.push_back({{"rank", verdict.rank},
                      {"verdict", verdict_name(verdict.kind)},
-                     {"engine", or_null(verdict.engine)},
+                     {"engine", text_or_null(verdict.engine)},
                      {"differences", verdict.differences},
                      {"first", verdict.differences > 0 ? first : Json()},
-                     {"reason", or_null(verdict.reason)},
+                     {"reason", text_or_null(verdict.reason)},
                      {"text", verdict.text}});
   }
   return {{"verdict", verdict_name(worst)}, {"ranks", ranks}};
 }
 
-class Verify : public Command {
- public:
-  void declare(Options& options) override {
-    recording_.declare(options);
-    ranks_.declare(options);
-    engine_.declare(options);
-    options.flag("--strict", strict_, "Fail too if a rank only differs in sent data, standard error or files");
-    options.flag("--json", json_, "Print JSON");
+int run_verify(Options& options) {
+  RecordingOption recording_option(options);
+  const RankListOption ranks(options);
+  const EngineOption engine(options);
+  const bool& strict =
+      options.flag("--strict", "Fail too if a rank only differs in sent data, standard error or files");
+  const bool& as_json = options.flag("--json", "Print JSON");
+  options.parse();
+
+  const replay::ReplayRequest request{engine.choice()};
+  const launcher::Placement placement = own_placement();
+  const recording::Recording recording = recording_option.open();
+  const std::vector<int> chosen = ranks.choose(recording);
+  std::vector<int> share;
+  for (size_t i = placement.rank; i < chosen.size(); i += placement.size) share.push_back(chosen[i]);
+
+  if (placement.rank == 0 && std::ssize(recording.ranks()) < recording.job().size) {
+    say("the recording holds only {} of the job's {} ranks", recording.ranks().size(), recording.job().size);
   }
+  if (placement.size > 1 && placement.rank == 0) say("{} tasks share the {} ranks", placement.size, chosen.size());
 
-  int run() override {
-    replay::ReplayRequest request;
-    request.engine = engine_.choice();
-    const launcher::Placement placement = own_placement();
-    const recording::Recording recording = recording_.open();
-    const std::vector<int> chosen = ranks_.choose(recording);
-    std::vector<int> share;
-    for (size_t i = placement.rank; i < chosen.size(); i += placement.size) share.push_back(chosen[i]);
+  // A launcher has been told how many to run on each node.
+  const size_t parallel = placement.size > 1 ? 1 : allowed_cpus().size();
+  std::vector<Verdict> verdicts;
+  replay::verify_ranks(recording, share, request, parallel, [&](const Verdict& verdict) {
+    verdicts.push_back(verdict);
+    if (as_json) return;
+    const std::string_view word = verdict.kind == Verdict::Kind::kFails ? "FAILS" : verdict_name(verdict.kind);
+    write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, word, printable(verdict.text)));
+  });
+  // One line and one write, which those of other tasks do not break.
+  if (as_json) write_all(STDOUT_FILENO, json_text(verdicts_json(verdicts), placement.size > 1 ? -1 : 2) + "\n");
 
-    if (placement.rank == 0 && std::ssize(recording.ranks()) < recording.job().size) {
-      say("the recording holds only {} of the job's {} ranks", recording.ranks().size(), recording.job().size);
-    }
-    if (placement.size > 1 && placement.rank == 0) say("{} tasks share the {} ranks", placement.size, chosen.size());
+  const auto count = [&](Verdict::Kind kind) { return std::ranges::count(verdicts, kind, &Verdict::kind); };
+  const auto failures = count(Verdict::Kind::kFails) + (strict ? count(Verdict::Kind::kDiffers) : 0);
+  if (failures > 0) throw Error("{} of {} ranks did not replay as recorded", failures, share.size());
+  return 0;
+}
 
-    // A launcher has been told how many to run on each node.
-    const size_t parallel = placement.size > 1 ? 1 : allowed_cpus().size();
-    std::vector<Verdict> verdicts;
-    replay::verify_ranks(recording, share, request, parallel, [&](const Verdict& verdict) {
-      verdicts.push_back(verdict);
-      if (json_) return;
-      const std::string_view word = verdict.kind == Verdict::Kind::kFails ? "FAILS" : verdict_name(verdict.kind);
-      write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, word, printable(verdict.text)));
-    });
-    // One line and one write, which those of other tasks do not break.
-    if (json_) write_all(STDOUT_FILENO, json_text(verdicts_json(verdicts), placement.size > 1 ? -1 : 2) + "\n");
-
-    const auto count = [&](Verdict::Kind kind) { return std::ranges::count(verdicts, kind, &Verdict::kind); };
-    const auto failures = count(Verdict::Kind::kFails) + (strict_ ? count(Verdict::Kind::kDiffers) : 0);
-    if (failures > 0) throw Error("{} of {} ranks did not replay as recorded", failures, share.size());
-    return 0;
-  }
-
- private:
-  RecordingOption recording_;
-  RankListOption ranks_;
-  EngineOption engine_;
-  bool strict_ = false;
-  bool json_ = false;
-};
-
-const Registration<Verify> kVerify({6, "verify", "Replay ranks and compare them with the recording; 0 unless one fails",
-                                    "  mpirr verify rec\n"
-                                    "  srun -n 64 mpirr verify rec     each task takes its share of the ranks"});
+const Registration kVerify({run_verify, 6, "verify",
+                            "Replay ranks and compare them with the recording; 0 unless one fails",
+                            "  mpirr verify rec\n"
+                            "  srun -n 64 mpirr verify rec     each task takes its share of the ranks"});
 
 }  // namespace
 }  // namespace mpirr::cli

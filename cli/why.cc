@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/recording_options.h"
-#include "cli/source_json.h"
 #include "pack/pack.h"
 #include "replay/prospects.h"
 
@@ -95,37 +95,27 @@ void fit_command_to_replay(const recording::Recording& recording, analysis::Diag
   }
 }
 
-class Why : public Command {
- public:
-  void declare(Options& options) override {
-    recording_.declare(options);
-    options.flag("--json", json_, "Print JSON, with no list cut short");
+int run_why(Options& options) {
+  RecordingOption recording_option(options);
+  const bool& as_json = options.flag("--json", "Print JSON, with no list cut short");
+  options.parse();
+
+  const recording::Recording recording = recording_option.open();
+  analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
+  fit_command_to_replay(recording, diagnosis);
+  if (as_json) {
+    print_json(diagnosis_json(diagnosis));
+  } else {
+    fmt::print("{}{}", analysis::diagnosis_text(diagnosis), pack::packed_report(recording));
   }
+  if (diagnosis.damage.empty()) return 0;
+  std::fflush(stdout);
+  throw Error("{}", diagnosis.damage);
+}
 
-  int run() override {
-    const recording::Recording recording = recording_.open();
-    analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
-    fit_command_to_replay(recording, diagnosis);
-    if (json_) {
-      print_json(diagnosis_json(diagnosis));
-    } else {
-      fmt::print("{}{}", analysis::diagnosis_text(diagnosis), pack::packed_report(recording));
-    }
-    if (diagnosis.damage.empty()) return 0;
-    std::fflush(stdout);
-    throw Error("{}", diagnosis.damage);
-  }
-
- private:
-  RecordingOption recording_;
-  bool json_ = false;
-};
-
-const Registration<Why> kWhy({.order = 7,
-                              .name = "why",
-                              .summary = "Say what ended the job, and which ranks to look at",
-                              .examples = "  mpirr why\n"
-                                          "  mpirr why rec --json | jq .culprits"});
+const Registration kWhy({run_why, 7, "why", "Say what ended the job, and which ranks to look at",
+                         "  mpirr why\n"
+                         "  mpirr why rec --json | jq .culprits"});
 
 }  // namespace
 }  // namespace mpirr::cli
