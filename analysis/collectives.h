@@ -42,6 +42,7 @@ struct Mismatch {
     uint32_t signature = 0;
   };
 
+  std::string communicator;  // Its name, which the caller fills in.
   uint64_t position = 0;
   std::vector<Variant> variants;
   std::vector<int> odd_ranks;  // Those that differ from the commonest call; all, if no call is the commonest.

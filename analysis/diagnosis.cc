@@ -54,7 +54,7 @@ class Diagnostician {
     result_->states = fold_states(job_, waits_, failures_);
     result_->stacks = fold_stacks(job_);
     for (const auto& [context, mismatch] : mismatches_)
-      result_->mismatches.push_back({job_.name_context(context), mismatch});
+      result_->mismatches.emplace_back(mismatch).communicator = job_.name_context(context);
     result_->damage = job_.damage;
     list_unknowns();
     suggest_command(name);

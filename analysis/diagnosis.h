@@ -39,11 +39,6 @@ struct FirstFailure {
   std::vector<Frame> stack;
 };
 
-struct MismatchedCollective {
-  std::string communicator;
-  Mismatch mismatch;
-};
-
 struct UnreceivedMessages {
   int sender = 0;
   int receiver = 0;
@@ -73,7 +68,7 @@ struct Diagnosis {
   std::optional<FirstFailure> failure;
   std::vector<RankState> states;
   std::vector<std::vector<int>> cycles;  // Sets of ranks that wait for each other.
-  std::vector<MismatchedCollective> mismatches;
+  std::vector<Mismatch> mismatches;
   std::vector<UnreceivedMessages> unreceived;
   std::vector<SharedStack> stacks;
   std::vector<std::string> unknown;  // What the recording cannot tell, as sentences.

@@ -54,9 +54,9 @@ void report_state(Report& report, const RankState& state) {
   });
 }
 
-void report_mismatch(Report& report, const MismatchedCollective& found) {
-  report.line(1, "collective {} on {}", found.mismatch.position + 1, found.communicator);
-  report.list(2, found.mismatch.variants, kMostItems, [&](const Mismatch::Variant& variant) {
+void report_mismatch(Report& report, const Mismatch& found) {
+  report.line(1, "collective {} on {}", found.position + 1, found.communicator);
+  report.list(2, found.variants, kMostItems, [&](const Mismatch::Variant& variant) {
     report.line(2, "{}: {} at {}", name_ranks_briefly(variant.ranks), variant.call, variant.location->describe());
   });
 }
@@ -88,7 +88,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   report.list(0, culprits_first(diagnosis.states, diagnosis.culprits), kMostStates,
               [&](const RankState& state) { report_state(report, state); });
   report.section("Collectives that do not match", diagnosis.mismatches, kMostItems,
-                 [&](const MismatchedCollective& found) { report_mismatch(report, found); });
+                 [&](const Mismatch& found) { report_mismatch(report, found); });
   report.section("Sent and never received", diagnosis.unreceived, kMostItems,
                  [&](const UnreceivedMessages& messages) { report_unreceived(report, messages); });
   std::vector<SharedStack> stacks = culprits_first(diagnosis.stacks, diagnosis.culprits);

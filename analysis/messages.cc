@@ -7,7 +7,6 @@
 
 #include "analysis/operations.h"
 #include "analysis/rank_journal.h"
-#include "base/text.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -183,6 +182,7 @@ class CollectiveFinder final : OperationListener {
   struct Found {
     std::string function;
     uint64_t call, context, position;
+    Pattern pattern;
     int root;  // A world rank, or negative.
   };
 
@@ -198,8 +198,9 @@ class CollectiveFinder final : OperationListener {
  private:
   void begun(Operation& operation, const format::CallRecord& by) override {
     if (operation.kind != Operation::Kind::kCollective || !is_wanted_(operation)) return;
-    found_ = {std::string(by.function), by.number, operation.context, operation.position,
-              operation.communicator->peers().world_rank(by.root.value_or(-1))};
+    found_ = {std::string(by.function), by.number,
+              operation.context,        operation.position,
+              operation.pattern,        operation.communicator->peers().world_rank(by.root.value_or(-1))};
   }
 
   std::function<bool(const Operation&)> is_wanted_;
@@ -245,9 +246,8 @@ std::optional<CollectiveSource> collective_source(const recording::Recording& re
   const auto own =
       CollectiveFinder([&](const Operation& each) { return each.begun.number == call; }).find(recording, rank);
   if (!own) return std::nullopt;
-  CollectiveSource source{own->function};
-  const bool spreads = contains(own->function, "cast") || contains(own->function, "catter");
-  if (!spreads || own->root < 0 || own->root == rank) return source;
+  CollectiveSource source{own->function, own->pattern};
+  if (own->pattern != Pattern::kFromRoot || own->root < 0 || own->root == rank) return source;
   source.root = own->root;
   const auto is_same = [&](const Operation& each) {
     return each.context == own->context && each.position == own->position;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/operations.h"
 #include "analysis/sorted_records.h"
 #include "base/progress.h"
 #include "recording/recording.h"
@@ -71,6 +72,7 @@ Message match_message(const recording::Recording& recording, int rank, size_t in
 // Where the data of a rank's call came from, if that call is a collective.
 struct CollectiveSource {
   std::string function;
+  Pattern pattern = Pattern::kOther;
   std::optional<int> root;  // Nothing unless one other rank alone gave the data, as in MPI_Bcast.
   uint64_t call = 0;        // The root's, or 0 if that is not in the recording.
 };

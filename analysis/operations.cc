@@ -1,6 +1,7 @@
 #include "analysis/operations.h"
 
 #include <algorithm>
+#include <map>
 
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
@@ -24,6 +25,23 @@ format::RequestId implicit_request(const CallRecord& call) { return UINT64_MAX -
 int world_peer(const format::Communicator& communicator, int peer) {
   const int world_rank = communicator.peers().world_rank(peer);
   return world_rank == format::Members::kOutsider ? kUnknownPeer : world_rank;
+}
+
+// By format::operation_name(), which is the same for all forms of a call, in every version of the format.
+Pattern pattern_of(const CallRecord& collective) {
+  using enum Pattern;
+  static const std::map<std::string, Pattern> kPatterns = {{"Barrier", kBarrier},
+                                                           {"Allreduce", kAllNeedAll},
+                                                           {"Bcast", kFromRoot},
+                                                           {"Scatter", kFromRoot},
+                                                           {"Scatterv", kFromRoot},
+                                                           {"Neighbor_allgather", kNeighbours},
+                                                           {"Neighbor_allgatherv", kNeighbours},
+                                                           {"Neighbor_alltoall", kNeighbours},
+                                                           {"Neighbor_alltoallv", kNeighbours},
+                                                           {"Neighbor_alltoallw", kNeighbours}};
+  const auto found = kPatterns.find(format::operation_name(collective));
+  return found != kPatterns.end() ? found->second : kOther;
 }
 
 }  // namespace
@@ -66,6 +84,7 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
   operation.context = operation.communicator->identity;
   if (call.kind == CallKind::kCollective) {
     operation.kind = kCollective;
+    operation.pattern = pattern_of(call);
     return visit(operation);
   }
   if (call.send_mode == format::SendMode::kPartitioned) {

@@ -27,6 +27,15 @@ struct MessageChannel {
   auto operator<=>(const MessageChannel&) const = default;
 };
 
+// How the members of a collective depend on each other.
+enum class Pattern : uint8_t {
+  kOther,       // Any of them may or may not wait for the others.
+  kBarrier,     // None leaves before all have come, and no data moves.
+  kAllNeedAll,  // The same, since each result depends on every member.
+  kFromRoot,    // One member alone gives the data.
+  kNeighbours,  // Each needs only some others, and the journal does not say which.
+};
+
 struct Operation {
   enum class Kind : uint8_t {
     kSend,
@@ -37,6 +46,7 @@ struct Operation {
   };
 
   Kind kind = Kind::kOpaque;
+  Pattern pattern = Pattern::kOther;
   std::string_view function;  // Of the call that began it.
   format::CallStamp begun;
   uint32_t thread = 0;

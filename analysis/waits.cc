@@ -6,7 +6,6 @@
 
 #include "analysis/rank_set.h"
 #include "analysis/wait_graph.h"
-#include "base/text.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -179,8 +178,7 @@ class WaitAnalysis {
     if (const auto known = meetings_.find(key); known != meetings_.end()) return known->second;
     const RankSet members({&collective.communicator->local, &collective.communicator->remote}, job_->size);
     const auto has_arrived = [&](int rank) { return job_->collectives.has_begun(rank, key.first, key.second); };
-    // A neighbourhood collective needs only some members, and the journal does not say which.
-    const bool needs_some = contains(collective.function, "eighbor");
+    const bool needs_some = collective.pattern == Pattern::kNeighbours;
     return meetings_[key] = add_meeting(members, has_arrived, needs_some ? Needs::kAny : Needs::kAll);
   }
 
@@ -200,7 +198,7 @@ class WaitAnalysis {
         return is_new ? entry->second = dead_end(mismatch.odd_ranks) : entry->second;
       }
     }
-    const bool synchronises = collective.function.ends_with("arrier") || collective.function.ends_with("llreduce");
+    const bool synchronises = collective.pattern == Pattern::kBarrier || collective.pattern == Pattern::kAllNeedAll;
     if (all_are_there || !(synchronises || is_blocked_in_it)) return free_;
 
     // Where most members have finished without a collective, those that call it are the odd ones.

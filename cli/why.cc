@@ -43,10 +43,10 @@ Json variant_json(const analysis::Mismatch::Variant& variant) {
   return {{"ranks", variant.ranks}, {"call", variant.call}, {"location", location_json(variant.location)}};
 }
 
-Json mismatch_json(const analysis::MismatchedCollective& found) {
+Json mismatch_json(const analysis::Mismatch& found) {
   return {{"communicator", found.communicator},
-          {"position", found.mismatch.position + 1},
-          {"calls", array_of(found.mismatch.variants, variant_json)}};
+          {"position", found.position + 1},
+          {"calls", array_of(found.variants, variant_json)}};
 }
 
 Json unreceived_json(const analysis::UnreceivedMessages& messages) {

@@ -66,7 +66,8 @@ Sender find_sender(const recording::Recording& recording, int rank, const StopRe
   uint64_t call = named.value_or(inside);
   if (messages_of(messages, call).empty()) {
     const auto source = call != 0 ? analysis::collective_source(recording, rank, call) : std::nullopt;
-    if (source && (named || !contains(source->function, "arrier"))) return follow_collective(*source, rank, call);
+    if (source && (named || source->pattern != analysis::Pattern::kBarrier))
+      return follow_collective(*source, rank, call);
     call = last_receiving_call(messages, latest);
     if (call == 0) throw Error("rank {} has received no message up to call {}", rank, latest);
     if (named) throw Error("call {} received no message; the last before it that did is call {}", *named, call);
