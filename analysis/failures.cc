@@ -49,11 +49,6 @@ const ThreadStack* fatal_crash(const RankSurvey& rank) {
   return died ? &*rank.crash : nullptr;
 }
 
-bool is_same_line(const symbols::SourceLocation& one, const symbols::SourceLocation& other) {
-  if (one.line == 0) return one.module == other.module && one.address == other.address;
-  return one.line == other.line && one.file == other.file;
-}
-
 // A thread that polls is inside a call most of the time, whatever else ends its rank.
 const Wait* fatal_brief_call(const RankSurvey& rank, const ThreadStack* crash) {
   const bool another_waits = find_wait(rank, [](const Wait& wait) { return !wait.is_polling; }) != nullptr;
@@ -61,7 +56,7 @@ const Wait* fatal_brief_call(const RankSurvey& rank, const ThreadStack* crash) {
   const Wait& call = rank.brief_calls.front();
   const ThreadStack* stack = crash != nullptr ? crash : rank.exit ? &*rank.exit : nullptr;
   const symbols::SourceLocation* location = stack != nullptr ? stack->program_location() : nullptr;
-  return location == nullptr || is_same_line(*location, *call.call.location) ? &call : nullptr;
+  return location == nullptr || location->is_same_line(*call.call.location) ? &call : nullptr;
 }
 
 // " in MPI_Recv at solver.c:88", for a failure that left no stack.
@@ -75,7 +70,7 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
   Failure failure{&rank, Failure::Kind::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(),
                   &crash};
   const bool is_in_call =
-      inside != nullptr && (failure.location == nullptr || is_same_line(*failure.location, *inside->call.location));
+      inside != nullptr && (failure.location == nullptr || failure.location->is_same_line(*inside->call.location));
   if (crash.is_in_recorder) failure.how += " inside mpirr,";
   if (failure.location == nullptr && inside != nullptr) failure.location = inside->call.location;
   failure.how +=
@@ -105,7 +100,7 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   const bool may_have_asked = ending.signal == 0 && rank.recorded.start.protocol != "pmi";
   // MPICH 4.2 just calls exit for an error that it raises on no communicator.
   const symbols::SourceLocation* exited_at = rank.exit ? rank.exit->program_location() : nullptr;
-  const bool call_exited = location != nullptr && exited_at != nullptr && is_same_line(*exited_at, *location);
+  const bool call_exited = location != nullptr && exited_at != nullptr && exited_at->is_same_line(*location);
   if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked || call_exited))) {
     return {&rank, kAbort, "was aborted by an MPI error" + where, location};
   }

@@ -33,8 +33,7 @@ std::string Frame::describe() const {
   if (in_runtime && !module.empty()) {
     return location->function.empty() ? module : fmt::format("{} in {}", printable(location->function), module);
   }
-  if (location->file.empty() || location->function.empty()) return location->describe();
-  return fmt::format("{} at {}", printable(location->function), location->describe());
+  return location->describe_with_function();
 }
 
 const symbols::SourceLocation* ThreadStack::program_location() const {

@@ -7,14 +7,15 @@
 #include <csignal>
 #include <deque>
 
-#include "analysis/stack_summary.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "debugger/machines/native_machine.h"
 #include "debugger/machines/rr_machine.h"
 #include "format/call_reader.h"
+#include "format/journal_encoding.h"
 #include "format/layout.h"
 #include "recording/no_journal.h"
+#include "replay/crash_check.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
 #include "rr/mappings.h"
@@ -27,30 +28,6 @@ std::string describe_call(const format::CallRecord& call, analysis::RankJournal&
   if (call.matched) text += fmt::format(", from source {} with tag {}", call.matched->peer, call.matched->tag);
   if (call.folded) text += fmt::format(", {} times", call.repeats);
   return call.finished ? text : text + ", which never returned";
-}
-
-// Whether the stopped thread is in the innermost of the program's frames of a saved stack. Its stack is searched for
-// their return addresses in turn, which needs no unwinder, and can only err towards yes.
-bool stands_in(const analysis::ThreadStack& saved, TrapRunner& runner) {
-  constexpr size_t kComparedFrames = 4, kMostSearchedBytes = 64 << 20;
-  const Address pc = runner.registers().pc(), sp = runner.registers().sp();
-  const std::vector<Mapping> mappings = runner.machine().mappings();
-  const auto stack = std::ranges::find_if(mappings, [&](const Mapping& one) { return one.span.holds(sp); });
-  if (stack == mappings.end() || !stack->is_writable || stack->span.end - sp > kMostSearchedBytes) return true;
-  const std::string bytes = runner.machine().read(sp, stack->span.end - sp);
-  const std::vector<LoadedModule> modules = runner.image().modules();
-  size_t compared = 0, at = 0;
-  for (const analysis::Frame& frame : saved.frames) {
-    if (frame.in_runtime || ++compared > kComparedFrames) continue;
-    const auto library = std::ranges::find(modules, fs::path(frame.location->module).filename(),
-                                           [](const LoadedModule& one) { return fs::path(one.name).filename(); });
-    const Address after =
-        (library != modules.end() ? library->bias : modules.front().bias) + frame.location->address + 1;
-    if (compared == 1 && after == pc + 1) continue;
-    at = bytes.find(std::string_view(reinterpret_cast<const char*>(&after), sizeof after), at);
-    if (at++ == std::string::npos) return false;
-  }
-  return true;
 }
 
 bool has_same_content(const fs::path& one, const fs::path& other) {
@@ -90,10 +67,7 @@ std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
   if (unfinished.empty() || unfinished.back().is_brief) return std::nullopt;
   if (unfinished.back().stamp.number != journal_->reader().header().last_call) return std::nullopt;
   // A trace that was cut for an earlier reason does not reach the call.
-  if (engine_ == recording::Engine::Rr) {
-    const recording::TraceFacts& facts = rank_.end.value().trace.value();
-    if (facts.unplaced && !facts.unplaced_is_final_kill) return std::nullopt;
-  }
+  if (engine_ == recording::Engine::Rr && replay::is_cut_short(rank_)) return std::nullopt;
   return unfinished.back().stamp.number;
 }
 
@@ -143,6 +117,31 @@ std::string DebuggedRank::describe_difference(uint64_t call) {
       what);
 }
 
+// By the rules of `verify`. The stopped thread's stack is searched for the return addresses in turn, which needs no
+// unwinder, and can only err towards yes.
+bool DebuggedRank::stands_at(const recording::SavedStack& crash) {
+  constexpr size_t kComparedFrames = 4, kMostSearchedBytes = 64 << 20;
+  TrapRunner& runner = cursor().runner();
+  const Address pc = runner.registers().pc(), sp = runner.registers().sp();
+  const std::vector<Mapping> mappings = runner.machine().mappings();
+  const auto stack = std::ranges::find_if(mappings, [&](const Mapping& one) { return one.span.holds(sp); });
+  if (stack == mappings.end() || !stack->is_writable || stack->span.end - sp > kMostSearchedBytes) return true;
+  const std::string bytes = runner.machine().read(sp, stack->span.end - sp);
+  const std::vector<LoadedModule> modules = runner.image().modules();
+  const recording::StackFrame* cycle = replay::runaway_frame(crash);
+  const auto frames = cycle != nullptr ? std::span(cycle, 1) : replay::telling_frames(crash);
+  for (size_t depth = 0, at = 0; depth < std::min(frames.size(), kComparedFrames); ++depth) {
+    const recording::StackFrame& frame = frames[depth];
+    const auto library = std::ranges::find(modules, file_name(frame.module.path),
+                                           [](const LoadedModule& one) { return file_name(one.name); });
+    const Address bias = library != modules.end() ? library->bias : modules.front().bias;
+    if (depth == 0 && replay::is_same_place(frame, {frame.module, pc - bias}, rank_, resolver_)) continue;
+    at = bytes.find(format::as_text(format::bytes_of(bias + frame.address + 1)), at);
+    if (at++ == std::string::npos) return false;
+  }
+  return true;
+}
+
 std::optional<std::string> DebuggedRank::describe_other_crash() {
   constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
   const StopRecord& present = cursor().present();
@@ -156,10 +155,11 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
   const uint64_t last_call = journal_ ? journal_->reader().header().last_call : 0;
   const auto crash = recording::last_crash(recording::read_stacks(rank_));
   if (crash && crash->signal == present.stop.signal) {
-    std::set<std::string> problems;
-    const analysis::ThreadStack stack = analysis::summarise_stack(*crash, rank_, resolver_, problems);
-    if (const auto* place = stack.program_location(); place != nullptr && !stands_in(stack, cursor().runner()))
-      return fmt::format("{}, but in {}", denial, analysis::Frame{place}.describe());
+    if (!stands_at(*crash)) {
+      const recording::StackFrame& top = replay::telling_frames(*crash).front();
+      return fmt::format("{}, but in {}", denial,
+                         resolver_.instruction(rank_, top.module, top.address).describe_with_function());
+    }
   } else if (rank_.ending().signal != present.stop.signal) {
     return fmt::format("{}; it ended with {}", denial, rank_.ending().describe());
   }

@@ -39,6 +39,7 @@ class DebuggedRank {
  private:
   std::optional<uint64_t> call_it_waited_in() const;
   std::string describe_difference(uint64_t call);
+  bool stands_at(const recording::SavedStack& crash);
   std::optional<std::string> describe_other_crash();
   fs::path best_copy(const fs::path& recorded, const fs::path& mapped);
 

@@ -62,6 +62,14 @@ std::string SourceLocation::describe() const {
   return printable(function.empty() ? place : fmt::format("{} ({})", function, place));
 }
 
+std::string SourceLocation::describe_with_function() const {
+  return file.empty() || function.empty() ? describe() : fmt::format("{} at {}", printable(function), describe());
+}
+
+bool SourceLocation::is_same_line(const SourceLocation& other) const {
+  return line == 0 ? module == other.module && address == other.address : line == other.line && file == other.file;
+}
+
 SourceResolver::SourceResolver() = default;
 SourceResolver::~SourceResolver() = default;
 

@@ -30,6 +30,10 @@ struct SourceLocation {
 
   // "solver.c:88", or else "solve (app+0x11a9)" or "app+0x11a9". Safe to print.
   [[nodiscard]] std::string describe() const;
+  // The same, but "solve at solver.c:88".
+  [[nodiscard]] std::string describe_with_function() const;
+  // Without lines, whether it is the same instruction.
+  [[nodiscard]] bool is_same_line(const SourceLocation& other) const;
 };
 
 class DebugInfo;
