@@ -13,22 +13,6 @@
 namespace mpirr::journal {
 namespace {
 
-std::string build_id_in(uintptr_t notes, const ElfW(Phdr) & segment) {
-  const auto aligned = [&](uintptr_t address) {
-    const uintptr_t unit = segment.p_align == 8 ? 8 : 4;
-    return (address + unit - 1) / unit * unit;
-  };
-  for (const uintptr_t end = notes + segment.p_memsz; notes + sizeof(ElfW(Nhdr)) <= end;) {
-    const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(notes);
-    const uintptr_t content = aligned(notes + sizeof *note + note->n_namesz);
-    if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && std::memcmp(note + 1, "GNU", 4) == 0) {
-      return format::to_hexadecimal({reinterpret_cast<const std::byte*>(content), note->n_descsz});
-    }
-    notes = aligned(content + note->n_descsz);
-  }
-  return {};
-}
-
 LoadedModule describe_module(const dl_phdr_info& info) {
   LoadedModule loaded{.module = {.path = info.dlpi_name, .load_address = info.dlpi_addr},
                       .range = {.begin = UINTPTR_MAX, .load_address = info.dlpi_addr}};
@@ -39,14 +23,30 @@ LoadedModule describe_module(const dl_phdr_info& info) {
       loaded.range.end = std::max(loaded.range.end, begin + segment.p_memsz);
     } else if (segment.p_type == PT_GNU_RELRO) {
       loaded.read_only_data = {.begin = begin, .end = begin + segment.p_memsz};
-    } else if (segment.p_type == PT_NOTE && loaded.module.build_id.empty()) {
-      loaded.module.build_id = build_id_in(begin, segment);
     }
   }
+  loaded.module.build_id = format::to_hexadecimal(build_id_among({info.dlpi_phdr, info.dlpi_phnum}, info.dlpi_addr));
   return loaded;
 }
 
 }  // namespace
+
+format::Bytes build_id_among(std::span<const ElfW(Phdr)> segments, uintptr_t load_address) {
+  for (const ElfW(Phdr) & segment : segments) {
+    if (segment.p_type != PT_NOTE) continue;
+    const uintptr_t unit = segment.p_align == 8 ? 8 : 4, begin = load_address + segment.p_vaddr;
+    const auto aligned = [&](uintptr_t address) { return (address + unit - 1) / unit * unit; };
+    for (uintptr_t next = begin; next + sizeof(ElfW(Nhdr)) <= begin + segment.p_memsz;) {
+      const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(next);
+      const uintptr_t content = aligned(next + sizeof *note + note->n_namesz);
+      if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && std::memcmp(note + 1, "GNU", 4) == 0) {
+        return {reinterpret_cast<const std::byte*>(content), note->n_descsz};
+      }
+      next = aligned(content + note->n_descsz);
+    }
+  }
+  return {};
+}
 
 std::vector<LoadedModule> loaded_modules() {
   std::vector<LoadedModule> modules;

@@ -1,6 +1,8 @@
 // The executable and the shared objects of this process.
 #pragma once
 
+#include <link.h>
+
 #include <string>
 #include <vector>
 
@@ -17,6 +19,9 @@ struct LoadedModule {
 
 // Takes the loader's lock, so none of ours may be held.
 std::vector<LoadedModule> loaded_modules();
+
+// Of a module that is loaded; empty if it has none. Async-signal-safe.
+format::Bytes build_id_among(std::span<const ElfW(Phdr)> segments, uintptr_t load_address);
 
 // Empty if it cannot be read.
 std::string read_link(const std::string& path);

@@ -24,14 +24,12 @@ bool replays_under_debugger() { return runtime.replay != nullptr && !runtime.rep
 
 void claim_rank() {
   if (current_thread.outside > 0 || runtime.claimed.exchange(true) || runtime.recorder == nullptr) return;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   runtime.recorder->claim();
 }
 
 void notify(std::string_view text) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (!is_news(text)) return;
   if (runtime.replay != nullptr) return warn_replay(text);
   if (runtime.recorder == nullptr || runtime.recorder->is_first_to_say(text)) say_line(text);
@@ -41,8 +39,7 @@ void notify(std::string_view text) {
 
 void abandon_journal(std::string_view reason) {
   if (runtime.mode != Mode::kRecord) return;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   runtime.recorder->write([&](format::JournalWriter& writer) { writer.mark_incomplete(reason); });
 }
 

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/interpose.h"
 #include "journal/core/export.h"
 
 namespace mpirr::journal {
@@ -62,6 +63,12 @@ class MPIRR_API OutsideProgram {
   OutsideProgram(const OutsideProgram&) = delete;
   OutsideProgram& operator=(const OutsideProgram&) = delete;
   ~OutsideProgram();
+};
+
+// The same, for our own work in the midst of one of the program's calls, which must leave errno as it was.
+struct Unnoticed {
+  ErrnoKeeper keeper;
+  OutsideProgram outside;
 };
 
 // Goes around the real MPI_Init and its kin. In a singleton replay it hides the launcher's variables, which the

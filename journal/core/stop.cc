@@ -104,15 +104,13 @@ void stop_replay(StopReason reason, std::string_view text, const Place& place) {
 bool is_stopping() { return stopping; }
 
 void warn_replay(std::string_view text, const Place& place) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   send_report(StopReason::kWarning, text, place);
 }
 
 void note_difference(std::string_view text, const Place& place) {
   if (runtime.replayer->count_difference() > 1) return;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   mpirr_position.first_difference = std::max<uint64_t>(place.function != nullptr ? place.call : mpirr_position.call, 1);
   send_report(StopReason::kDifference, text, place);
 }

@@ -57,8 +57,7 @@ int copy_state(int from, int to) {
 }
 
 uint32_t version_of(int descriptor) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   struct stat status {};
   fstat(descriptor, &status);
   return static_cast<uint32_t>(format::checksum(format::bytes_of(status.st_ctim), status.st_size));

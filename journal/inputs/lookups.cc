@@ -73,17 +73,12 @@ bool take_path(const Lookup& lookup, PathBuffer& answer, Ask ask) {
 }
 
 // What readdir() returned last for each directory of a replay.
-class ServedEntries {
- public:
-  dirent& of(DIR* directory) {
-    const std::lock_guard lock(mutex_);
-    return entries_[dirfd(directory)];
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<int, dirent> entries_;
-};
+dirent& served_entry(DIR* directory) {
+  static constinit std::mutex mutex;
+  static auto* const entries = new std::map<int, dirent>;
+  const std::lock_guard lock(mutex);
+  return (*entries)[dirfd(directory)];
+}
 
 }  // namespace
 
@@ -197,8 +192,7 @@ MPIRR_INTERPOSE(dirent*, readdir, (DIR * directory)) {
   if (mode < Mode::kRecord) return MPIRR_NEXT(readdir)(directory);
   const InputRequest request{InputKind::kLookUp, "readdir", {}, descriptor_tag(dirfd(directory))};
   if (const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt) {
-    static auto* const served = new ServedEntries;
-    dirent& entry = served->of(directory);
+    dirent& entry = served_entry(directory);
     return answer->deliver(std::as_writable_bytes(std::span(&entry, 1))) == 1 ? &entry : nullptr;
   }
   dirent* entry = MPIRR_NEXT(readdir)(directory);

@@ -51,8 +51,7 @@ MPIRR_INTERPOSE_UNLISTED(void*, mmap,
   void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, stand_in ? stand_in.get() : descriptor, offset);
   const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
   if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (struct stat status{}; fstat(descriptor, &status) == 0) {
     note_mapping(status.st_dev, status.st_ino, offset, size, (protection & PROT_WRITE) != 0,
                  path_of_descriptor(descriptor));
@@ -65,8 +64,7 @@ MPIRR_EXPORT decltype(mpirr_mmap) mpirr_mmap64 __asm__("mmap64") __attribute__((
 MPIRR_INTERPOSE_UNLISTED(void*, shmat, (int segment, const void* place, int flags)) {
   void* address = MPIRR_NEXT(shmat)(segment, place, flags);
   if (address == MAP_FAILED || !notes_mappings()) return address;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   shmid_ds status{};
   shmctl(segment, IPC_STAT, &status);
   note_mapping(0, static_cast<uint64_t>(segment), 0, status.shm_segsz, (flags & SHM_RDONLY) == 0,

@@ -220,8 +220,7 @@ Opening::Opening(int directory, const char* path, int flags)
   const auto answer = mode_ == Mode::kReplay ? serve_input(request()) : std::nullopt;
   fails_ = answer && answer->deliver() == -1;
   if (fails_ || *path == '\0') return;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (!answer) {
     stand_in_ = stand_in_without_record(absolute_path(directory, path), flags);
     return;
@@ -244,14 +243,13 @@ InputRequest Opening::request() const {
 int Opening::finish(int descriptor) {
   if (mode_ < Mode::kRecord) return descriptor;
   if (mode_ == Mode::kRecord && descriptor < 0) return static_cast<int>(record_input(request(), -1));
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   const std::string whole_path = absolute_path(directory_, path_);
   if (mode_ == Mode::kRecord) {
     reads_ = reads_of(record_opened(request(), descriptor, whole_path, flags_));
   } else if (served_ && descriptor < 0) {
     stop_replay(StopReason::kUnsupported,
-                fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(keeper.value())));
+                fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(unnoticed.keeper.value())));
   }
   track_file(descriptor, path_as_subject(path_), whole_path, reads_, (flags_ & O_ACCMODE) != O_RDONLY);
   return descriptor;
@@ -261,8 +259,7 @@ Fd stand_in_for_mapping(int descriptor) {
   if (!reads_through_journal(descriptor)) return {};
   const InputRequest request{InputKind::kOpen, "mmap", {}, descriptor_tag(descriptor)};
   const auto answer = input_mode() == Mode::kReplay ? serve_input_if_recorded(request) : std::nullopt;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (answer) return restore_mapped_file(descriptor, opened_file_in(*answer).stored_id);
   struct stat status {};
   if (runtime.mode == Mode::kRecord && fstat(descriptor, &status) == 0 && is_worth_storing_mapped(status)) {

@@ -134,8 +134,7 @@ off_t seek_from_end(int descriptor, Seek seek, GoTo go_to) {
 }  // namespace
 
 void watch_stream(FILE* stream) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   static constinit std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (libc_stream_read == nullptr) {

@@ -79,8 +79,7 @@ void copy_into(const std::string& place, const std::string& source, uint64_t siz
 
 bool changes_in_constructor(const char* path) {
   if (current_thread.outside > 0 || (runtime.started && current_thread.loading == 0)) return false;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (!runtime.started && gettid() != getpid()) return false;  // UCX has a thread running by now.
   // heaptrack 1.4 opens the FIFO to its other half here.
   struct stat status {};
@@ -108,8 +107,7 @@ std::string absolute_path(int directory, std::string_view path) {
 
 std::string place_of_code(const char* name) {
   if (!in_scratch_view() || !contains(name, "/")) return name;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   std::string place = view::for_reading(absolute_path(AT_FDCWD, name));
   if (view::program_path(place) == place) return name;
   chmod(place.c_str(), S_IRWXU);  // A double does not get the mode that open() or fchmod() gave the file.

@@ -45,8 +45,7 @@ bool is_unbuffered(const FILE* stream) {
 // `event.text` holds the bytes of a write. A signal handler may have interrupted one who holds a lock.
 void note_output(OutputEvent event, int descriptor) {
   if (runtime.mode < Mode::kRecord || current_thread.locks > 0) return;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   if (runtime.mode == Mode::kReplay) {
     const bool is_compared = event.output != format::kStandardError || runtime.replay->settings.compares_errors;
     if (output_comparison != nullptr && is_compared && !is_stopping()) output_comparison->compare(event, descriptor);

@@ -19,6 +19,7 @@
 #include <span>
 
 #include "format/stacks_format.h"
+#include "journal/core/modules.h"
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal::stacks {
@@ -62,14 +63,6 @@ size_t whole_lines_size;
 size_t frame_count;
 sigjmp_buf abandon_unwinding;
 
-uintptr_t interrupted_address(const ucontext_t& context) {
-#if defined(__aarch64__)
-  return context.uc_mcontext.pc;
-#else
-  return static_cast<uintptr_t>(context.uc_mcontext.gregs[REG_RIP]);
-#endif
-}
-
 struct LoadedModule {
   const ElfW(Ehdr) * header = nullptr;
   const link_map* map = nullptr;
@@ -89,30 +82,17 @@ LoadedModule module_at(uintptr_t address) {
 #endif
 }
 
-std::span<const unsigned char> loaded_build_id(const LoadedModule& module) {
+format::Bytes loaded_build_id(const LoadedModule& module) {
   if (std::memcmp(module.header->e_ident, ELFMAG, SELFMAG) != 0) return {};
   const auto* table = reinterpret_cast<const char*>(module.header) + module.header->e_phoff;
-  for (const auto& segment : std::span(reinterpret_cast<const ElfW(Phdr)*>(table), module.header->e_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const size_t alignment = std::max<size_t>(segment.p_align, 4);
-    const auto aligned = [&](uintptr_t address) { return (address + alignment - 1) / alignment * alignment; };
-    const uintptr_t begin = module.map->l_addr + segment.p_vaddr;
-    for (uintptr_t next = begin; next + sizeof(ElfW(Nhdr)) <= begin + segment.p_memsz;) {
-      const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(next);
-      const uintptr_t content = aligned(next + sizeof *note + note->n_namesz);
-      if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof ELF_NOTE_GNU &&
-          note->n_descsz <= kLongestBuildId) {
-        return {reinterpret_cast<const unsigned char*>(content), note->n_descsz};
-      }
-      next = aligned(content + note->n_descsz);
-    }
-  }
-  return {};
+  const format::Bytes id =
+      build_id_among({reinterpret_cast<const ElfW(Phdr)*>(table), module.header->e_phnum}, module.map->l_addr);
+  return id.size() <= kLongestBuildId ? id : format::Bytes();
 }
 
 void add_frame(uintptr_t address) {
   const LoadedModule module = module_at(address);
-  std::span<const unsigned char> build_id;
+  format::Bytes build_id;
   std::string_view path = format::kStackUnknownWord;
   if (module.map != nullptr) {
     address -= module.map->l_addr;
@@ -121,7 +101,7 @@ void add_frame(uintptr_t address) {
     if (*name != '\0' && std::strchr(name, '\n') == nullptr) path = name;
   }
   (stack_text << format::kStackFrameWord << " ").number(address, 16) << " ";
-  for (const unsigned char byte : build_id) stack_text.number(byte >> 4, 16).number(byte & 15, 16);
+  for (const char byte : format::as_text(build_id)) stack_text.number(byte >> 4 & 15, 16).number(byte & 15, 16);
   stack_text << (build_id.empty() ? format::kStackUnknownWord : "") << " " << path.substr(0, PATH_MAX) << "\n";
   whole_lines_size = stack_text.size();
   ++frame_count;
@@ -153,17 +133,16 @@ bool has_room_to_unwind() {
 }
 
 void add_frames(const ucontext_t* context) {
-  Walk walk{.interrupted = context != nullptr ? interrupted_address(*context) : 0, .past_handler = context == nullptr};
+  Walk walk{.interrupted = context != nullptr ? static_cast<uintptr_t>(context->uc_mcontext.gregs[REG_RIP]) : 0,
+            .past_handler = context == nullptr};
   if (context == nullptr) return void(_Unwind_Backtrace(add_caller, &walk));
   add_frame(walk.interrupted);
-#if defined(__x86_64__)
   // A call through a bad pointer leaves nothing to unwind by, but its return address is on top of the stack.
   if (module_at(walk.interrupted).map == nullptr) {
     const uintptr_t caller = *reinterpret_cast<const uintptr_t*>(context->uc_mcontext.gregs[REG_RSP]) - 1;
     if (module_at(caller).map != nullptr) add_frame(caller);
     return;
   }
-#endif
   if (has_room_to_unwind()) _Unwind_Backtrace(add_caller, &walk);
 }
 
@@ -204,7 +183,7 @@ bool prepare_capture(std::string_view rank_directory) {
 
 // System calls are made directly, since the journal interposes libc's and would take them for the program's.
 void save_stack(int signal, const ucontext_t* context) {
-  const int saved_errno = errno;
+  const ErrnoKeeper keeper;
   timespec now{};
   syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
   sigset_t all;
@@ -231,18 +210,16 @@ void save_stack(int signal, const ucontext_t* context) {
 
   capturing_thread = 0;
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  errno = saved_errno;
 }
 
 void save_signal_line(std::string_view word, int signal, uint64_t call) {
-  const int saved_errno = errno;
+  const ErrnoKeeper keeper;
   FixedText<80> line;
   line << word;
   for (const uint64_t field : {static_cast<uint64_t>(own_process()), static_cast<uint64_t>(signal), call}) {
     (line << " ").number(field);
   }
   append_to_file(stacks_path.data(), {line.data(), line.size()}, "\n");
-  errno = saved_errno;
 }
 
 }  // namespace mpirr::journal::stacks

@@ -199,8 +199,7 @@ MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler))
 }
 
 [[gnu::constructor]] static void install_handlers() {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   const bool is_replay = join_replay();
   const Settings& settings = own_settings();
   // Of a replay's processes, neither the rank's children nor a tool on its way to the rank are watched.
