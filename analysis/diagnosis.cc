@@ -171,10 +171,11 @@ class Diagnostician {
   void blame_stragglers() {
     const bool some_have_left =
         std::ranges::any_of(job_.ranks, [](const RankSurvey& rank) { return has_left(rank) && !has_quit(rank); });
-    const bool some_have_exited = std::ranges::any_of(job_.ranks, ended_itself);
+    const bool some_have_exited =
+        std::ranges::any_of(job_.ranks, &recording::RecordedRank::ended_itself, &RankSurvey::recorded);
     const std::vector<int> late = ranks_where([&](const RankSurvey& rank) {
       if (!job_.knows(rank.rank()) || !rank.is_long_silent) return false;
-      if (has_left(rank)) return rank.waits.empty() && !ended_itself(rank) && some_have_exited;
+      if (has_left(rank)) return rank.waits.empty() && !rank.recorded.ended_itself() && some_have_exited;
       // Ranks in MPI_Finalize wait for all the others.
       const bool holds_up_the_end = some_have_left && rank.waits.empty();
       return holds_up_the_end || std::ranges::binary_search(waits_.awaited, rank.rank());

@@ -181,12 +181,8 @@ class OutsideEndings {
 
 }  // namespace
 
-bool ended_itself(const RankSurvey& rank) {
-  return rank.recorded.end && rank.recorded.end->ended_by == EndedBy::Itself;
-}
-
 bool has_quit(const RankSurvey& rank) {
-  return ended_itself(rank) && rank.recorded.ending() == Ending{} && rank.last_call && !rank.finalizes &&
+  return rank.recorded.ended_itself() && rank.recorded.ending() == Ending{} && rank.last_call && !rank.finalizes &&
          rank.waits.empty() && rank.last_call->function != "MPI_Session_finalize";
 }
 

@@ -30,7 +30,4 @@ std::vector<Failure> find_failures(const JobSurvey& job);
 // It exited with status 0, having initialised MPI and not finalised it.
 bool has_quit(const RankSurvey& rank);
 
-// As against being ended with the job, or still running.
-bool ended_itself(const RankSurvey& rank);
-
 }  // namespace mpirr::analysis

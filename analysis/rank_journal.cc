@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "recording/no_journal.h"
 
 namespace mpirr::analysis {
 
@@ -11,7 +10,7 @@ bool has_journal(const recording::RecordedRank& rank) { return rank.journal_path
 
 fs::path journal_path(const recording::RecordedRank& rank) {
   if (!has_journal(rank)) {
-    throw Error("rank {} has no journal of MPI calls: {}", rank.start.rank, recording::why_no_journal(rank));
+    throw Error("rank {} has no journal of MPI calls: {}", rank.start.rank, rank.why_no_journal());
   }
   return rank.journal_path().value();
 }

@@ -46,8 +46,7 @@ RankState state_of(const RankSurvey& rank) {
   }
   if (is_starting(rank)) return {.text = "at the PMI barrier of MPI's start-up"};
 
-  const std::optional<recording::RankEnd>& end = rank.recorded.end;
-  const bool has_exited = end && end->ended_by == recording::EndedBy::Itself && end->ending == Ending{};
+  const bool has_exited = rank.recorded.ended_itself() && rank.recorded.ending() == Ending{};
   if (rank.journal == RankSurvey::Journal::kPartial) return {.text = has_exited ? "exited with status 0" : "not known"};
   if (!has_exited) return {.text = describe_place_outside_mpi(rank), .location = main_thread_location(rank)};
   if (rank.journal == RankSurvey::Journal::kAbsent) return {.text = "exited with status 0, without MPI_Init"};

@@ -267,9 +267,8 @@ class WaitAnalysis {
 }  // namespace
 
 bool has_left(const RankSurvey& rank) {
-  const std::optional<recording::RankEnd>& end = rank.recorded.end;
-  return rank.finalizes || (end && end->ended_by == recording::EndedBy::Itself && end->ending.signal == 0 &&
-                            rank.waits.empty() && !rank.waits_at_pmi_barrier);
+  return rank.finalizes || (rank.recorded.ended_itself() && rank.recorded.ending().signal == 0 && rank.waits.empty() &&
+                            !rank.waits_at_pmi_barrier);
 }
 
 bool is_starting(const RankSurvey& rank) {

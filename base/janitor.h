@@ -10,8 +10,6 @@ class Janitor {
  public:
   // Forks, so it is made before any thread.
   explicit Janitor(fs::path path);
-  Janitor(const Janitor&) = delete;
-  Janitor& operator=(const Janitor&) = delete;
   ~Janitor();
 
   const fs::path& path() const { return path_; }

@@ -14,7 +14,6 @@
 #include "format/call_reader.h"
 #include "format/journal_encoding.h"
 #include "format/layout.h"
-#include "recording/no_journal.h"
 #include "replay/crash_check.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
@@ -143,9 +142,8 @@ bool DebuggedRank::stands_at(const recording::SavedStack& crash) {
 }
 
 std::optional<std::string> DebuggedRank::describe_other_crash() {
-  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
   const StopRecord& present = cursor().present();
-  if (present.stop.kind != Stop::Kind::Signal || std::ranges::count(kFaults, present.stop.signal) == 0 ||
+  if (present.stop.kind != Stop::Kind::Signal || (!is_fault(present.stop.signal) && present.stop.signal != SIGABRT) ||
       cursor().is_lost() || cursor().is_altered())
     return std::nullopt;
   // A handler may raise it again, from a stack of its own.
@@ -172,7 +170,7 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
 }
 
 std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
-  if (!journal_) throw Error("rank {} has no journal: {}", number(), recording::why_no_journal(rank_));
+  if (!journal_) throw Error("rank {} has no journal: {}", number(), rank_.why_no_journal());
   const uint64_t present = cursor().present().progress.call;
   std::deque<format::CallRecord> chosen;
   uint64_t later = 0;

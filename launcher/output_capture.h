@@ -14,8 +14,6 @@ class OutputCapture {
   // `outlives_reader`: if our output breaks, go on copying, since the launcher has died and the rank's end is near.
   // Otherwise the rank finds its own output broken, as it would in a shell's pipeline.
   OutputCapture(const fs::path& file, uint64_t size_limit, bool outlives_reader);
-  OutputCapture(const OutputCapture&) = delete;
-  OutputCapture& operator=(const OutputCapture&) = delete;
   ~OutputCapture() { finish(); }
 
   // A terminal if our own output is one.

@@ -13,8 +13,6 @@ class Session {
   // `launcher` may be empty. The rank's closing of its socket is not passed on, since launchers kill a job at that.
   // `machine` belongs to the session's thread until stop() returns.
   Session(Machine& machine, Fd rank, Fd launcher);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
   ~Session();
 
   // Becomes readable when the machine has said its last, or the launcher has closed its socket.

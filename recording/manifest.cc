@@ -28,10 +28,8 @@ const auto& names_of(EndedBy /*tag*/) { return kEndedByNames; }
 // One list of fields per type serves both writing and reading. A member's name is its key, and so part of the format.
 #define MPIRR_FIELD(name) visit(#name, value.name);
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `Type` is one.
-#define MPIRR_FIELDS(Type, ...)                                         \
-  void fields(Type& value, auto visit) {                                \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MPIRR_FIELD, __VA_ARGS__)) \
-  }
+#define MPIRR_FIELDS(Type, ...) \
+  void fields(Type& value, auto visit) { NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(MPIRR_FIELD, __VA_ARGS__)) }
 
 MPIRR_FIELDS(ProcessIdentity, boot_id, pid, start_ticks)
 MPIRR_FIELDS(Ending, exit_code, signal)
@@ -46,13 +44,9 @@ MPIRR_FIELDS(RankEnd, ending, wrapper_ending, ended_by, abort_code, time_ns, cpu
              trace, shared_memory, mappings, notes, seals)
 
 template <typename T>
-concept IsOptional = requires(T value) {
-  value.has_value();
-};
+concept IsOptional = std::same_as<T, std::optional<typename T::value_type>>;
 template <typename T>
-concept IsMap = requires {
-  typename T::mapped_type;
-};
+concept IsMap = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
 template <typename T>
 concept IsList = std::same_as<T, std::vector<typename T::value_type>>;
 

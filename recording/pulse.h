@@ -16,8 +16,6 @@ enum class Phase : char { Over = '-', Running = 'r', Closing = 'c' };
 class Pulse {
  public:
   explicit Pulse(const fs::path& rank_directory);
-  Pulse(const Pulse&) = delete;
-  Pulse& operator=(const Pulse&) = delete;
   ~Pulse();
 
   void begin_closing();

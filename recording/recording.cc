@@ -101,6 +101,18 @@ std::optional<fs::path> RecordedRank::journal_path() const {
   return std::nullopt;
 }
 
+std::string RecordedRank::why_no_journal() const {
+  constexpr uint64_t kLongestReason = 1 << 16;
+  if (const fs::path mark = directory / format::kNoJournalName; fs::exists(mark)) {
+    const std::string reason = read_file(mark, kLongestReason);
+    return (reason.empty() ? "there was no room on the disk to start one" : printable(reason)) +
+           "; record it again with more room";
+  }
+  if (running) return "it has not initialised MPI yet";
+  if (!end) return "the disk was full, or it was killed with its recorder before it initialised MPI";
+  return "it never initialised MPI, or has MPI linked in statically";
+}
+
 Recording::Recording(const fs::path& directory, const fs::path& name)
     : path_(name.has_filename() ? name : name.parent_path()) {
   if (directory.empty()) throw Error("the name of the recording is empty; give its directory, or leave it out");

@@ -24,6 +24,9 @@ struct RecordedRank {
   // The same, unless the rank had a wrapper that did not exec.
   Ending command_ending() const;
 
+  // As against being ended with the job, or still running.
+  bool ended_itself() const { return end && end->ended_by == EndedBy::Itself; }
+
   // Its own failure, as against a good exit or being killed with the job.
   bool failed_by_itself() const;
 
@@ -34,6 +37,8 @@ struct RecordedRank {
 
   // Nothing if no process initialised MPI. Throws if there was a journal, and it is gone.
   std::optional<fs::path> journal_path() const;
+  // What to tell the user if there is none.
+  std::string why_no_journal() const;
 };
 
 class Recording {

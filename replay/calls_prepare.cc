@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "format/stacks_format.h"
 #include "journal/confinement.h"
-#include "recording/no_journal.h"
 #include "replay/calls_environment.h"
 #include "replay/calls_program.h"
 #include "replay/calls_replay.h"
@@ -26,20 +25,12 @@ constexpr uint64_t kToolSlowdown = 20;
 constexpr uint64_t kSlackMs = 2000;
 
 journal::Death death_of(const recording::RecordedRank& rank) {
-  if (!rank.end || rank.end->ended_by != recording::EndedBy::Itself) return journal::Death::kKill;
+  if (!rank.ended_itself()) return journal::Death::kKill;
   // In MPICH 5, MPI_Abort returns, and the program runs on until the launcher kills it.
-  if (rank.end->abort_code) return journal::Death::kKill;
-  switch (rank.ending().signal) {
-    case 0: return journal::Death::kExit;
-    case SIGABRT:
-    case SIGBUS:
-    case SIGFPE:
-    case SIGILL:
-    case SIGSEGV:
-    case SIGSYS:
-    case SIGTRAP: return journal::Death::kFault;
-    default: return journal::Death::kKill;
-  }
+  if (rank.end.value().abort_code) return journal::Death::kKill;
+  const int signal = rank.ending().signal;
+  if (is_fault(signal) || signal == SIGABRT || signal == SIGSYS || signal == SIGTRAP) return journal::Death::kFault;
+  return signal == 0 ? journal::Death::kExit : journal::Death::kKill;
 }
 
 void set_time_limits(journal::Settings& settings, const recording::RecordedRank& rank,
@@ -100,7 +91,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   } else if (request.startup) {
     process_ = process_without_journal(rank.start);
   } else {
-    throw Error("rank {} has no journal: {}", rank.start.rank, recording::why_no_journal(rank));
+    throw Error("rank {} has no journal: {}", rank.start.rank, rank.why_no_journal());
   }
 
   fs::path program = process_.executable;

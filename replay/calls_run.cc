@@ -54,8 +54,7 @@ class CheckedOutput {
         destination_(destination),
         wrapped_(wrapped),
         wrapper_outlives_(!rank.end || rank.end->wrapper_ending),
-        was_killed_(rank.ending().signal != 0 || rank.end->abort_code ||
-                    rank.end->ended_by != recording::EndedBy::Itself) {}
+        was_killed_(!rank.ended_itself() || rank.ending().signal != 0 || rank.end->abort_code) {}
 
   Fd take_write_end() { return std::move(channel_.write_end); }
 

@@ -41,8 +41,6 @@ class DebugInfo;
 class SourceResolver {
  public:
   SourceResolver();
-  SourceResolver(const SourceResolver&) = delete;
-  SourceResolver& operator=(const SourceResolver&) = delete;
   ~SourceResolver();
 
   // Results live as long as the resolver, and equal arguments give the same object.

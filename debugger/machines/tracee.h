@@ -15,8 +15,6 @@ class Tracee {
 
   // For a child that is traced and has stopped.
   Tracee(pid_t pid, ThreadId main_thread);
-  Tracee(const Tracee&) = delete;
-  Tracee& operator=(const Tracee&) = delete;
   ~Tracee();
 
   pid_t pid() const { return pid_; }
