@@ -14,7 +14,7 @@ constexpr size_t kMostLacksNamed = 3;
 
 // Collects ranks, which come in ascending order, under equal keys.
 template <typename Group>
-class Folder {
+class Grouper {
  public:
   // Returns the index of the rank's group.
   size_t add(int rank, const std::string& key, Group group) {
@@ -111,8 +111,8 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
   for (const Failure& failure : failures) failed[failure.rank->rank()] = &failure;
 
   const LackNamer namer(job, waits);
-  Folder<RankState> states;
-  std::vector<Folder<Remark>> remarks;
+  Grouper<RankState> states;
+  std::vector<Grouper<Remark>> remarks;
   for (const RankSurvey& rank : job.ranks) {
     const auto failure = failed.find(rank.rank());
     const RankState state = failure == failed.end()
@@ -131,7 +131,7 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
 }
 
 std::vector<SharedStack> fold_stacks(const JobSurvey& job) {
-  Folder<SharedStack> stacks;
+  Grouper<SharedStack> stacks;
   for (const RankSurvey& rank : job.ranks) {
     for (const ThreadStack& thread : rank.threads) {
       std::string key = thread.is_main ? "main" : "";

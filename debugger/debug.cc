@@ -40,7 +40,7 @@ int serve(const recording::Recording& recording, const recording::RecordedRank& 
   {
     const User::Waiting waiting(user, nullptr, User::Waiting::For::Search);
     session.emplace(recording, rank, request.engine, user);
-    if (session->rank().go(request.at).kind == Halt::Kind::End) say_line(session->rank().describe_end());
+    if (session->rank().go(request.at).kind == MoveResult::Kind::End) say_line(session->rank().describe_end());
     // A plain gdb does not ask where it is.
     for (const std::string& departure :
          request.port ? session->rank().describe_departures() : std::vector<std::string>())

@@ -38,16 +38,16 @@ bool has_same_content(const fs::path& one, const fs::path& other) {
 
 }  // namespace
 
-DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Host& host)
+DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Console& console)
     : rank_(std::move(rank)), engine_(replay::choose_engine(rank_, {.engine = engine})) {
   if (analysis::has_journal(rank_)) journal_.emplace(rank_, resolver_);
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
   const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
   if (engine_ == recording::Engine::Calls)
     replay_.emplace(rank_, replay::ReplayRequest{}, replay::CallsStarter::Debugger);
-  cursor_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, host)
-                          : start_rr_machine(rank_, host),
-                  rank_.ending().signal, host);
+  cursor_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, console)
+                          : start_rr_machine(rank_, console),
+                  rank_.ending().signal, console);
 }
 
 void DebuggedRank::check(const recording::RecordedRank& rank, const Destination& destination) {
@@ -70,7 +70,7 @@ std::optional<uint64_t> DebuggedRank::call_it_waited_in() const {
   return unfinished.back().stamp.number;
 }
 
-Halt DebuggedRank::go(const Destination& destination) {
+MoveResult DebuggedRank::go(const Destination& destination) {
   switch (destination.kind) {
     case Destination::Kind::Unchanged: cursor().runner(); return {};
     case Destination::Kind::Start: return cursor().go_to_start();

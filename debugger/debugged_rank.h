@@ -11,7 +11,7 @@ namespace mpirr::debugger {
 class DebuggedRank {
  public:
   // A named engine is used or refused.
-  DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Host& host);
+  DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Console& console);
 
   int number() const { return rank_.start.rank; }
   ReplayCursor& cursor() { return *cursor_; }
@@ -19,7 +19,7 @@ class DebuggedRank {
   // Throws if the recording has no such place.
   static void check(const recording::RecordedRank& rank, const Destination& destination);
   void check(const Destination& destination) const { check(rank_, destination); }
-  Halt go(const Destination& destination);
+  MoveResult go(const Destination& destination);
 
   // "rank 1, after call 12: MPI_Recv(...) at ring.c:30"
   std::string describe_present();
@@ -28,7 +28,7 @@ class DebuggedRank {
   // A line for each of about `count` calls around number `middle`.
   std::string list_calls(uint64_t middle, uint64_t count);
 
-  // At a Halt::Kind::End: why the replay goes no further, and the rank's ending if that is the reason.
+  // At a MoveResult::Kind::End: why the replay goes no further, and the rank's ending if that is the reason.
   std::string describe_end();
   std::optional<Ending> own_ending();
 

@@ -51,9 +51,9 @@ bool Server::serve() {
 
 std::optional<std::string> Server::answer(std::string_view packet) {
   if (packet == "?")
-    return has_exited_
-               ? "W00"
-               : stop_reply({cursor().stop().kind == Stop::Kind::Signal ? Halt::Kind::Signal : Halt::Kind::Trap});
+    return has_exited_ ? "W00"
+                       : stop_reply({cursor().stop().kind == Stop::Kind::Signal ? MoveResult::Kind::Signal
+                                                                                : MoveResult::Kind::Trap});
   if (packet == "vCont?") return "vCont;c;C;s;S";
   if (take_prefix(packet, "vCont;")) return resume_as_told(packet);
   if (packet == "bc") return resume(true, std::nullopt);
@@ -63,7 +63,7 @@ std::optional<std::string> Server::answer(std::string_view packet) {
     cursor().go_to_start();
     has_exited_ = has_heard_of_end_ = false;
     breakpoints_ = {.passed_signals = breakpoints_.passed_signals};
-    return stop_reply({Halt::Kind::Trap});
+    return stop_reply({MoveResult::Kind::Trap});
   }
   if (packet == "k" || packet.starts_with("vKill;") || packet.starts_with('D')) {
     has_exited_ = true;

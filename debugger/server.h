@@ -24,12 +24,12 @@ class Server {
 
   std::string resume_as_told(std::string_view actions);
   std::string resume(bool is_backward, std::optional<ThreadId> step);
-  Halt reverse_to_unnamed_entry();
+  MoveResult reverse_to_unnamed_entry();
   bool is_landing_an_exception();
-  Halt reverse_to_throw();
+  MoveResult reverse_to_throw();
   std::string make_planned_move();
-  std::string report(const Halt& halt);
-  std::string stop_reply(const Halt& halt);
+  std::string report(const MoveResult& result);
+  std::string stop_reply(const MoveResult& result);
 
   std::vector<ThreadId> threads();
   std::string list_libraries();
@@ -51,7 +51,7 @@ class Server {
   bool has_exited_ = false;
   bool shows_no_pc_ = false;
   bool has_heard_of_end_ = false;
-  std::optional<Halt> after_exec_;  // To report when gdb resumes.
+  std::optional<MoveResult> after_exec_;  // To report when gdb resumes.
   std::string libraries_;
   std::vector<std::string> departures_;  // Those that gdb has been told, and that still hold.
 };

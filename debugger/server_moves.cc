@@ -19,9 +19,9 @@ std::string Server::resume_as_told(std::string_view actions) {
 
 std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
   shows_no_pc_ = false;
-  if (const auto halt = std::exchange(after_exec_, std::nullopt)) {
+  if (const auto result = std::exchange(after_exec_, std::nullopt)) {
     const User::Waiting waiting(user_, &gdb_, User::Waiting::For::Search);
-    return report(*halt);
+    return report(*result);
   }
   const bool was_lost = cursor().is_lost();
   const bool is_program = !is_backward && !session_.has_planned_move();
@@ -46,16 +46,17 @@ std::string Server::resume(bool is_backward, std::optional<ThreadId> step) {
 
 // To reverse-step over a function that has no symbol, gdb 13 waits for its entry at address 0, and so would run back to
 // the start. The unwinding tables know the entry, and gdb is told that it is at 0. It steps on from there at once.
-Halt Server::reverse_to_unnamed_entry() {
+MoveResult Server::reverse_to_unnamed_entry() {
   const Address pc = cursor().present().registers.pc();
   const Address entry = cursor().runner().image().function_at(pc).begin;
   Breakpoints with_entry = breakpoints_;
   with_entry.code.erase(0);
   with_entry.code[entry].clear();
   const bool steps = entry == 0 || entry == pc;
-  const Halt halt = cursor().backward(with_entry, steps ? std::optional(or_stopped(kAnyThread)) : std::nullopt);
-  shows_no_pc_ = halt.kind == Halt::Kind::Trap && !halt.watch && (steps || cursor().present().registers.pc() == entry);
-  return halt;
+  const MoveResult result = cursor().backward(with_entry, steps ? std::optional(or_stopped(kAnyThread)) : std::nullopt);
+  shows_no_pc_ =
+      result.kind == MoveResult::Kind::Trap && !result.watch && (steps || cursor().present().registers.pc() == entry);
+  return result;
 }
 
 // Whether gdb has stepped back from a handler to the unwinder's jump into it, and means to go on to the unwinder's
@@ -71,44 +72,44 @@ bool Server::is_landing_an_exception() {
 }
 
 // gdb 13 would wait there for a frame that the exception has swept away, and so run back to the start.
-Halt Server::reverse_to_throw() {
-  const Halt halt = cursor().backward(breakpoints_, std::nullopt);
-  return halt.kind == Halt::Kind::Trap && !halt.watch ? Halt{} : halt;
+MoveResult Server::reverse_to_throw() {
+  const MoveResult result = cursor().backward(breakpoints_, std::nullopt);
+  return result.kind == MoveResult::Kind::Trap && !result.watch ? MoveResult{} : result;
 }
 
 // After an exec gdb reads the program, the libraries and its breakpoints anew, and resumes.
 std::string Server::make_planned_move() {
   const int rank = session_.rank().number();
-  const Halt halt = session_.make_planned_move();
-  if (!follows_exec_ || (rank == session_.rank().number() && list_libraries() == libraries_)) return report(halt);
-  after_exec_ = halt;
+  const MoveResult result = session_.make_planned_move();
+  if (!follows_exec_ || (rank == session_.rank().number() && list_libraries() == libraries_)) return report(result);
+  after_exec_ = result;
   breakpoints_ = {.passed_signals = breakpoints_.passed_signals};
   queried_ = resumed_ = kAnyThread;
   return fmt::format("T05exec:{};thread:{};", to_hex(session_.rank().executable().native()),
                      thread_name(cursor().main_thread()));
 }
 
-std::string Server::report(const Halt& halt) {
-  has_heard_of_end_ = halt.kind == Halt::Kind::End;
+std::string Server::report(const MoveResult& result) {
+  has_heard_of_end_ = result.kind == MoveResult::Kind::End;
   if (has_heard_of_end_) user_.tell(session_.rank().describe_end());
   std::vector<std::string> departures = session_.rank().describe_departures();
   for (const std::string& departure : departures) {
     if (std::ranges::count(departures_, departure) == 0) user_.tell("warning: " + departure);
   }
   departures_ = std::move(departures);
-  return stop_reply(halt);
+  return stop_reply(result);
 }
 
-std::string Server::stop_reply(const Halt& halt) {
+std::string Server::stop_reply(const MoveResult& result) {
   queried_ = kAnyThread;
   int signal = SIGTRAP;
-  if (halt.kind == Halt::Kind::Signal) signal = cursor().stop().signal;
-  if (halt.kind == Halt::Kind::Interrupted) signal = SIGINT;
-  if (halt.kind == Halt::Kind::Moved) signal = 0;
+  if (result.kind == MoveResult::Kind::Signal) signal = cursor().stop().signal;
+  if (result.kind == MoveResult::Kind::Interrupted) signal = SIGINT;
+  if (result.kind == MoveResult::Kind::Moved) signal = 0;
   std::string reply = fmt::format("T{:02x}thread:{};", to_gdb_signal(signal), thread_name(cursor().stop().thread));
-  if (halt.watch) reply += fmt::format("{}:{:x};", halt.watch->reads ? "awatch" : "watch", halt.watch->address);
-  if (halt.kind == Halt::Kind::Start) reply += "replaylog:begin;";
-  if (halt.kind == Halt::Kind::End) reply += "replaylog:end;";
+  if (result.watch) reply += fmt::format("{}:{:x};", result.watch->reads ? "awatch" : "watch", result.watch->address);
+  if (result.kind == MoveResult::Kind::Start) reply += "replaylog:begin;";
+  if (result.kind == MoveResult::Kind::End) reply += "replaylog:end;";
   return reply;
 }
 

@@ -26,9 +26,9 @@ uint64_t parse_count(std::string_view text) {
 }  // namespace
 
 Session::Session(const recording::Recording& recording, const recording::RecordedRank& first,
-                 std::optional<recording::Engine> engine, Host& host)
-    : recording_(recording), engine_(engine), host_(host) {
-  ranks_.emplace_front(first, engine, host);
+                 std::optional<recording::Engine> engine, Console& console)
+    : recording_(recording), engine_(engine), console_(console) {
+  ranks_.emplace_front(first, engine, console);
 }
 
 std::string Session::command(std::string_view line) {
@@ -77,16 +77,16 @@ std::string Session::plan_for_sender(std::optional<uint64_t> call) {
   return sender.explanation;
 }
 
-Halt Session::make_planned_move() {
+MoveResult Session::make_planned_move() {
   const Move move = std::exchange(planned_, std::nullopt).value();
   auto chosen = std::ranges::find(ranks_, move.rank, &DebuggedRank::number);
   if (chosen == ranks_.end()) {
     if (ranks_.size() == kMostOpenRanks) ranks_.pop_back();
-    chosen = ranks_.emplace(ranks_.end(), recording_.rank(move.rank), engine_, host_);
+    chosen = ranks_.emplace(ranks_.end(), recording_.rank(move.rank), engine_, console_);
   }
-  const Halt halt = chosen->go(move.destination);
+  const MoveResult result = chosen->go(move.destination);
   ranks_.splice(ranks_.begin(), ranks_, chosen);
-  return halt;
+  return result;
 }
 
 }  // namespace mpirr::debugger

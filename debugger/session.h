@@ -10,7 +10,7 @@ namespace mpirr::debugger {
 class Session {
  public:
   Session(const recording::Recording& recording, const recording::RecordedRank& first,
-          std::optional<recording::Engine> engine, Host& host);
+          std::optional<recording::Engine> engine, Console& console);
 
   DebuggedRank& rank() { return ranks_.front(); }
 
@@ -19,7 +19,7 @@ class Session {
   std::string command(std::string_view line);
 
   bool has_planned_move() const { return planned_.has_value(); }
-  Halt make_planned_move();
+  MoveResult make_planned_move();
 
  private:
   struct Move {
@@ -32,7 +32,7 @@ class Session {
 
   const recording::Recording& recording_;
   std::optional<recording::Engine> engine_;
-  Host& host_;
+  Console& console_;
   std::list<DebuggedRank> ranks_;  // The most recently used is first.
   std::optional<Move> planned_;
 };

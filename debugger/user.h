@@ -9,7 +9,7 @@ namespace mpirr::debugger {
 // Thrown when gdb has gone in the middle of something, or mpirr has been told to end.
 struct UserLeft {};
 
-class User final : public Host {
+class User final : public Console {
  public:
   // Blocks the signals that end mpirr, and SIGCHLD. With `talks_through_gdb`, mpirr's own streams are not the user's.
   explicit User(bool talks_through_gdb);

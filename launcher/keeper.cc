@@ -16,7 +16,7 @@
 #include "launcher/job_end.h"
 #include "launcher/notices.h"
 #include "launcher/output_capture.h"
-#include "launcher/watch.h"
+#include "launcher/rank_watcher.h"
 #include "recording/pulse.h"
 
 namespace mpirr::launcher {
@@ -127,13 +127,13 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   RankProcess rank(plan, std::move(command));
   if (output) output->start();
   if (proxy) proxy->start();
-  Watch watch(plan, rank, if_present(proxy), if_present(space), if_present(audit), from_front);
-  watch.run();
+  RankWatcher watcher(plan, rank, if_present(proxy), if_present(space), if_present(audit), from_front);
+  watcher.run();
   if (pulse) pulse->begin_closing();
 
   const RankProcess::Outcome outcome = rank.finish();
   RankEnd end{.cpu_time_ns = std::chrono::nanoseconds(outcome.cpu_time).count()};
-  watch.explain(outcome.ending, end);
+  watcher.explain(outcome.ending, end);
   const size_t notes_told = end.notes.size();
   if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
@@ -146,11 +146,11 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   if (audit) audit->conclude(end);
   if (output) {
     end.output_is_whole = output->finish();
-    close_recording(plan, rank.pid(), watch.launcher_signals(), end);
+    close_recording(plan, rank.pid(), watcher.launcher_signals(), end);
   }
   report(plan, end, notes_told);
   pulse.reset();
-  const bool was_left = watch.front_is_gone() || (watch.expects_abort() && await_abort(from_front));
+  const bool was_left = watcher.front_is_gone() || (watcher.expects_abort() && await_abort(from_front));
   if (!was_left) take_leave(plan, end, if_present(proxy), link);
   if (const std::optional<int> status = imposed_status(end)) return {.exit_code = *status};
   return end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);

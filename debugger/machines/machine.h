@@ -52,8 +52,8 @@ struct Stop {
   std::optional<Ending> ending;  // Of an End, if the machine knows it.
 };
 
-// Whoever waits for a machine.
-class Host {
+// The user, as a running machine needs them: to be shown the rank's output, and to interrupt it.
+class Console {
  public:
   virtual void output(int stream, std::string_view bytes) = 0;
   // Asked often. True once the user has interrupted; throws if the user has gone.
@@ -61,7 +61,7 @@ class Host {
   virtual Clock::time_point now() { return Clock::now(); }
 
  protected:
-  ~Host() = default;
+  ~Console() = default;
 };
 
 // A copy of the rank, which lives as long as this does. It must not outlive its machine.

@@ -38,11 +38,11 @@ Fd watch_children() {
 
 class NativeMachine : public Machine {
  public:
-  NativeMachine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host)
-      : host_(host),
+  NativeMachine(Launch launch, bool has_terminal, ThreadId recorded_pid, Console& console)
+      : console_(console),
         main_thread_(recorded_pid),
         launch_(std::move(launch)),
-        output_(host, has_terminal),
+        output_(console, has_terminal),
         shared_(journal::Settings::decode(launch_.environment).scratch) {
     // A thread that spins for a stopped one would take the CPU from the one being stepped.
     launch_.environment.set("OMP_WAIT_POLICY", "passive");
@@ -67,7 +67,7 @@ class NativeMachine : public Machine {
       if (output_.wait(children_.get())) {
         signalfd_siginfo ignored{};
         static_cast<void>(::read(children_.get(), &ignored, sizeof ignored));
-      } else if (host_.is_interrupted() || Clock::now() >= resume.pause_at) {
+      } else if (console_.is_interrupted() || Clock::now() >= resume.pause_at) {
         rank_->pause();
       }
     }
@@ -154,7 +154,7 @@ class NativeMachine : public Machine {
     rank_ = std::move(next);
   }
 
-  Host& host_;
+  Console& console_;
   ThreadId main_thread_;
   Launch launch_;
   RankOutput output_;
@@ -166,8 +166,9 @@ class NativeMachine : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host) {
-  return std::make_unique<NativeMachine>(std::move(launch), has_terminal, recorded_pid, host);
+std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid,
+                                              Console& console) {
+  return std::make_unique<NativeMachine>(std::move(launch), has_terminal, recorded_pid, console);
 }
 
 }  // namespace mpirr::debugger

@@ -7,6 +7,7 @@
 namespace mpirr::debugger {
 
 // SIGCHLD must be blocked.
-std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid, Host& host);
+std::unique_ptr<Machine> start_native_machine(Launch launch, bool has_terminal, ThreadId recorded_pid,
+                                              Console& console);
 
 }  // namespace mpirr::debugger

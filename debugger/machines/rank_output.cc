@@ -10,8 +10,8 @@
 
 namespace mpirr::debugger {
 
-RankOutput::RankOutput(Host& host, bool terminal)
-    : host_(host),
+RankOutput::RankOutput(Console& console, bool terminal)
+    : console_(console),
       no_input_(open("/dev/null", O_RDONLY | O_CLOEXEC)),
       channels_{make_output_channel(terminal), make_pipe()} {
   for (const Channel& channel : channels_) fcntl(channel.read_end.get(), F_SETFL, O_NONBLOCK);
@@ -39,7 +39,7 @@ bool RankOutput::forward(size_t index) {
     recent_errors_ += bytes;
     recent_errors_.erase(0, recent_errors_.size() - std::min(recent_errors_.size(), kKeptErrors));
   }
-  host_.output(STDOUT_FILENO + static_cast<int>(index), bytes);
+  console_.output(STDOUT_FILENO + static_cast<int>(index), bytes);
   return true;
 }
 

@@ -10,12 +10,12 @@ namespace mpirr::debugger {
 
 class RankOutput {
  public:
-  RankOutput(Host& host, bool terminal);
+  RankOutput(Console& console, bool terminal);
 
   // Gives a process these streams, no input, and none of the signals that the terminal or mpirr's own mask holds.
   void attach(Launch& launch) const;
 
-  // Hands output to the host until `fd` is readable, which it returns, or a few milliseconds have passed.
+  // Hands output to the console until `fd` is readable, which it returns, or a few milliseconds have passed.
   bool wait(int fd);
   void drain();
 
@@ -25,7 +25,7 @@ class RankOutput {
  private:
   bool forward(size_t index);
 
-  Host& host_;
+  Console& console_;
   Fd no_input_;
   std::array<Channel, 2> channels_;
   std::string recent_errors_;

@@ -28,8 +28,8 @@ uint64_t first_number_in(std::string_view text) {
 
 }  // namespace
 
-RrLink::RrLink(const recording::RecordedRank& rank, Host& host)
-    : output_(host, false), rr_(prepare(rank)), stream_(connect_to_rr(host)) {
+RrLink::RrLink(const recording::RecordedRank& rank, Console& console)
+    : output_(console, false), rr_(prepare(rank)), stream_(connect_to_rr(console)) {
   send("QStartNoAckMode");
   receive();
   stream_.stop_acknowledging();
@@ -73,12 +73,12 @@ Launch RrLink::prepare(const recording::RecordedRank& rank) {
 }
 
 // rr picks a port, and prints the gdb command that would attach to it.
-Fd RrLink::connect_to_rr(Host& host) {
+Fd RrLink::connect_to_rr(Console& console) {
   constexpr std::string_view kAnnouncement = "127.0.0.1:";
   const std::string& said = output_.recent_errors();
   while (said.find('\n', said.rfind(kAnnouncement)) == std::string::npos) {
     output_.wait(-1);
-    if (host.is_interrupted()) throw Error("interrupted while rr started");
+    if (console.is_interrupted()) throw Error("interrupted while rr started");
     if (rr_.wait_for(0ms)) fail();
   }
   const auto port = first_number_in(said.substr(said.rfind(kAnnouncement) + kAnnouncement.size()));

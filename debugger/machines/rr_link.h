@@ -11,7 +11,7 @@ namespace mpirr::debugger {
 // Every function throws if rr has died.
 class RrLink {
  public:
-  RrLink(const recording::RecordedRank& rank, Host& host);
+  RrLink(const recording::RecordedRank& rank, Console& console);
 
   void send(std::string_view packet, std::optional<std::string_view> second = {}) { stream_.send(packet, second); }
   // Nothing if no packet has come within a few milliseconds.
@@ -40,7 +40,7 @@ class RrLink {
  private:
   uint64_t mirror_trace(const recording::RecordedRank& rank) const;
   Launch prepare(const recording::RecordedRank& rank);
-  Fd connect_to_rr(Host& host);
+  Fd connect_to_rr(Console& console);
   void choose_counter(const fs::path& file) const;
   [[noreturn]] void fail();
 

@@ -34,9 +34,9 @@ class RrSnapshot : public Snapshot {
 
 class RrMachine : public Machine {
  public:
-  RrMachine(const recording::RecordedRank& rank, Host& host)
-      : host_(host), facts_(rank.end.value().trace.value()), link_(rank, host), start_(link_.checkpoint()) {
-    arrive(facts_.pid);
+  RrMachine(const recording::RecordedRank& rank, Console& console)
+      : console_(console), facts_(rank.end.value().trace.value()), link_(rank, console), start_(link_.checkpoint()) {
+    forget_processes(facts_.pid);
   }
 
   bool repeats_threads() const override { return true; }
@@ -52,7 +52,7 @@ class RrMachine : public Machine {
     link_.send(resume_packet(resume), is_poked ? std::optional(kPokePacket) : std::nullopt);
     std::optional<std::string> reply;
     while (!(reply = link_.await())) {
-      if (!host_.is_interrupted() && Clock::now() < resume.pause_at) continue;
+      if (!console_.is_interrupted() && Clock::now() < resume.pause_at) continue;
       if (!std::exchange(is_poked, true)) link_.send(kPokePacket);
       if (running != 0) syscall(SYS_tkill, running, SIGSTKFLT);  // rr takes it for a stray of its own.
     }
@@ -66,7 +66,7 @@ class RrMachine : public Machine {
 
   void restart() override {
     link_.return_to(start_);
-    arrive(facts_.pid);
+    forget_processes(facts_.pid);
     link_.settle();
   }
 
@@ -86,7 +86,7 @@ class RrMachine : public Machine {
     if (!facts_.counters) link_.return_to(start_);
     const auto& own = static_cast<const RrSnapshot&>(snapshot);
     link_.return_to(own.checkpoint);
-    arrive(own.thread);
+    forget_processes(own.thread);
     link_.settle();
     return true;
   }
@@ -161,7 +161,7 @@ class RrMachine : public Machine {
   }
 
   // rr has dropped all breakpoints, and made new processes.
-  void arrive(ThreadId thread) {
+  void forget_processes(ThreadId thread) {
     armed_ = {};
     live_.clear();
     stopped_ = thread;
@@ -211,7 +211,7 @@ class RrMachine : public Machine {
     return stop;
   }
 
-  Host& host_;
+  Console& console_;
   recording::TraceFacts facts_;
   RrLink link_;
   int start_;
@@ -226,8 +226,8 @@ class RrMachine : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> start_rr_machine(const recording::RecordedRank& rank, Host& host) {
-  return std::make_unique<RrMachine>(rank, host);
+std::unique_ptr<Machine> start_rr_machine(const recording::RecordedRank& rank, Console& console) {
+  return std::make_unique<RrMachine>(rank, console);
 }
 
 }  // namespace mpirr::debugger

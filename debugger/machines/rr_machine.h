@@ -6,6 +6,6 @@
 
 namespace mpirr::debugger {
 
-std::unique_ptr<Machine> start_rr_machine(const recording::RecordedRank& rank, Host& host);
+std::unique_ptr<Machine> start_rr_machine(const recording::RecordedRank& rank, Console& console);
 
 }  // namespace mpirr::debugger

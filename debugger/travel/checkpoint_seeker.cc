@@ -32,19 +32,19 @@ void CheckpointSeeker::go(const Position& to) {
     here_ = checkpoints_.restore_for(to).value_or(start_);
     is_spoiled_ = false;
   }
-  Lookout none;
+  TrapsOnWay none;
   follow(to, none);
 }
 
-void CheckpointSeeker::follow(const Position& to, Lookout& lookout) {
+void CheckpointSeeker::follow(const Position& to, TrapsOnWay& on_way) {
   followed_ = to;
   legs_left_.reset();
-  if (!here_.value().leads_to(to)) reach_call(to, lookout);
-  for (Position from = here_.value(); from != to; arrive(from)) {
+  if (!here_.value().leads_to(to)) reach_call(to, on_way);
+  for (Position from = here_.value(); from != to; place(from)) {
     legs_left_ = from.legs_to(to);
     const Leg leg = up_to_next_rest(legs_left_->front());
     from = from.then(leg.trap, leg.count);
-    if (!reach(leg, lookout, [&] { return from == to; })) {
+    if (!reach(leg, on_way, [&] { return from == to; })) {
       throw Error("the rank ended sooner when it ran again; mpirr goto N starts afresh");
     }
   }
@@ -57,29 +57,29 @@ Position CheckpointSeeker::way_on_from(const Position& present) const {
   return way;
 }
 
-void CheckpointSeeker::reach_call(const Position& to, Lookout& lookout) {
+void CheckpointSeeker::reach_call(const Position& to, TrapsOnWay& on_way) {
   const auto is_there = [&] { return runner_.progress().call == to.call; };
   while (!is_there()) {
     const uint64_t call = runner_.progress().call;
     if (call > to.call) throw Error("call {} was passed over, since other threads call MPI too", to.call);
-    if (!reach({runner_.call_on_way(call, to.call), 1}, lookout, [&] { return to.legs.empty() && is_there(); })) {
+    if (!reach({runner_.call_on_way(call, to.call), 1}, on_way, [&] { return to.legs.empty() && is_there(); })) {
       throw Error("the replay ends after call {}, before call {}", runner_.progress().call, to.call);
     }
   }
-  arrive(Position{to.call});
+  place(Position{to.call});
 }
 
 // False if the rank ends first.
-bool CheckpointSeeker::reach(const Leg& leg, Lookout& lookout, const std::function<bool()>& is_last) {
+bool CheckpointSeeker::reach(const Leg& leg, TrapsOnWay& on_way, const std::function<bool()>& is_last) {
   for (Tally goal{leg.trap, leg.count - 1}; !goal.fired;) {
-    lookout.tallies.push_back(goal);
-    const Stop::Kind kind = run(lookout.tallies).kind;
-    if (legs_left_) legs_left_->front().count -= lookout.tallies.back().hits - goal.hits;
-    goal = lookout.tallies.back();
-    lookout.tallies.pop_back();
+    on_way.tallies.push_back(goal);
+    const Stop::Kind kind = run(on_way.tallies).kind;
+    if (legs_left_) legs_left_->front().count -= on_way.tallies.back().hits - goal.hits;
+    goal = on_way.tallies.back();
+    on_way.tallies.pop_back();
     if (kind == Stop::Kind::Paused) throw Error("interrupted");
     if (kind == Stop::Kind::End) return goal.fired;
-    if (any_fired(lookout.tallies)) lookout.on_fired(goal.fired && is_last());
+    if (any_fired(on_way.tallies)) on_way.on_fired(goal.fired && is_last());
   }
   return true;
 }
@@ -94,10 +94,10 @@ const Stop& CheckpointSeeker::run(Tallies& tallies) {
         !is_step && runner_.has_calls() && debug_registers_for(tallies) < kDebugRegisters && can_copy();
     const Clock::duration time_left = checkpoints_.time_until_due();
     const bool is_due = lays_checkpoints && time_left.count() <= 0;
-    const Clock::time_point started = runner_.host().now();
+    const Clock::time_point started = runner_.console().now();
     if (is_due) tallies.push_back({runner_.next_call()});
     runner_.run(tallies, lays_checkpoints && !is_due ? Resume{.pause_at = started + time_left} : Resume{});
-    checkpoints_.note_running(runner_.host().now() - started);
+    checkpoints_.note_running(runner_.console().now() - started);
     if (is_due) {
       const uint64_t call = tallies.back().fired ? runner_.progress().call : 0;
       tallies.pop_back();
@@ -105,7 +105,7 @@ const Stop& CheckpointSeeker::run(Tallies& tallies) {
     }
     const Stop::Kind kind = runner_.stop().kind;
     if (any_fired(tallies) || kind == Stop::Kind::End) return runner_.stop();
-    if (kind == Stop::Kind::Paused && runner_.host().is_interrupted()) return runner_.stop();
+    if (kind == Stop::Kind::Paused && runner_.console().is_interrupted()) return runner_.stop();
   }
 }
 
@@ -114,7 +114,7 @@ void CheckpointSeeker::run_to_hit(Tallies& tallies) {
   if (!any_fired(tallies)) throw Error("the rank ended sooner when it ran again; mpirr goto N starts afresh");
 }
 
-void CheckpointSeeker::arrive(const std::optional<Position>& position) {
+void CheckpointSeeker::place(const std::optional<Position>& position) {
   here_ = is_spoiled_ ? std::nullopt : position;
   if (here_ && checkpoints_.is_worth_taking()) take_checkpoint(*here_);
 }

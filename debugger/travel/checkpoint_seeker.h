@@ -1,8 +1,8 @@
 // Takes a rank to any position, from the nearest checkpoint before it, and lays checkpoints on the way.
 //
 // The machine's rank is in one of three states:
-//   placed    at a known position, after go(), follow() or arrive(). go() runs on from there if nothing is nearer.
-//   adrift    somewhere on the recorded run, after run(). go() restores a checkpoint; arrive() places it again.
+//   placed    at a known position, after go(), follow() or place(). go() runs on from there if nothing is nearer.
+//   adrift    somewhere on the recorded run, after run(). go() restores a checkpoint; place() places it again.
 //   spoiled   perhaps off the recorded run, after spoil(). It is never copied or placed; go() restores a checkpoint.
 #pragma once
 
@@ -13,7 +13,7 @@
 namespace mpirr::debugger {
 
 // What to count on the way to a position.
-struct Lookout {
+struct TrapsOnWay {
   Tallies tallies;
   // Called when one of them fires, and may change them.
   std::function<void(bool has_arrived)> on_fired;
@@ -36,24 +36,24 @@ class CheckpointSeeker {
     return checkpoints_.last_before(position).value_or(start_);
   }
   // From the present, which go() has reached and which is not after `to`.
-  void follow(const Position& to, Lookout& lookout);
+  void follow(const Position& to, TrapsOnWay& on_way);
 
-  // For a Lookout: the position being followed, named by way of `present`.
+  // For a TrapsOnWay: the position being followed, named by way of `present`.
   Position way_on_from(const Position& present) const;
 
-  // As TrapRunner::run. The present is unknown until arrive().
+  // As TrapRunner::run. The present is unknown until place().
   const Stop& run(Tallies& tallies);
   // The same, and throws unless a tally fires.
   void run_to_hit(Tallies& tallies);
   // Says where the rank is, and takes a checkpoint if it was slow to get there.
-  void arrive(const std::optional<Position>& position);
+  void place(const std::optional<Position>& position);
 
   // After gdb has changed the rank, or a move has failed.
   void spoil();
 
  private:
-  void reach_call(const Position& to, Lookout& lookout);
-  bool reach(const Leg& leg, Lookout& lookout, const std::function<bool()>& is_last);
+  void reach_call(const Position& to, TrapsOnWay& on_way);
+  bool reach(const Leg& leg, TrapsOnWay& on_way, const std::function<bool()>& is_last);
   bool can_copy();
   void take_checkpoint(const Position& position);
 

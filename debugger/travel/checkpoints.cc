@@ -86,9 +86,9 @@ bool Checkpoints::is_worth_taking() const { return unsaved_ > std::max<Duration>
 void Checkpoints::take(const Position& here) {
   if (std::ranges::count(all_, here, &Checkpoint::position) == 0) {
     if (all_.size() >= kMostCheckpoints || (all_.size() > 2 && is_memory_short())) thin_out();
-    const Clock::time_point started = runner_.host().now();
+    const Clock::time_point started = runner_.console().now();
     std::unique_ptr<Snapshot> snapshot = runner_.machine().snapshot();
-    const Duration spent = runner_.host().now() - started;
+    const Duration spent = runner_.console().now() - started;
     if (!snapshot) return note_failed_copy(spent);
     copy_time_ = (copy_time_ + spent) / 2;
     all_.insert(std::ranges::upper_bound(all_, age_, {}, &Checkpoint::age),

@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "debugger/travel/position_tracker.h"
 #include "debugger/travel/search.h"
-#include "debugger/travel/stop_namer.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -19,12 +19,12 @@ Tallies tallies_for_run(const Breakpoints& breakpoints, std::optional<ThreadId> 
   return tallies;
 }
 
-Halt::Kind halt_kind(const Stop& stop) {
+MoveResult::Kind result_kind(const Stop& stop) {
   switch (stop.kind) {
-    case Stop::Kind::Trap: return Halt::Kind::Trap;
-    case Stop::Kind::Signal: return Halt::Kind::Signal;
-    case Stop::Kind::Paused: return Halt::Kind::Interrupted;
-    default: return Halt::Kind::End;
+    case Stop::Kind::Trap: return MoveResult::Kind::Trap;
+    case Stop::Kind::Signal: return MoveResult::Kind::Signal;
+    case Stop::Kind::Paused: return MoveResult::Kind::Interrupted;
+    default: return MoveResult::Kind::End;
   }
 }
 
@@ -43,8 +43,8 @@ Position without_step_off(const Position& position) {
 
 }  // namespace
 
-ReplayCursor::ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Host& host)
-    : runner_(std::move(machine), host),
+ReplayCursor::ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Console& console)
+    : runner_(std::move(machine), console),
       seeker_(runner_),
       fatal_signal_(fatal_signal),
       present_(runner_, seeker_.start()) {}
@@ -57,14 +57,14 @@ void ReplayCursor::catch_up() {
     present_.verify(runner_);
     is_behind_ = false;
   } catch (const Error&) {
-    if (!runner_.host().is_interrupted()) present_.position.reset();
-    fall_behind();
+    if (!runner_.console().is_interrupted()) present_.position.reset();
+    distrust_machine();
     throw;
   }
 }
 
 // After a failure, the machine may be anywhere, and in a state that the recorded run never had.
-void ReplayCursor::fall_behind() {
+void ReplayCursor::distrust_machine() {
   is_behind_ = true;
   seeker_.spoil();
   forget_trail();
@@ -113,13 +113,13 @@ std::string ReplayCursor::answer(ThreadId thread, std::string_view packet) {
       (writes_.has_called ? writes_.wrote_since_call : writes_.wrote_before_call) = true;
     }
     writes_.wrote_registers = writes_.wrote_registers || !packet.starts_with('M');
-    runner_.forget();
+    runner_.forget_readings();
   }
   return reply;
 }
 
 // rr undoes a call's effects by itself, and refuses other changes. Here they are undone by running again.
-void ReplayCursor::settle_writes() {
+void ReplayCursor::conclude_gdb_writes() {
   const GdbWrites writes = std::exchange(writes_, {});
   if (runner_.machine().repeats_threads()) {
     // Else `print $_siginfo` would leave rr in its copy of the rank.
@@ -137,108 +137,109 @@ void ReplayCursor::settle_writes() {
   is_behind_ = present_.position && !may_race(runner_, present_.progress);
 }
 
-Halt ReplayCursor::arrive(const std::optional<Position>& position, const std::optional<Watch>& watch) {
+MoveResult ReplayCursor::take_as_present(const std::optional<Position>& position, const std::optional<Watch>& watch) {
   present_ = StopRecord(runner_, is_altered_ ? std::nullopt : position);
-  seeker_.arrive(present_.position);
+  seeker_.place(present_.position);
   is_behind_ = false;
   forget_trail();
-  return {halt_kind(present_.stop), watch};
+  return {result_kind(present_.stop), watch};
 }
 
-Halt ReplayCursor::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+MoveResult ReplayCursor::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   if (is_in_gdb_call()) {
     Tallies tallies = tallies_for_run(breakpoints, step);
     const Stop& stop = runner_.run(tallies, {.drops_signal = true});
-    return {halt_kind(stop), breakpoints.fired_watch(tallies)};
+    return {result_kind(stop), breakpoints.fired_watch(tallies)};
   }
-  settle_writes();
+  conclude_gdb_writes();
   catch_up();
-  if (present_.stop.kind == Stop::Kind::End) return {Halt::Kind::End};
+  if (present_.stop.kind == Stop::Kind::End) return {MoveResult::Kind::End};
   try {
     return run_forward(breakpoints, step);
   } catch (const Error&) {
-    fall_behind();
+    distrust_machine();
     throw;
   }
 }
 
-Halt ReplayCursor::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+MoveResult ReplayCursor::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   const std::optional<Position> origin = present_.position;
   const Address origin_pc = present_.registers.pc();
   Tallies tallies = tallies_for_run(breakpoints, step);
-  StopNamer namer(runner_, origin);
+  PositionTracker tracker(runner_, origin);
   for (;;) {
     const Stop& stop = seeker_.run(tallies);
     const std::optional<Watch> watch = breakpoints.fired_watch(tallies);
-    if (stop.kind == Stop::Kind::Paused) return arrive(std::nullopt, std::nullopt);
-    if (step && tallies.back().fired) return arrive(origin ? origin->then(tallies.back().trap) : origin, watch);
-    std::optional<Position> position = namer.name(tallies);
+    if (stop.kind == Stop::Kind::Paused) return take_as_present(std::nullopt, std::nullopt);
+    if (step && tallies.back().fired)
+      return take_as_present(origin ? origin->then(tallies.back().trap) : origin, watch);
+    std::optional<Position> position = tracker.position_of_stop(tallies);
     if (position && runner_.registers().pc() != origin_pc) position = without_step_off(*position);
     const bool is_signal = stop.kind == Stop::Kind::Signal;
     if (!end_ && !is_altered_ && (stop.kind == Stop::Kind::End || (is_signal && stop.signal == fatal_signal_)))
       end_ = position;
     if (stop.kind == Stop::Kind::End || (is_signal && !breakpoints.passed_signals.contains(stop.signal)) || watch ||
         breakpoints.stops_at_code(tallies, runner_)) {
-      return arrive(position, watch);
+      return take_as_present(position, watch);
     }
   }
 }
 
-Halt ReplayCursor::try_move(const std::function<Halt()>& move) {
+MoveResult ReplayCursor::move_or_stay(const std::function<MoveResult()>& move) {
   const StopRecord before = present_;
   const bool was_altered = is_altered_;
   // Under rr the way back to the present is always the same. A program that runs again may not find it.
   const bool is_kept = !is_behind_ && runner_.set_aside();
-  if (is_kept) seeker_.arrive(std::nullopt);
+  if (is_kept) seeker_.place(std::nullopt);
   try {
-    const Halt halt = move();
+    const MoveResult result = move();
     runner_.machine().drop_aside();
-    return halt;
+    return result;
   } catch (const Error&) {
     present_ = before;
     is_altered_ = was_altered;
-    fall_behind();
+    distrust_machine();
     if (is_kept && runner_.take_back()) is_behind_ = false;
     throw;
   }
 }
 
-Halt ReplayCursor::go_to(const Position& position) {
-  settle_writes();
-  return try_move([&] {
+MoveResult ReplayCursor::go_to(const Position& position) {
+  conclude_gdb_writes();
+  return move_or_stay([&] {
     is_altered_ = false;
     seeker_.go(position);
-    const Halt halt = arrive(position, std::nullopt);
-    return halt.kind == Halt::Kind::Trap ? Halt{} : halt;
+    const MoveResult result = take_as_present(position, std::nullopt);
+    return result.kind == MoveResult::Kind::Trap ? MoveResult{} : result;
   });
 }
 
-Halt ReplayCursor::go_to_start() { return go_to(seeker_.start()); }
+MoveResult ReplayCursor::go_to_start() { return go_to(seeker_.start()); }
 
-Halt ReplayCursor::go_to_call(uint64_t call) {
+MoveResult ReplayCursor::go_to_call(uint64_t call) {
   if (call <= seeker_.start().call) throw Error("call {} is made before the program's entry point", call);
   if (!runner_.has_calls()) throw Error("this rank ran without the call journal, so its calls have no numbers");
   return go_to({call});
 }
 
-Halt ReplayCursor::go_to_end() {
+MoveResult ReplayCursor::go_to_end() {
   if (end_) return go_to(*end_);
-  settle_writes();
+  conclude_gdb_writes();
   if (!present_.position) go_to_start();
   Breakpoints none;
   for (int signal = 1; signal < NSIG; ++signal) none.passed_signals.insert(signal);
   none.passed_signals.erase(fatal_signal_);
   // Later, the thread that asked to exit may be gone.
   if (fatal_signal_ == 0) none.code[runner().image().symbol("libc.so", "_exit")];
-  const Halt halt = forward(none, std::nullopt);
-  if (halt.kind != Halt::Kind::Trap) return halt;
+  const MoveResult result = forward(none, std::nullopt);
+  if (result.kind != MoveResult::Kind::Trap) return result;
   end_ = present_.position;
   return {};
 }
 
-Halt ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
+MoveResult ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
   if (is_in_gdb_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
-  settle_writes();
+  conclude_gdb_writes();
   if (runner_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
   if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");
   if (step && *step != present_.stop.thread) throw Error("only the thread that stopped last can step backwards");
@@ -248,24 +249,24 @@ Halt ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadId> ste
   return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
 }
 
-Halt ReplayCursor::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+MoveResult ReplayCursor::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
   catch_up();
   Tallies tallies = tallies_for_run(breakpoints, step);
   const bool is_at_start = runner_.run(tallies, {.is_backward = true}).kind == Stop::Kind::End;
-  const Halt halt = arrive(std::nullopt, breakpoints.fired_watch(tallies));
-  if (!is_at_start) return halt;
+  const MoveResult result = take_as_present(std::nullopt, breakpoints.fired_watch(tallies));
+  if (!is_at_start) return result;
   go_to_start();
-  return {Halt::Kind::Start};
+  return {MoveResult::Kind::Start};
 }
 
-Halt ReplayCursor::continue_backward(const Breakpoints& breakpoints) {
-  return try_move([&]() -> Halt {
+MoveResult ReplayCursor::continue_backward(const Breakpoints& breakpoints) {
+  return move_or_stay([&]() -> MoveResult {
     const bool can_stop = !breakpoints.code.empty() || !breakpoints.watches.empty();
     const std::optional<Hit> hit = can_stop ? last_hit_before(present_, breakpoints, runner_, seeker_) : std::nullopt;
     if (!hit) {
       seeker_.go(seeker_.start());
-      arrive(seeker_.start(), std::nullopt);
-      return {Halt::Kind::Start};
+      take_as_present(seeker_.start(), std::nullopt);
+      return {MoveResult::Kind::Start};
     }
     present_ = hit->record;
     is_behind_ = true;
@@ -273,13 +274,13 @@ Halt ReplayCursor::continue_backward(const Breakpoints& breakpoints) {
     // gdb expects to be before the instruction that wrote, and to see the older value.
     if (hit->watch) take_footstep(breakpoints.watches);
     if (may_race(runner_, present_.progress)) catch_up();
-    return {Halt::Kind::Trap, hit->watch};
+    return {MoveResult::Kind::Trap, hit->watch};
   });
 }
 
-Halt ReplayCursor::step_backward(const std::set<Watch>& watches) {
-  if (present_.position == seeker_.start()) return {Halt::Kind::Start};
-  return try_move([&] { return Halt{Halt::Kind::Trap, take_footstep(watches)}; });
+MoveResult ReplayCursor::step_backward(const std::set<Watch>& watches) {
+  if (present_.position == seeker_.start()) return {MoveResult::Kind::Start};
+  return move_or_stay([&] { return MoveResult{MoveResult::Kind::Trap, take_footstep(watches)}; });
 }
 
 std::optional<Watch> ReplayCursor::take_footstep(const std::set<Watch>& watches) {
@@ -320,7 +321,7 @@ void ReplayCursor::find_position() {
     present_.stop.kind = Stop::Kind::Trap;
     is_behind_ = true;
   } catch (const Error&) {
-    fall_behind();
+    distrust_machine();
     throw;
   }
 }

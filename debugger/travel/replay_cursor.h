@@ -11,7 +11,7 @@
 namespace mpirr::debugger {
 
 // Why a move ended.
-struct Halt {
+struct MoveResult {
   enum class Kind { Trap, Signal, Interrupted, Moved, Start, End };
 
   Kind kind = Kind::Moved;
@@ -21,14 +21,14 @@ struct Halt {
 class ReplayCursor {
  public:
   // `fatal_signal` is the one that the rank died of, or 0.
-  ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Host& host);
+  ReplayCursor(std::unique_ptr<Machine> machine, int fatal_signal, Console& console);
 
-  Halt forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
-  Halt backward(Breakpoints breakpoints, std::optional<ThreadId> step);
-  Halt go_to_start();
-  Halt go_to_call(uint64_t call);
+  MoveResult forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
+  MoveResult backward(Breakpoints breakpoints, std::optional<ThreadId> step);
+  MoveResult go_to_start();
+  MoveResult go_to_call(uint64_t call);
   // The first delivery of the fatal signal, or else as far as the replay goes.
-  Halt go_to_end();
+  MoveResult go_to_end();
 
   const StopRecord& present() const { return present_; }
   // The present's, or that in a function which gdb has called.
@@ -58,17 +58,17 @@ class ReplayCursor {
   };
 
   void catch_up();
-  void fall_behind();
+  void distrust_machine();
   void forget_trail();
-  void settle_writes();
+  void conclude_gdb_writes();
   bool is_in_gdb_call() const { return writes_.saved_siginfos > 0 && writes_.wrote_registers; }
-  Halt run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
-  Halt reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step);
-  Halt arrive(const std::optional<Position>& position, const std::optional<Watch>& watch);
-  Halt go_to(const Position& position);
-  Halt try_move(const std::function<Halt()>& move);
-  Halt continue_backward(const Breakpoints& breakpoints);
-  Halt step_backward(const std::set<Watch>& watches);
+  MoveResult run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
+  MoveResult reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step);
+  MoveResult take_as_present(const std::optional<Position>& position, const std::optional<Watch>& watch);
+  MoveResult go_to(const Position& position);
+  MoveResult move_or_stay(const std::function<MoveResult()>& move);
+  MoveResult continue_backward(const Breakpoints& breakpoints);
+  MoveResult step_backward(const std::set<Watch>& watches);
   std::optional<Watch> take_footstep(const std::set<Watch>& watches);
   void find_position();
 

@@ -83,13 +83,13 @@ class Retracer {
         if (++visits_[pc] > kManyVisits) skip_to_last_visit(pc);
         is_in_block = true;
       }
-      const bool is_at_door = pc == target_.registers.pc() && target_.stop.kind != Stop::Kind::Trap;
-      if (blind_steps == 0 && !is_in_block && !is_at_door) {
+      const bool is_at_last_instruction = pc == target_.registers.pc() && target_.stop.kind != Stop::Kind::Trap;
+      if (blind_steps == 0 && !is_in_block && !is_at_last_instruction) {
         trail_.clear();
-        Tallies tallies = lookout();
+        Tallies tallies = blocks_and_goal();
         seeker_.run_to_hit(tallies);
         if (tallies.back().fired) return false;
-        seeker_.arrive(here_ = here_.then(Trap::code(runner_.registers().pc(), thread_)));
+        seeker_.place(here_ = here_.then(Trap::code(runner_.registers().pc(), thread_)));
         continue;
       }
       blind_steps -= blind_steps > 0 ? 1 : 0;
@@ -134,7 +134,7 @@ class Retracer {
       tallies[0].quiet = next_rest_in_count(tallies[0].hits);
       seeker_.run_to_hit(tallies);
       if (tallies[1].fired) break;
-      seeker_.arrive(here_.then(tallies[0].trap, tallies[0].hits));
+      seeker_.place(here_.then(tallies[0].trap, tallies[0].hits));
     }
     seeker_.go(here_ = here_.then(tallies[0].trap, tallies[0].hits));
     trail_.clear();
@@ -142,7 +142,7 @@ class Retracer {
   }
 
   // The goal is last.
-  Tallies lookout() const {
+  Tallies blocks_and_goal() const {
     Tallies tallies;
     for (const auto* addresses : {&blocks_, &exits_}) {
       for (const Address address : *addresses) tallies.push_back({Trap::code(address, thread_)});
@@ -157,7 +157,7 @@ class Retracer {
     Tallies tallies = watched_.tallies();
     const size_t step_index = tallies.size();
     tallies.push_back({Trap::step(thread_)});
-    for (const Tally& tally : lookout()) tallies.push_back(tally);
+    for (const Tally& tally : blocks_and_goal()) tallies.push_back(tally);
     const auto has_reached_goal = [&] { return goal_ && tallies.back().fired; };
     do {
       seeker_.run_to_hit(tallies);

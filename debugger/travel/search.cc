@@ -1,6 +1,6 @@
 #include "debugger/travel/search.h"
 
-#include "debugger/travel/stop_namer.h"
+#include "debugger/travel/position_tracker.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -9,9 +9,10 @@ namespace {
 constexpr uint64_t kManyStops = 200;
 constexpr uint64_t kFirstPart = 4;
 
-class Search {
+class BackwardSearch {
  public:
-  Search(const StopRecord& present, const Breakpoints& breakpoints, TrapRunner& runner, CheckpointSeeker& seeker)
+  BackwardSearch(const StopRecord& present, const Breakpoints& breakpoints, TrapRunner& runner,
+                 CheckpointSeeker& seeker)
       : present_(present), breakpoints_(breakpoints), runner_(runner), seeker_(seeker) {}
 
   std::optional<Hit> run() {
@@ -42,14 +43,14 @@ class Search {
     seeker_.go(whole.start);
     Stretch rest = whole;
     uint64_t before_rest = 0;
-    Lookout counting{{{.trap = busy, .quiet = next_rest_in_count(0)}}};
+    TrapsOnWay counting{{{.trap = busy, .quiet = next_rest_in_count(0)}}};
     counting.on_fired = [&](bool has_arrived) {
       if (has_arrived) return;
       before_rest = counting.tallies[0].hits;
       counting.tallies[0].quiet = next_rest_in_count(before_rest);
       rest.start = whole.start.then(busy, before_rest);
       rest.end = seeker_.way_on_from(rest.start);
-      seeker_.arrive(rest.start);
+      seeker_.place(rest.start);
     };
     seeker_.follow(whole.end, counting);
 
@@ -66,21 +67,21 @@ class Search {
   std::optional<Trap> scan(Stretch stretch, uint64_t most_stops) {
     Leg& skipped = stretch.skipped;
     seeker_.go(stretch.start);
-    std::optional<StopNamer> namer(std::in_place, runner_, stretch.start);
-    Lookout lookout{skipped.count > 0 ? Tallies{{skipped.trap, skipped.count - 1}} : breakpoints_.tallies()};
-    lookout.on_fired = [&](bool has_arrived) {
+    std::optional<PositionTracker> tracker(std::in_place, runner_, stretch.start);
+    TrapsOnWay on_way{skipped.count > 0 ? Tallies{{skipped.trap, skipped.count - 1}} : breakpoints_.tallies()};
+    on_way.on_fired = [&](bool has_arrived) {
       if (skipped.count > 0) {
         const Position from = stretch.start.then(skipped.trap, std::exchange(skipped.count, 0));
-        seeker_.arrive(from);
-        namer.emplace(runner_, from);
-        lookout.tallies = breakpoints_.tallies();
+        seeker_.place(from);
+        tracker.emplace(runner_, from);
+        on_way.tallies = breakpoints_.tallies();
         return;
       }
       if (most_stops-- == 0) throw TooManyStops{Trap::code(runner_.registers().pc(), runner_.stop().thread)};
-      note(lookout.tallies, namer->name(lookout.tallies), has_arrived && stretch.ends_at_present);
+      note(on_way.tallies, tracker->position_of_stop(on_way.tallies), has_arrived && stretch.ends_at_present);
     };
     try {
-      seeker_.follow(stretch.end, lookout);
+      seeker_.follow(stretch.end, on_way);
     } catch (const TooManyStops& busy) {
       return busy.where;
     }
@@ -107,7 +108,7 @@ class Search {
 
 std::optional<Hit> last_hit_before(const StopRecord& present, const Breakpoints& breakpoints, TrapRunner& runner,
                                    CheckpointSeeker& seeker) {
-  return Search(present, breakpoints, runner, seeker).run();
+  return BackwardSearch(present, breakpoints, runner, seeker).run();
 }
 
 }  // namespace mpirr::debugger

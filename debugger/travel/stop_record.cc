@@ -13,18 +13,18 @@ constexpr size_t kMostComparedData = 1 << 20;
 constexpr const char* kRaceRemedy = "the calls engine does not repeat the order of threads; record with --engine rr";
 
 // A second run of a program has the same addresses, but libraries may hold its pid or the time anywhere.
-std::string native_likeness(TrapRunner& runner) {
+std::string native_fingerprint(TrapRunner& runner) {
   const Registers& registers = runner.registers();
   const Span data = runner.image().program_data();
-  std::string likeness = fmt::format("{} {}", registers.pc(), registers.sp());
+  std::string fingerprint = fmt::format("{} {}", registers.pc(), registers.sp());
   if (registers.pc() < data.begin) {  // In the program itself, which lies below its libraries.
-    for (const size_t offset : {Registers::kRbx, Registers::kRbp}) likeness += registers.hex.substr(2 * offset, 16);
-    likeness += registers.hex.substr(2 * Registers::kR12, 2 * (Registers::kRip - Registers::kR12));
+    for (const size_t offset : {Registers::kRbx, Registers::kRbp}) fingerprint += registers.hex.substr(2 * offset, 16);
+    fingerprint += registers.hex.substr(2 * Registers::kR12, 2 * (Registers::kRip - Registers::kR12));
   }
   if (may_race(runner, runner.progress())) {
-    likeness += runner.machine().read(data.begin, std::min(data.end - data.begin, kMostComparedData));
+    fingerprint += runner.machine().read(data.begin, std::min(data.end - data.begin, kMostComparedData));
   }
-  return likeness;
+  return fingerprint;
 }
 
 }  // namespace
@@ -36,15 +36,15 @@ StopRecord::StopRecord(TrapRunner& runner, std::optional<Position> where)
   stack_[top] = runner.machine().read(top, kTopFrames);
   if (frame > top + kTopFrames - kFrameHead) stack_[frame] = runner.machine().read(frame, kFrameHead);
   if (const Mapping* mapping = runner.code_at(registers.pc())) code_ = *mapping;
-  const std::string likeness = runner.machine().repeats_threads()
-                                   ? registers.hex.substr(0, 2 * Registers::kFlags) + stack_[top]
-                                   : native_likeness(runner);
-  likeness_ = std::hash<std::string>()(likeness);
+  const std::string fingerprint = runner.machine().repeats_threads()
+                                      ? registers.hex.substr(0, 2 * Registers::kFlags) + stack_[top]
+                                      : native_fingerprint(runner);
+  fingerprint_ = std::hash<std::string>()(fingerprint);
 }
 
 void StopRecord::verify(TrapRunner& runner) const {
   const StopRecord found(runner, std::nullopt);
-  if (found.likeness_ == likeness_ && found.progress.call == progress.call) return;
+  if (found.fingerprint_ == fingerprint_ && found.progress.call == progress.call) return;
   if (may_race(runner, progress))
     throw Error("the program's variables differ from run to run here, and {}", kRaceRemedy);
   throw Error("running the rank again did not lead to the same place (call {}, {:#x}); mpirr goto N starts afresh",

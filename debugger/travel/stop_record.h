@@ -30,7 +30,7 @@ class StopRecord {
  private:
   std::map<Address, std::string> stack_;
   Mapping code_;  // That of its instruction.
-  size_t likeness_ = 0;
+  size_t fingerprint_ = 0;
 };
 
 // True if the program has threads, whose order the machine does not repeat.

@@ -35,9 +35,9 @@ size_t debug_registers_for(const Tallies& tallies) {
   return count;
 }
 
-TrapRunner::TrapRunner(std::unique_ptr<Machine> machine, Host& host)
+TrapRunner::TrapRunner(std::unique_ptr<Machine> machine, Console& console)
     : machine_(std::move(machine)),
-      host_(host),
+      console_(console),
       image_(*machine_),
       flow_(*machine_, image_),
       main_thread_(machine_->threads().at(0)) {
@@ -45,7 +45,7 @@ TrapRunner::TrapRunner(std::unique_ptr<Machine> machine, Host& host)
 }
 
 void TrapRunner::run_to_entry() {
-  arrive({.stop = {.thread = main_thread_}, .has_arrived = false});
+  reset_to({.stop = {.thread = main_thread_}, .has_arrived = false});
   image_.read_auxiliary_vector(main_thread_);
   Tallies entry{{Trap::code(image_.entry(), main_thread_)}};
   if (run(entry).kind == Stop::Kind::Paused) throw Error("interrupted");
@@ -60,15 +60,15 @@ void TrapRunner::run_to_entry() {
     probe_ = machine_->read_value(pointer);
 }
 
-void TrapRunner::arrive(State state) {
+void TrapRunner::reset_to(State state) {
   state_ = std::move(state);
-  forget();
+  forget_readings();
   flow_.forget();
   mappings_.clear();
   mappings_are_fresh_ = false;
 }
 
-void TrapRunner::forget() {
+void TrapRunner::forget_readings() {
   registers_.reset();
   progress_.reset();
   watched_values_.clear();
@@ -80,7 +80,7 @@ void TrapRunner::restart() {
 }
 
 bool TrapRunner::restore(const Snapshot& snapshot, ThreadId thread) {
-  arrive({.stop = {.thread = thread}});
+  reset_to({.stop = {.thread = thread}});
   return machine_->restore(snapshot);
 }
 
@@ -90,7 +90,7 @@ bool TrapRunner::set_aside() {
 }
 
 bool TrapRunner::take_back() {
-  arrive(aside_);
+  reset_to(aside_);
   return machine_->take_back();
 }
 
@@ -138,9 +138,9 @@ const Stop& TrapRunner::run(Tallies& tallies, const Resume& manner) {
   while (stop().kind != Stop::Kind::End || manner.is_backward) {
     advance(tallies, manner);
     if (any_fired(tallies) || manner.is_backward || stop().kind == Stop::Kind::End) break;
-    if (host_.is_interrupted() || host_.now() >= manner.pause_at) {
+    if (console_.is_interrupted() || console_.now() >= manner.pause_at) {
       state_.stop.kind = Stop::Kind::Paused;
-      state_.has_arrived = state_.has_arrived || host_.is_interrupted();  // Counting starts anew from here.
+      state_.has_arrived = state_.has_arrived || console_.is_interrupted();  // Counting starts anew from here.
       break;
     }
   }
@@ -155,7 +155,7 @@ void TrapRunner::advance(Tallies& tallies, const Resume& manner) {
   do {
     resume_machine(resume);
   } while (stop().kind == Stop::Kind::Paused && !counters.empty() && std::ranges::all_of(counters, is_short) &&
-           !host_.is_interrupted() && host_.now() < resume.pause_at);
+           !console_.is_interrupted() && console_.now() < resume.pause_at);
   if (stop().kind != Stop::Kind::Paused || !resume.step) state_.has_arrived = stop().kind != Stop::Kind::Paused;
   collect(counters, tallies);
   if (!resume.breakpoints.contains(loader_hook_)) mappings_are_fresh_ = false;

@@ -23,12 +23,12 @@ size_t debug_registers_for(const Tallies& tallies);
 class TrapRunner {
  public:
   // Runs to the program's entry point.
-  TrapRunner(std::unique_ptr<Machine> machine, Host& host);
+  TrapRunner(std::unique_ptr<Machine> machine, Console& console);
 
   Machine& machine() { return *machine_; }
   Image& image() { return image_; }
   ControlFlow& flow() { return flow_; }
-  Host& host() { return host_; }
+  Console& console() { return console_; }
 
   // Until a tally fires or the rank ends; or it pauses, at `manner.pause_at` or when the user interrupts.
   const Stop& run(Tallies& tallies, const Resume& manner = {});
@@ -39,7 +39,7 @@ class TrapRunner {
   [[nodiscard]] bool set_aside();
   [[nodiscard]] bool take_back();
   // After gdb has written to the rank.
-  void forget();
+  void forget_readings();
 
   const Stop& stop() const { return state_.stop; }
   // Why the journal ended the replay, if it did.
@@ -82,7 +82,7 @@ class TrapRunner {
   };
 
   void run_to_entry();
-  void arrive(State state);
+  void reset_to(State state);
   void advance(Tallies& tallies, const Resume& manner);
   Resume plan(const Tallies& tallies, Resume resume);
   std::vector<Counting> start_counters(const Tallies& tallies, Resume& resume);
@@ -93,7 +93,7 @@ class TrapRunner {
   void count(Tallies& tallies, const Resume& resume);
 
   std::unique_ptr<Machine> machine_;
-  Host& host_;
+  Console& console_;
   Image image_;
   ControlFlow flow_;
   ThreadId main_thread_;

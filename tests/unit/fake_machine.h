@@ -10,7 +10,7 @@
 
 namespace mpirr::debugger {
 
-struct FakeHost final : Host {
+struct FakeConsole final : Console {
   void output(int /*stream*/, std::string_view /*bytes*/) override {}
   bool is_interrupted() override { return time >= interrupt_at; }
   Clock::time_point now() override { return time; }
@@ -33,8 +33,8 @@ class FakeMachine final : public Machine {
   static constexpr size_t kTickRegister = Registers::kFsBase;
   static constexpr Address kTickWord = FakeRun::kEnd - 8;
 
-  FakeMachine(const FakeRun& run, const FakeHabits& habits, FakeHost& host)
-      : run_(run), habits_(habits), host_(host), random_(habits.seed) {
+  FakeMachine(const FakeRun& run, const FakeHabits& habits, FakeConsole& console)
+      : run_(run), habits_(habits), console_(console), random_(habits.seed) {
     restart();
   }
 
@@ -42,7 +42,7 @@ class FakeMachine final : public Machine {
   bool can_reverse() const override { return false; }
 
   Stop run(const Resume& resume) override {
-    host_.time += habits_.per_instruction;
+    console_.time += habits_.per_instruction;
     Stop stop{.thread = kThread};
     const auto stop_as = [&](Stop::Kind kind) {
       stop.kind = kind;
@@ -50,7 +50,7 @@ class FakeMachine final : public Machine {
     };
     for (bool is_late = false;;) {
       const FakeRun::Step& step = run_.steps.at(rank_.tick / 2);
-      const bool is_due = host_.is_interrupted() || host_.time >= resume.pause_at;
+      const bool is_due = console_.is_interrupted() || console_.time >= resume.pause_at;
       if (is_late || random_() % (is_due ? 3 : 500) == 0) return stop_as(Stop::Kind::Paused);
       if (resume.breakpoints.contains(step.pc)) return stop;
       if (count_hit(step.pc)) {
@@ -162,12 +162,12 @@ class FakeMachine final : public Machine {
     if (step.written) memcpy(&rank_.memory[step.touched], &*step.written, sizeof *step.written);
     rank_.tick = rank_.tick / 2 * 2 + 2;
     rank_.is_counted = false;
-    host_.time += habits_.per_instruction;
+    console_.time += habits_.per_instruction;
   }
 
   const FakeRun& run_;
   FakeHabits habits_;
-  FakeHost& host_;
+  FakeConsole& console_;
   std::mt19937 random_;
   State rank_;
   std::optional<Rank> aside_;

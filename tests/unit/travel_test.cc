@@ -25,7 +25,7 @@ enum class Order {
 
 struct Arrival {
   uint64_t tick = 0;
-  Halt::Kind kind = Halt::Kind::Trap;
+  MoveResult::Kind kind = MoveResult::Kind::Trap;
   std::optional<Watch> watch;
 };
 
@@ -33,20 +33,20 @@ struct Arrival {
 class Traveller {
  public:
   Traveller(const FakeRun& run, const FakeHabits& habits)
-      : run_(run), habits_(habits), cursor_(std::make_unique<FakeMachine>(run, habits, host_), 0, host_) {}
+      : run_(run), habits_(habits), cursor_(std::make_unique<FakeMachine>(run, habits, console_), 0, console_) {}
 
   // Ctrl-C comes after the time of `patience` instructions.
   void obey(Order order, size_t choice, std::optional<int> patience) {
     RC_LOG() << fmt::format("at tick {}: order {}, {}, patience {}\n", tick_, static_cast<int>(order), choice,
                             patience.value_or(-1));
-    host_.interrupt_at = patience ? host_.time + *patience * habits_.per_instruction : Clock::time_point::max();
+    console_.interrupt_at = patience ? console_.time + *patience * habits_.per_instruction : Clock::time_point::max();
     const bool was_lost = cursor_.is_lost();
     try {
       carry_out(order, choice);
     } catch (const Error& error) {
       RC_LOG() << error.what() << '\n';
       const bool is_jump = order >= Order::GoToCall && order <= Order::GoToEnd;
-      RC_ASSERT(host_.is_interrupted() || (was_lost && !is_jump));
+      RC_ASSERT(console_.is_interrupted() || (was_lost && !is_jump));
       // Only the place of an interrupt has no name to find it by.
       RC_ASSERT(!cursor_.is_lost() || is_at_interrupt_);
     }
@@ -59,7 +59,7 @@ class Traveller {
     switch (order) {
       case Order::Continue: return go_forward(false);
       case Order::Step:
-        for (size_t left = 1 + choice % 4; left > 0 && !host_.is_interrupted(); --left) go_forward(true);
+        for (size_t left = 1 + choice % 4; left > 0 && !console_.is_interrupted(); --left) go_forward(true);
         return;
       case Order::ReverseContinue: return expect(previous_stop(), cursor_.backward(breakpoints_, std::nullopt));
       case Order::ReverseStep:
@@ -67,10 +67,10 @@ class Traveller {
           expect(previous_step(), cursor_.backward(breakpoints_, FakeMachine::kThread));
         return;
       case Order::GoToCall:
-        if (call < run_.calls.size()) expect({2 * run_.calls[call], Halt::Kind::Moved}, cursor_.go_to_call(call));
+        if (call < run_.calls.size()) expect({2 * run_.calls[call], MoveResult::Kind::Moved}, cursor_.go_to_call(call));
         return;
-      case Order::GoToStart: return expect({0, Halt::Kind::Moved}, cursor_.go_to_start());
-      case Order::GoToEnd: return expect_forward({last_tick(), Halt::Kind::End}, cursor_.go_to_end(), 0);
+      case Order::GoToStart: return expect({0, MoveResult::Kind::Moved}, cursor_.go_to_start());
+      case Order::GoToEnd: return expect_forward({last_tick(), MoveResult::Kind::End}, cursor_.go_to_end(), 0);
       case Order::Break: breakpoints_.code[run_.steps[choice % run_.steps.size()].pc]; return;
       case Order::Watch: {
         const size_t variable = choice % FakeRun::kVariableCount;
@@ -90,19 +90,19 @@ class Traveller {
     expect_forward(next_stop(is_step), cursor_.forward(breakpoints_, step), tick_);
   }
 
-  void expect_forward(const Arrival& wanted, const Halt& halt, uint64_t earliest) {
-    if (halt.kind != Halt::Kind::Interrupted) return expect(wanted, halt);
-    RC_ASSERT(host_.is_interrupted());
+  void expect_forward(const Arrival& wanted, const MoveResult& result, uint64_t earliest) {
+    if (result.kind != MoveResult::Kind::Interrupted) return expect(wanted, result);
+    RC_ASSERT(console_.is_interrupted());
     RC_ASSERT(shown_tick() >= earliest && shown_tick() <= wanted.tick);
     tick_ = shown_tick();
     is_at_interrupt_ = true;
   }
 
-  void expect(const Arrival& wanted, const Halt& halt) {
+  void expect(const Arrival& wanted, const MoveResult& result) {
     // Before a step back, the signal of that step may have come or not.
     RC_ASSERT(shown_tick() / 2 == wanted.tick / 2);
-    RC_ASSERT(static_cast<int>(halt.kind) == static_cast<int>(wanted.kind));
-    RC_ASSERT(halt.watch.value_or(Watch{}).address == wanted.watch.value_or(Watch{}).address);
+    RC_ASSERT(static_cast<int>(result.kind) == static_cast<int>(wanted.kind));
+    RC_ASSERT(result.watch.value_or(Watch{}).address == wanted.watch.value_or(Watch{}).address);
     tick_ = shown_tick();
   }
 
@@ -129,12 +129,12 @@ class Traveller {
   Arrival next_stop(bool is_step) const {
     for (size_t index = tick_ / 2; index + 1 < run_.steps.size(); ++index) {
       if (run_.steps[index].has_signal && 2 * index >= tick_ && breakpoints_.passed_signals.empty())
-        return {2 * index + 1, Halt::Kind::Signal};
+        return {2 * index + 1, MoveResult::Kind::Signal};
       const std::optional<Watch> watch = watch_fired_by(index);
       if (is_step || watch || breakpoints_.code.contains(run_.steps[index + 1].pc))
-        return {2 * index + 2, Halt::Kind::Trap, watch};
+        return {2 * index + 2, MoveResult::Kind::Trap, watch};
     }
-    return {last_tick(), Halt::Kind::End};
+    return {last_tick(), MoveResult::Kind::End};
   }
 
   // The start is no hit of a breakpoint there.
@@ -142,19 +142,19 @@ class Traveller {
     for (size_t index = (tick_ + 1) / 2; index-- > 0;) {
       const std::optional<Watch> watch = index < tick_ / 2 ? watch_fired_by(index) : std::nullopt;
       if (watch || (index > 0 && breakpoints_.code.contains(run_.steps[index].pc)))
-        return {2 * index, Halt::Kind::Trap, watch};
+        return {2 * index, MoveResult::Kind::Trap, watch};
     }
-    return {0, Halt::Kind::Start};
+    return {0, MoveResult::Kind::Start};
   }
 
   Arrival previous_step() const {
-    if (tick_ / 2 == 0) return {0, Halt::Kind::Start};
-    return {tick_ / 2 * 2 - 2, Halt::Kind::Trap, watch_fired_by(tick_ / 2 - 1)};
+    if (tick_ / 2 == 0) return {0, MoveResult::Kind::Start};
+    return {tick_ / 2 * 2 - 2, MoveResult::Kind::Trap, watch_fired_by(tick_ / 2 - 1)};
   }
 
   const FakeRun& run_;
   FakeHabits habits_;
-  FakeHost host_;
+  FakeConsole console_;
   ReplayCursor cursor_;
   Breakpoints breakpoints_;
   uint64_t tick_ = 0;

@@ -14,10 +14,10 @@
 
 namespace mpirr::launcher {
 
-class Watch {
+class RankWatcher {
  public:
   // `proxy` may be null, and so may `space` and `audit` for a rank that is not recorded.
-  Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front);
+  RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front);
 
   // Returns when the rank's first process has ended.
   void run();

@@ -1,4 +1,4 @@
-#include "launcher/watch.h"
+#include "launcher/rank_watcher.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -41,12 +41,13 @@ bool take_own_signal(int number, std::chrono::nanoseconds limit) {
 
 }  // namespace
 
-Watch::Watch(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front)
+RankWatcher::RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit,
+                         int from_front)
     : plan_(plan), rank_(rank), proxy_(proxy), space_(space), audit_(audit), from_front_(from_front) {
   if (plan.request.timeout) deadline_ = Clock::now() + *plan.request.timeout;
 }
 
-void Watch::run() {
+void RankWatcher::run() {
   while (!rank_.has_ended()) {
     std::array<pollfd, 3> watched{
         {{rank_.exit_fd(), POLLIN}, {from_front_, POLLIN}, {proxy_ != nullptr ? proxy_->event_fd() : -1, POLLIN}}};
@@ -67,13 +68,13 @@ void Watch::run() {
   if (proxy_ != nullptr) proxy_->hang_up();
 }
 
-void Watch::kill_rank() {
+void RankWatcher::kill_rank() {
   const bool is_gentle = plan_.recorder && !std::exchange(has_tried_gently_, true);
   if (is_gentle) kill_time_ = Clock::now() + kGentleKillGrace;
   rank_.kill_all(is_gentle ? journal::kGentleKillSignal : SIGKILL);
 }
 
-void Watch::hear_front() {
+void RankWatcher::hear_front() {
   std::array<char, 64> buffer{};
   const std::string_view numbers = read_some(from_front_, buffer);
   if (numbers.empty()) {
@@ -96,13 +97,13 @@ void Watch::hear_front() {
   }
 }
 
-void Watch::end_for_launcher() {
+void RankWatcher::end_for_launcher() {
   const bool wants_stacks = plan_.request.timeout && !intervention_;
   intervene(is_time_up_elsewhere() ? EndedBy::Timeout : EndedBy::Launcher);
   if (wants_stacks) save_stacks();
 }
 
-void Watch::hear_proxy() {
+void RankWatcher::hear_proxy() {
   const pmi::Relay& relay = proxy_->stop();
   if (relay.held_abort() && !intervention_ && !expects_abort_) announce_abort(plan_);
   // MPICH 4 waits for the kill, and would report a closed socket as a fault. MPICH 5.0.2 runs on until it comes.
@@ -110,7 +111,7 @@ void Watch::hear_proxy() {
   hang_up_time_ = Clock::now() + (relay.rank_has_finalized() ? 0s : kHangUpDelay);
 }
 
-void Watch::check_limits() {
+void RankWatcher::check_limits() {
   if (Clock::now() >= deadline_) {
     intervene(EndedBy::Timeout, kLongestStackSaving);
     const Fd mark(open((plan_.job_directory / format::kTimeoutMarkName).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC,
@@ -128,12 +129,12 @@ void Watch::check_limits() {
 }
 
 // Each rank's time counts from its own start, and the first to exit has the launcher end the others.
-bool Watch::is_time_up_elsewhere() const {
+bool RankWatcher::is_time_up_elsewhere() const {
   if (!plan_.request.timeout) return false;
   return Clock::now() + kTimeoutGrace > deadline_ || fs::exists(plan_.job_directory / format::kTimeoutMarkName);
 }
 
-void Watch::intervene(EndedBy who, Clock::duration delay) {
+void RankWatcher::intervene(EndedBy who, Clock::duration delay) {
   if (!has_tried_gently_) kill_time_ = std::min(kill_time_, Clock::now() + delay);
   if (intervention_) return;
   intervention_ = who;
@@ -145,14 +146,14 @@ void Watch::intervene(EndedBy who, Clock::duration delay) {
   time_ns_ = wall_clock_ns();
 }
 
-void Watch::save_stacks() {
+void RankWatcher::save_stacks() {
   if (!plan_.is_recorded()) return;
   const journal::StackRequest request(rank_.processes(), plan_.rank_directory);
   const auto limit = Clock::now() + kLongestStackSaving;
   while (!request.is_done() && Clock::now() < limit) std::this_thread::sleep_for(5ms);
 }
 
-void Watch::explain(const Ending& ending, recording::RankEnd& end) {
+void RankWatcher::explain(const Ending& ending, recording::RankEnd& end) {
   end.ending = ending;
   end.time_ns = time_ns_;
   end.notes = notes_;

@@ -1,8 +1,8 @@
-#include "debugger/travel/stop_namer.h"
+#include "debugger/travel/position_tracker.h"
 
 namespace mpirr::debugger {
 
-std::optional<Position> StopNamer::name(const Tallies& tallies) {
+std::optional<Position> PositionTracker::position_of_stop(const Tallies& tallies) {
   // At the very start of a call, the count from there would be 0.
   if (const uint64_t call = runner_.progress().call; call != call_ && runner_.is_past_start_of_call()) {
     call_ = call;

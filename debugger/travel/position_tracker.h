@@ -1,17 +1,17 @@
-// Names the stops of a run in which a set of traps is counted from start to end.
+// Finds the position of each stop of a run in which a set of traps is counted from start to end.
 #pragma once
 
 #include "debugger/travel/trap_runner.h"
 
 namespace mpirr::debugger {
 
-class StopNamer {
+class PositionTracker {
  public:
-  StopNamer(TrapRunner& runner, std::optional<Position> start)
+  PositionTracker(TrapRunner& runner, std::optional<Position> start)
       : runner_(runner), origin_(std::move(start)), call_(runner.progress().call) {}
 
   // To be called at every stop at which a tally has fired, except a step's.
-  std::optional<Position> name(const Tallies& tallies);
+  std::optional<Position> position_of_stop(const Tallies& tallies);
 
  private:
   TrapRunner& runner_;
