@@ -98,23 +98,11 @@ std::string ReplayCursor::read(Address address, size_t size) {
 
 std::string ReplayCursor::answer(ThreadId thread, std::string_view packet) {
   std::string reply = runner().machine().answer(thread, packet);
-  if (packet.starts_with('M') && reply != "OK" && writes_.saved_siginfos == 0 && runner_.machine().repeats_threads()) {
+  if (packet.starts_with('M') && reply != "OK" && writes_.saved_siginfos() == 0 &&
+      runner_.machine().repeats_threads()) {
     throw Error("an rr replay cannot be changed; set variables under --engine calls");
   }
-  if (packet.starts_with("qXfer:siginfo:read::0,") && writes_.saved_siginfos++ == 0) writes_.wrote_registers = false;
-  if (packet.starts_with("qXfer:siginfo:write::0:")) {  // rr answers it with an error, and acts on it all the same.
-    --writes_.saved_siginfos;
-    writes_.has_called = true;
-    writes_.wrote_since_call = false;
-  }
-  if (!packet.starts_with('q') && reply == "OK") {
-    writes_.wrote = true;
-    if (packet.starts_with('M') && writes_.saved_siginfos == 0) {
-      (writes_.has_called ? writes_.wrote_since_call : writes_.wrote_before_call) = true;
-    }
-    writes_.wrote_registers = writes_.wrote_registers || !packet.starts_with('M');
-    runner_.forget_readings();
-  }
+  if (writes_.note(packet, reply == "OK")) runner_.forget_readings();
   return reply;
 }
 
@@ -123,14 +111,14 @@ void ReplayCursor::conclude_gdb_writes() {
   const GdbWrites writes = std::exchange(writes_, {});
   if (runner_.machine().repeats_threads()) {
     // Else `print $_siginfo` would leave rr in its copy of the rank.
-    for (int left = writes.saved_siginfos; left > 0; --left) {
+    for (int left = writes.saved_siginfos(); left > 0; --left) {
       runner_.machine().answer(present_.stop.thread, "qXfer:siginfo:write::0:");
     }
     return;
   }
-  if (!writes.wrote) return;
+  if (writes.effect() == GdbWrites::Effect::kNone) return;
   seeker_.spoil();
-  if (!writes.has_called || writes.wrote_before_call || writes.wrote_since_call) {
+  if (writes.effect() == GdbWrites::Effect::kByHand) {
     is_altered_ = true;
     present_.position.reset();
   }
@@ -146,7 +134,7 @@ MoveResult ReplayCursor::take_as_present(const std::optional<Position>& position
 }
 
 MoveResult ReplayCursor::forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
-  if (is_in_gdb_call()) {
+  if (writes_.is_in_call()) {
     Tallies tallies = tallies_for_run(breakpoints, step);
     const Stop& stop = runner_.run(tallies, {.drops_signal = true});
     return {result_kind(stop), breakpoints.fired_watch(tallies)};
@@ -238,7 +226,7 @@ MoveResult ReplayCursor::go_to_end() {
 }
 
 MoveResult ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadId> step) {
-  if (is_in_gdb_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
+  if (writes_.is_in_call()) throw Error("a function that gdb has called cannot run backwards; finish it first");
   conclude_gdb_writes();
   if (runner_.machine().can_reverse()) return reverse_in_machine(breakpoints, step);
   if (is_altered_) throw Error("this run has been changed by hand, and has no past; mpirr goto N starts afresh");

@@ -1,11 +1,21 @@
-// One rank as gdb sees it: a present, which moves both ways.
+// One rank as gdb sees it: a present, which moves both ways. It is the top of this folder's three layers:
 //
-// After a move back the machine is not yet at the present. gdb's next questions are mostly answered from the
-// StopRecord, and the machine catches up when one is not. A move that fails or is interrupted throws, and leaves the
-// present alone. If there is then no way back to it, the present is lost: all but the StopRecord is refused, until a
-// jump to another place.
+//   ReplayCursor      the present; goes back by search.h (to a breakpoint) and retrace.h (by one instruction)
+//   CheckpointSeeker  takes the machine to a Position, by running forwards from a copy
+//   TrapRunner        runs the machine, and counts the breakpoints, steps and writes by which positions are named
+//
+// The present is a StopRecord. The machine need not be there, and is in one of three states:
+//
+//   at the present  after a move forwards, a jump, or catch_up()
+//   behind          after a move back, a function that gdb has called, or a failed move. The StopRecord answers most of
+//                   gdb's questions, and the machine catches up when it does not.
+//   lost            behind, with no known way to the present. All but the StopRecord is refused, until a jump.
+//
+// Apart from that, the run is altered once the user has written to it. It then has no positions, until a jump.
+// A move that fails or is interrupted throws, and leaves the present alone.
 #pragma once
 
+#include "debugger/travel/gdb_writes.h"
 #include "debugger/travel/retrace.h"
 
 namespace mpirr::debugger {
@@ -32,7 +42,7 @@ class ReplayCursor {
 
   const StopRecord& present() const { return present_; }
   // The present's, or that in a function which gdb has called.
-  const Stop& stop() const { return is_in_gdb_call() ? runner_.stop() : present_.stop; }
+  const Stop& stop() const { return writes_.is_in_call() ? runner_.stop() : present_.stop; }
   ThreadId main_thread() const { return runner_.main_thread(); }
 
   bool is_altered() const { return is_altered_; }
@@ -46,26 +56,16 @@ class ReplayCursor {
   TrapRunner& runner();
 
  private:
-  // What gdb has done to the rank since it last ran. It saves siginfo before it calls a function, and restores it
-  // after.
-  struct GdbWrites {
-    int saved_siginfos = 0;
-    bool wrote_registers = false;
-    bool wrote = false;
-    bool has_called = false;
-    bool wrote_before_call = false;
-    bool wrote_since_call = false;  // Unless another call follows: gdb copies a string argument after calling malloc.
-  };
-
   void catch_up();
   void distrust_machine();
   void forget_trail();
   void conclude_gdb_writes();
-  bool is_in_gdb_call() const { return writes_.saved_siginfos > 0 && writes_.wrote_registers; }
   MoveResult run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   MoveResult reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step);
+  // Of where the machine has stopped.
   MoveResult take_as_present(const std::optional<Position>& position, const std::optional<Watch>& watch);
   MoveResult go_to(const Position& position);
+  // If `move` throws, the present is as before.
   MoveResult move_or_stay(const std::function<MoveResult()>& move);
   MoveResult continue_backward(const Breakpoints& breakpoints);
   MoveResult step_backward(const std::set<Watch>& watches);
@@ -76,10 +76,10 @@ class ReplayCursor {
   CheckpointSeeker seeker_;
   int fatal_signal_;
   StopRecord present_;
-  bool is_behind_ = false;   // The machine is not at the present.
-  bool is_altered_ = false;  // The user has changed this run, which is no longer the recorded one.
+  bool is_behind_ = false;
+  bool is_altered_ = false;
   GdbWrites writes_;
-  std::vector<Footstep> trail_;  // It ends at the present.
+  std::vector<Footstep> trail_;  // The instructions that ran just before the present, as far as they are known.
   std::set<Watch> trail_watches_;
   uint64_t trails_in_a_row_ = 0;
   std::optional<Position> end_;
