@@ -21,10 +21,10 @@ bool is_same_instruction(const StackFrame& one, const StackFrame& other) {
   return file_name(one.module.path) == file_name(other.module.path);
 }
 
-bool overflows_through(const SavedStack& stack, const StackFrame& frame) {
-  const auto is_it = [&](const StackFrame& other) { return is_same_instruction(frame, other); };
-  return stack.frames.size() >= format::kMostSavedFrames && is_programs(frame) &&
-         std::ranges::count_if(stack.frames, is_it) > 1;
+// How often a stack that was too deep to be saved whole holds this frame of the program's.
+ptrdiff_t rounds_through(const SavedStack& stack, const StackFrame& frame) {
+  if (stack.frames.size() < format::kMostSavedFrames || !is_programs(frame)) return 0;
+  return std::ranges::count_if(stack.frames, [&](const auto& other) { return is_same_instruction(frame, other); });
 }
 
 }  // namespace
@@ -46,13 +46,14 @@ bool is_same_place(const StackFrame& recorded, const StackFrame& replayed, const
 }
 
 const StackFrame* runaway_frame(const SavedStack& crash) {
-  const auto found = std::ranges::find_if(crash.frames, [&](const auto& one) { return overflows_through(crash, one); });
-  return found != crash.frames.end() ? &*found : nullptr;
+  const auto most =
+      std::ranges::max_element(crash.frames, {}, [&](const auto& one) { return rounds_through(crash, one); });
+  return most != crash.frames.end() && rounds_through(crash, *most) > 1 ? &*most : nullptr;
 }
 
 std::optional<std::string> compare_crashes(const SavedStack& recorded, const SavedStack& replayed,
                                            const recording::RecordedRank& rank, symbols::SourceResolver& sources) {
-  if (const StackFrame* cycle = runaway_frame(recorded); cycle != nullptr && overflows_through(replayed, *cycle))
+  if (const StackFrame* cycle = runaway_frame(recorded); cycle != nullptr && rounds_through(replayed, *cycle) > 1)
     return std::nullopt;
   const std::span<const StackFrame> expected = telling_frames(recorded), found = telling_frames(replayed);
   const auto name = [&](const StackFrame& frame) {

@@ -87,6 +87,15 @@ def test_a_crash_at_another_place_is_not_passed_off_as_the_recorded(way, warning
         gdb.quit()
 
 
+@pytest.mark.parametrize("way", ["same-line", "overflow"])
+def test_a_crash_that_verify_accepts_gets_no_warning(way, tmp_path):
+    job = record_departure(way, tmp_path)
+    assert job.verify() == ["rank 0 matches: calls, SIGSEGV"]
+    with debug(job, 0, "--at", "end") as gdb:
+        assert "at its SIGSEGV" in gdb.greeting and "did not die" not in gdb.greeting
+        gdb.quit()
+
+
 def test_the_recorded_crash_gets_no_warning_when_its_handler_raises_it_again(tmp_path):
     with debug(record_departure("handled", tmp_path), 0, "--at", "end") as gdb:
         assert "at its SIGSEGV" in gdb.greeting

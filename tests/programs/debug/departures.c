@@ -12,6 +12,10 @@ static int is_recorded(void) { return syscall(SYS_access, "while-recording", F_O
 static void assemble(int* place) { *place = 1; }  // recorded fault
 static void solve(int* place) { *place = 2; }
 
+static int ping(int depth);
+static int pong(int depth) { return depth < 0 ? 0 : ping(depth + 1) + 1; }
+static int ping(int depth) { return depth < 0 ? 0 : pong(depth + 1) + 1; }
+
 static void raise_again(int number) {
   sigset_t none;
   sigemptyset(&none);
@@ -30,6 +34,9 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "abort") == 0 && is_recorded()) abort();  // recorded abort
   if (strcmp(argv[1], "no-crash") == 0 && is_recorded()) _exit(0);
   if (strcmp(argv[1], "sooner") == 0 && is_recorded()) MPI_Barrier(MPI_COMM_WORLD);
+  if (strcmp(argv[1], "overflow") == 0) (is_recorded() ? ping : pong)(0);
+  int* volatile nowhere = NULL;
+  if (strcmp(argv[1], "same-line") == 0) is_recorded() ? ++nowhere[1] : --nowhere[2];
   if (strcmp(argv[1], "handled") == 0) {
     signal(SIGSEGV, raise_again);
     solve(NULL);
