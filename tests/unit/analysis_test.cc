@@ -81,6 +81,24 @@ TEST_F(Why, SendsThatHadOnlyJustBegunAreNoDeadlock) {
   expect_diagnosis(Cause::kTimeout, {});
 }
 
+TEST_F(Why, AnAllreduceWithLargeCountsWaitsFromItsFirstMoment) {
+  start(2);
+  ranks[0].hang_in(Rank::collective("MPI_Allreduce_c"), kInstantNs);
+  ranks[1].hang_in(Rank::receive(0));
+  expect_diagnosis(Cause::kDeadlock, {0, 1});
+}
+
+TEST_F(Why, APersistentBarrierWaitsFromItsFirstMoment) {
+  start(2);
+  for (Rank& rank : ranks) {
+    rank.call(Rank::in_form(CallForm::kPersistent, Rank::collective("MPI_Barrier_init")), {.new_request = 1});
+  }
+  ranks[0].call({.function = "MPI_Start", .kind = CallKind::kStart, .requests = {1}});
+  ranks[0].hang_in(Rank::wait_all({1}), kInstantNs);
+  ranks[1].hang_in(Rank::receive(0));
+  expect_diagnosis(Cause::kDeadlock, {0, 1});
+}
+
 TEST_F(Why, AThreadOutsideMpiMayStillSend) {
   start(2);
   for (int rank = 0; rank < 2; ++rank) {
