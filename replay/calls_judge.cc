@@ -27,6 +27,10 @@ journal::ReplayProgress read_progress(const fs::path& scratch) {
 
 uint64_t CallsReplay::served_calls() const { return read_progress(scratch_.path()).served_calls; }
 
+uint64_t CallsReplay::percent_served() const {
+  return std::min<uint64_t>(100 * served_calls() / (journal_.value().header().finished_calls + 1), 99);
+}
+
 std::vector<journal::Report> CallsReplay::reports() const {
   return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
 }

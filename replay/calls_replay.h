@@ -59,6 +59,7 @@ class CallsReplay {
   // `should_stop` is asked several times a second, and has the rank killed.
   CallsOutcome run(CallsOutput output, const std::function<bool()>& should_stop = nullptr);
   [[nodiscard]] uint64_t served_calls() const;
+  [[nodiscard]] uint64_t percent_served() const;  // At most 99.
   [[nodiscard]] CallsVerdict judge(const CallsOutcome& outcome);
 
   // Copies what the last run wrote to the directory of --keep-files, if there is one.

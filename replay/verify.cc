@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "format/journal_encoding.h"
@@ -20,7 +21,9 @@
 namespace mpirr::replay {
 namespace {
 
-constexpr std::chrono::milliseconds kProgressInterval{10'000};
+constexpr std::chrono::milliseconds kReminderInterval{10'000};
+// A verifier writes one for each percent of its rank's calls, before its verdict.
+constexpr char kPercentMark = '%';
 
 // A replay reads only what its own engine needs, which under rr is all that has a seal.
 void check_other_files(const recording::RecordedRank& rank, recording::Engine engine) {
@@ -28,9 +31,13 @@ void check_other_files(const recording::RecordedRank& rank, recording::Engine en
   if (const auto journal = rank.journal_path()) format::JournalReader(*journal).verify();
 }
 
-void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest& request, Verdict& verdict) {
+void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest& request, int pipe, Verdict& verdict) {
   CallsReplay replay(rank, request);
-  const CallsOutcome outcome = replay.run(CallsOutput::Discarded);
+  uint64_t told = 0;
+  const CallsOutcome outcome = replay.run(CallsOutput::Discarded, [&] {
+    for (const uint64_t percent = replay.percent_served(); told < percent; ++told) write_all(pipe, {&kPercentMark, 1});
+    return false;
+  });
   const CallsVerdict found = replay.judge(outcome);
   std::vector<std::string> remarks{found.matches ? verdict.text : found.message};
   verdict.reason = found.advice.reason;
@@ -57,7 +64,7 @@ void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest
   verdict.text = join(remarks, "; ");
 }
 
-Verdict replay_unseen(const recording::Recording& recording, int number, const ReplayRequest& request) {
+Verdict replay_unseen(const recording::Recording& recording, int number, const ReplayRequest& request, int pipe) {
   Verdict verdict{.rank = number};
   try {
     const recording::RecordedRank rank = recording.rank(number);
@@ -66,7 +73,7 @@ Verdict replay_unseen(const recording::Recording& recording, int number, const R
     verdict.text = fmt::format("{}, {}", verdict.engine, rank.ending().describe());
     check_other_files(rank, engine);
     if (engine == recording::Engine::Calls) {
-      judge_calls_replay(rank, request, verdict);
+      judge_calls_replay(rank, request, pipe, verdict);
     } else {
       // rr repeats every instruction, and so every byte that was sent or written, or it stops.
       replay_with_rr(rank);
@@ -108,25 +115,34 @@ class Verifier {
     const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
     dup2(nowhere.get(), STDOUT_FILENO);
     dup2(nowhere.get(), STDERR_FILENO);
-    _exit(write_all(text_.get(), encode(replay_unseen(recording, rank, request))) ? 0 : kFailureStatus);
+    _exit(write_all(text_.get(), encode(replay_unseen(recording, rank, request, text_.get()))) ? 0 : kFailureStatus);
   }
 
   int rank() const { return rank_; }
-  int done_fd() const { return text_.get(); }
+  int fd() const { return text_.get(); }
 
-  Verdict collect() {
-    const std::string text = read_to_end(text_.get());
+  // Call it when fd() is readable. Each rank has 100 parts of `progress`.
+  std::optional<Verdict> hear(Progress& progress) {
+    char first = 0;
+    if (read_some(fd(), {&first, 1}).starts_with(kPercentMark)) {
+      progress.advance(1);
+      --percent_left_;
+      return std::nullopt;
+    }
+    progress.advance(percent_left_);
+    const std::string text = first + read_to_end(fd());
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
     const Ending ending = Ending::from_wait_status(status);
     if (ending == Ending{}) return decode_verdict(rank_, text);
-    return {.rank = rank_, .text = "its replay was lost to " + ending.describe()};
+    return Verdict{.rank = rank_, .text = "its replay was lost to " + ending.describe()};
   }
 
  private:
   int rank_;
   pid_t pid_;
   Fd text_;
+  uint64_t percent_left_ = 100;
 };
 
 }  // namespace
@@ -134,20 +150,29 @@ class Verifier {
 void verify_ranks(const recording::Recording& recording, const std::vector<int>& ranks, const ReplayRequest& request,
                   size_t parallel, const std::function<void(const Verdict&)>& report) {
   std::vector<Verifier> running;
+  Progress progress("verifying", 100 * ranks.size());
+  auto next_reminder = std::chrono::steady_clock::now() + kReminderInterval;
   for (size_t next = 0; next < ranks.size() || !running.empty();) {
     while (next < ranks.size() && running.size() < parallel) running.emplace_back(recording, ranks[next++], request);
     std::vector<pollfd> watched;
     std::vector<int> busy;
     for (const Verifier& verifier : running) {
-      watched.push_back({verifier.done_fd(), POLLIN});
+      watched.push_back({verifier.fd(), POLLIN});
       busy.push_back(verifier.rank());
     }
-    if (poll(watched.data(), watched.size(), kProgressInterval.count()) == 0) {
+    progress.advance(0);
+    poll(watched.data(), watched.size(), 1000);
+    if (std::chrono::steady_clock::now() >= next_reminder) {
+      next_reminder = std::chrono::steady_clock::now() + kReminderInterval;
+      progress.erase();
       say("{} of {} done; still replaying {}", next - running.size(), ranks.size(), name_ranks(busy));
     }
     for (size_t i = running.size(); i-- > 0;) {
-      if (watched[i].revents == 0) continue;
-      report(running[i].collect());
+      const std::optional<Verdict> verdict = watched[i].revents != 0 ? running[i].hear(progress) : std::nullopt;
+      if (!verdict) continue;
+      progress.erase();
+      report(*verdict);
+      next_reminder = std::chrono::steady_clock::now() + kReminderInterval;
       running.erase(running.begin() + static_cast<ptrdiff_t>(i));
     }
   }

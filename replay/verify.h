@@ -30,7 +30,8 @@ struct Verdict {
   std::string difference;
 };
 
-// Calls `report` as each rank finishes, and says now and then which are still running.
+// Calls `report` as each rank finishes, and says now and then which are still running. A terminal also
+// shows how far they have come: by their calls, or under rr by whole ranks.
 void verify_ranks(const recording::Recording& recording, const std::vector<int>& ranks, const ReplayRequest& request,
                   size_t parallel, const std::function<void(const Verdict&)>& report);
 

@@ -1,4 +1,4 @@
-"""The file after -o of `timeline` and `pack`, and what a terminal shows while it is written."""
+"""The file after -o of `timeline` and `pack`, and what a terminal shows while they and `verify` run."""
 
 import json
 import re
@@ -52,12 +52,26 @@ def test_standard_output_may_be_a_log(job, tmp_path):
     assert (first, last) == ("before", "after") and json.loads("".join(timeline))["traceEvents"]
 
 
+def on_terminal(*arguments):
+    command = shlex.join(map(str, [MPIRR, *arguments]))
+    return run([need_program("script"), "--quiet", "--return", "--command", command, "/dev/null"]).expect(0).stdout
+
+
 @WRITERS
 def test_only_a_terminal_sees_progress_and_it_is_erased(job, writer):
     plain = job.mpirr(writer, "-o", "/dev/null").expect(0).stderr
-    command = shlex.join([str(MPIRR), writer, str(job.recording), "-o", "/dev/null"])
-    shown = run([need_program("script"), "--quiet", "--return", "--command", command, "/dev/null"]).expect(0).stdout
+    shown = on_terminal(writer, job.recording, "-o", "/dev/null")
     progress, _, rest = re.split(r"(\r +\r)", shown)[-3:]
     percents = [int(percent) for percent in re.findall(r"(\d+)%", progress)]
     assert percents == sorted(set(percents)) and percents[-1] == 100 and len(percents) > 3
     assert "%" not in plain and len(rest.splitlines()) == len(plain.splitlines())
+
+
+def test_verify_shows_progress_within_a_rank_and_erases_it_before_each_verdict(tmp_path):
+    job = record(OPEN_MPI, 2, [OPEN_MPI.compile("paced.c")], tmp_path, engine="calls")
+    plain = job.mpirr("verify").expect(0)
+    shown = on_terminal("verify", job.recording)
+    percents = [int(percent) for percent in re.findall(r"verifying, (\d+)%", shown)]
+    assert percents == sorted(percents) and percents[-1] == 100 and set(percents) - {0, 50, 100}, shown
+    left = re.sub(r"(\rmpirr: verifying, \d+%)+\r +\r", "", shown)
+    assert "%" not in plain.stderr and sorted(left.splitlines()) == sorted(plain.stdout.splitlines()), shown
