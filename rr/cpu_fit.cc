@@ -47,7 +47,7 @@ struct CpuidRecord {
 
 CpuidWords cpuid_of(const Header& header, uint32_t leaf) {
   for (size_t offset = 0; offset < header.cpuid_records.size(); offset += sizeof(CpuidRecord)) {
-    const auto entry = field<CpuidRecord>(header.cpuid_records, offset);
+    const auto entry = value_in<CpuidRecord>(std::string_view(header.cpuid_records).substr(offset));
     if (entry.leaf == leaf && (entry.subleaf == 0 || entry.subleaf == UINT32_MAX)) return entry.words;
   }
   return {};

@@ -2,7 +2,6 @@
 
 #include <brotli/decode.h>
 #include <brotli/encode.h>
-#include <capnp/message.h>
 #include <capnp/serialize-packed.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -94,6 +93,8 @@ class BlockReader : public kj::BufferedInputStream {
   uint64_t next_offset_ = 0;
 };
 
+}  // namespace
+
 std::string compress_blocks(std::string_view bytes) {
   constexpr int kQuality = 2;
   std::string blocks;
@@ -110,26 +111,15 @@ std::string compress_blocks(std::string_view bytes) {
   return blocks;
 }
 
-}  // namespace
-
-capnp::AnyPointer::Reader pointer_field(Record record, unsigned index) {
-  const auto pointers = record.getPointerSection();
-  return index < pointers.size() ? pointers[index] : capnp::AnyPointer::Reader();
-}
-
-std::string_view bytes_field(Record record, unsigned index) {
-  const auto bytes = pointer_field(record, index).getAs<capnp::Data>().asChars();
-  return {bytes.begin(), bytes.size()};
-}
-
-void for_each_record(const fs::path& file, const std::function<void(Record, uint64_t position)>& visit) {
+void for_each_message(const fs::path& file,
+                      const std::function<void(capnp::MessageReader&, uint64_t position)>& visit) {
   BlockReader input(file);
   auto scratch = kj::heapArray<capnp::word>(4096);
   try {
     while (input.tryGetReadBuffer().size() > 0) {
       const uint64_t position = input.position();
       capnp::PackedMessageReader message(input, {}, scratch);
-      visit(message.getRoot<capnp::AnyStruct>(), position);
+      visit(message, position);
     }
   } catch (const kj::Exception&) {
     throw damaged_stream(file, input.block_offset());
@@ -146,12 +136,6 @@ uint64_t size_of_whole_blocks(const fs::path& file) {
     if (offset <= end) size += header.size;
   }
   return size;
-}
-
-void edit_records(const fs::path& file, const RecordEditor& edit) {
-  std::string edited;
-  for_each_record(file, [&](Record record, uint64_t /*position*/) { edited += edit_packed(record, edit); });
-  replace_file(file, compress_blocks(edited));
 }
 
 void cut_records(const fs::path& file, uint64_t position) {
@@ -172,25 +156,21 @@ void append_packed(const fs::path& file, std::string_view packed) {
     throw system_error("cannot write {}", file.string());
 }
 
-void visit_packed(std::string_view packed, const fs::path& name, const std::function<void(Record)>& visit) {
+void visit_packed(std::string_view packed, const fs::path& name,
+                  const std::function<void(capnp::MessageReader&)>& visit) {
   try {
     kj::ArrayInputStream input({reinterpret_cast<const kj::byte*>(packed.data()), packed.size()});
     capnp::PackedMessageReader message(input);
-    visit(message.getRoot<capnp::AnyStruct>());
+    visit(message);
   } catch (const kj::Exception&) {
     throw damaged_stream(name, 0);
   }
 }
 
-std::string edit_packed(Record record, const RecordEditor& edit) {
-  capnp::MallocMessageBuilder message;
-  auto root = message.getRoot<capnp::AnyPointer>();
-  root.setAs<capnp::AnyStruct>(record);
-  edit(root.getAs<capnp::AnyStruct>());
+std::string pack(capnp::MessageBuilder& message) {
   kj::VectorOutputStream output;
   capnp::writePackedMessage(output, message);
-  const auto bytes = output.getArray().asChars();
-  return {bytes.begin(), bytes.size()};
+  return std::string(text_of(output.getArray().asConst()));
 }
 
 }  // namespace mpirr::rr
