@@ -53,7 +53,8 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
   command.environment.set(kShimVariable, command.environment.get(kShimVariable).value_or("") + kCureLackOfRoom);
   command.environment.set(kTraceVariable, fs::weakly_canonical(fs::absolute(options.trace)).string());
   words.insert(words.end(), {"record", "--wait", "--output-trace-dir", options.trace});
-  if (!recorder.buffered) words.emplace_back("--no-syscall-buffer");
+  words.push_back(recorder.buffered ? fmt::format("--syscall-buffer-size={}", kBufferSize >> 10U)
+                                    : "--no-syscall-buffer");
   if (options.cpu) words.push_back(fmt::format("--bind-to-cpu={}", *options.cpu));
   words.insert(words.end(), options.flags.begin(), options.flags.end());
   words.insert(words.end(), {installed_part(kStubName), std::to_string(kPidFdNumber), options.leading_library, preload,

@@ -10,6 +10,10 @@
 
 namespace mpirr::rr {
 
+// Of each thread's system call buffer, instead of 1 MiB. A receive that might not fit in what is left stops the rank,
+// and rr (5.6 to 5.9) then copies its data three times through /proc/PID/mem.
+inline constexpr size_t kBufferSize = 4 << 20;
+
 // Both commands have it, since rr's standard error is the rank's.
 inline constexpr const char* kQuietFlag = "--suppress-environment-warnings";
 

@@ -80,11 +80,10 @@ void check_descriptor_limit() {
   if (limit.rlim_cur < kNeeded) throw Error("ulimit -n is {}, and rr needs {}; raise it", limit.rlim_cur, kNeeded);
 }
 
-// rr makes a file of 1 MiB for each thread's buffer, and writes its trace in blocks of that size.
+// rr makes a file for each thread's buffer.
 void check_file_size_limit() {
-  constexpr rlim_t kNeeded = 4 << 20;
-  if (file_size_limit() >= kNeeded) return;
-  throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(file_size_limit()), format_size(kNeeded));
+  if (file_size_limit() >= kBufferSize) return;
+  throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(file_size_limit()), format_size(kBufferSize));
 }
 
 // The letters of the first way that works, c for counters and b for the buffer; then a colon, and why counters failed.

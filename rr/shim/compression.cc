@@ -1,4 +1,4 @@
-// Makes rr compress its trace at Brotli's fastest level.
+// Makes rr compress its trace at Brotli's fastest level, and only where that pays.
 //
 // rr (5.6 to 5.9) always takes level 5, on the rank's own core, and for a rank that receives numbers this was more
 // than half of all recording time. It has no option for it, and its Brotli is linked in, so that calls cannot be
@@ -7,9 +7,11 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
@@ -23,12 +25,58 @@ BROTLI_BOOL set_fast_parameter(BrotliEncoderState* state, BrotliEncoderParameter
   return system_set_parameter(state, parameter, parameter == BROTLI_PARAM_QUALITY ? BROTLI_MIN_QUALITY : value);
 }
 
-// rr finishes a stream with a null `input`, which the fastest level reads through (Brotli 1.0.9).
+// Even that level takes 3.6 ms for a MiB of numbers, to save a tenth. So a stretch is compressed only if a sample from
+// its start shrinks to a third, as polls and empty pages do.
+constexpr size_t kStretchSize = 512 << 10;
+constexpr size_t kSampleSize = 4 << 10;
+constexpr size_t kLeastGain = 3;
+
+struct Stream {
+  BrotliEncoderState* state;
+  size_t* room;
+  uint8_t** output;
+
+  // Leaves the stream at a byte's boundary. At this level it never refers to what an earlier call was given.
+  bool compress(std::span<const uint8_t> bytes, BrotliEncoderOperation operation = BROTLI_OPERATION_FLUSH) const {
+    size_t left = bytes.size();
+    const uint8_t* input = bytes.data();
+    return system_compress_stream(state, operation, &left, &input, room, output, nullptr) == BROTLI_TRUE && *room > 0;
+  }
+
+  // As uncompressed meta-blocks (RFC 7932, 9.2), for which the encoder has no request.
+  bool store(std::span<const uint8_t> bytes) const {
+    constexpr size_t kHeaderSize = 3;
+    for (size_t size = 0; !bytes.empty(); bytes = bytes.subspan(size)) {
+      size = std::min<size_t>(bytes.size(), 1U << 16U);
+      if (*room < kHeaderSize + size) return false;
+      const size_t header = (size - 1) << 3U | 1U << 19U;
+      *output = static_cast<uint8_t*>(mempcpy(mempcpy(*output, &header, kHeaderSize), bytes.data(), size));
+      *room -= kHeaderSize + size;
+    }
+    return true;
+  }
+
+  bool add(std::span<const uint8_t> stretch) const {
+    const size_t sample = std::min(stretch.size(), kSampleSize);
+    const size_t room_before = *room;
+    if (!compress(stretch.first(sample))) return false;
+    const bool pays = (room_before - *room) * kLeastGain <= sample;
+    return pays ? compress(stretch.subspan(sample)) : store(stretch.subspan(sample));
+  }
+};
+
+// rr gives room for a whole block, and starts `total` at zero.
 BROTLI_BOOL compress_stream(BrotliEncoderState* state, BrotliEncoderOperation operation, size_t* input_size,
-                            const uint8_t** input, size_t* output_size, uint8_t** output, size_t* total) {
-  const uint8_t* nothing = nullptr;
-  return system_compress_stream(state, operation, input_size, input != nullptr ? input : &nothing, output_size, output,
-                                total);
+                            const uint8_t** input, size_t* room, uint8_t** output, size_t* total) {
+  const Stream stream{state, room, output};
+  const size_t room_before = *room;
+  for (size_t size = 0; *input_size > 0; *input += size, *input_size -= size) {
+    size = std::min(*input_size, kStretchSize);
+    if (!stream.add({*input, size})) abort();  // rr would go on, and write a damaged block.
+  }
+  if (!stream.compress({}, operation)) abort();
+  *total += room_before - *room;
+  return BROTLI_TRUE;
 }
 
 struct [[gnu::packed]] Jump {
