@@ -10,7 +10,7 @@
 namespace mpirr::journal {
 namespace {
 
-constexpr uint64_t kNsPerFoothold = 4'000'000;
+constexpr uint64_t kNsPerFoothold = 10'000'000;
 constexpr uint64_t kMostSavedFootholds = 256;
 
 // Threads may lose each other's updates, which only changes the ration.

@@ -10,7 +10,7 @@ bool runs_under_rr();
 
 void leave_foothold_for_rr();
 
-// Footholds cost up to 100 us each, so they are rationed by the time that has passed.
+// A foothold holds up the rank and its peers for 100 to 400 us, so they are rationed by the time that has passed.
 void note_time_for_footholds(uint64_t now_ns);
 
 }  // namespace mpirr::journal
