@@ -23,11 +23,16 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <span>
 #include <utility>
 
 #include "base/interpose.h"
 #include "launcher/preload/control.h"
+
+// Open MPI's, if the program is linked with it.
+extern "C" [[gnu::weak, gnu::visibility("default")]] uint64_t (*opal_timer_base_get_cycles)();
+extern "C" [[gnu::weak, gnu::visibility("default")]] uint64_t opal_timer_base_get_freq();
 
 namespace {
 
@@ -36,6 +41,8 @@ namespace {
 const unsigned kPollsBeforeSleep = getenv(mpirr::launcher::kCrowdedVariable) != nullptr ? 50 : 3000;
 // Open MPI yields many times between two polls.
 constexpr unsigned kMostSkippedYields = 2000;
+// It also yields in each MPI_Test that fails. But that could be the program's own yield, so some must count.
+constexpr unsigned kTestsPerYield = 128;
 // A thread in no blocking call may have work to do between its polls, so it only ever naps, and rarely.
 constexpr unsigned kPollsBeforeNap = 4000;
 // After a sleep in vain: enough for the library to look at its other sources of progress.
@@ -80,6 +87,7 @@ class Waiter {
   // Whether a yield is only part of a polling loop, which will sleep if need be. After a sleep it counts, since the
   // library may have held its lock all the while, and now offers it to another thread.
   bool can_skip_yield() {
+    if (std::exchange(has_polled_in_vain_, false) && blocking_calls_ <= 0) return ++failed_tests_ % kTestsPerYield != 0;
     if (blocking_calls_ > 0 && ++skipped_yields_ <= kMostSkippedYields) return true;
     skipped_yields_ = 0;
     return false;
@@ -97,11 +105,12 @@ class Waiter {
                               : slept_ms_ > 0      ? kPollsBetweenSleeps
                                                    : kPollsBeforeSleep;
     skipped_yields_ = 0;
+    has_polled_in_vain_ = true;
     is_idle_ = ++empty_polls_ > patience;
   }
 
   void start_over() {
-    is_idle_ = false;
+    is_idle_ = has_polled_in_vain_ = false;
     empty_polls_ = 0;
     skipped_yields_ = 0;
     slept_ms_ = 0;
@@ -148,6 +157,8 @@ class Waiter {
   bool is_idle_ = false;
   unsigned empty_polls_ = 0;
   unsigned skipped_yields_ = 0;
+  bool has_polled_in_vain_ = false;  // Since the last yield.
+  unsigned failed_tests_ = 0;
   unsigned calls_at_last_sleep_ = 0;
   int slept_ms_ = 0;
   std::array<pollfd, 64> sources_{};
@@ -157,10 +168,24 @@ class Waiter {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local Waiter waiter;
 
+// Open MPI 4.1 and 5.0 time each poll with rdtsc, and have no setting for it. rr has the kernel allow and then forbid
+// that instruction each time, which takes longer than the poll.
+const bool kReplacesTimer = &opal_timer_base_get_cycles != nullptr && getenv("RUNNING_UNDER_RR") != nullptr;
+
+uint64_t cycles_by_clock() {
+  timespec now{};
+  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  const uint64_t per_second = opal_timer_base_get_freq();
+  return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
+}
+
 }  // namespace
 
 // The journal calls this around each MPI call that may block.
-MPIRR_EXPORT void mpirr_blocking_call(int entering) { waiter.enter_or_leave(entering != 0); }
+MPIRR_EXPORT void mpirr_blocking_call(int entering) {
+  if (kReplacesTimer) opal_timer_base_get_cycles = cycles_by_clock;  // Not just once, as MPI_Init sets it.
+  waiter.enter_or_leave(entering != 0);
+}
 
 // A poll that cannot block is made by number. From glibc 2.41 a threaded process makes all its cancellable calls in one
 // place, which rr 5.9 cannot patch, so that each would stop the rank.

@@ -1,0 +1,47 @@
+"""What makes recording under rr slow, counted rather than timed."""
+
+import re
+
+import pytest
+
+from harness import MPICH, MPICH5_OFI, OPEN_MPI, OPEN_MPI5, record, run
+
+MIB = 1 << 20
+MESSAGES = 24
+
+
+def record_traffic(mpi, kind, count, cwd):
+    job = record(mpi, 2, [mpi.compile("traffic.c"), kind, str(count)], cwd)
+    job.expect_replay(1, "--engine", "rr")
+    return job.recording / "rank-1" / "rr"
+
+
+def dump(trace, *flags):
+    text = run(["rr", "dump", *flags, trace]).expect(0).stdout
+    if "SYSCALLBUF_FLUSH" not in text:
+        pytest.skip("rr has no system call buffer here")
+    return text
+
+
+def stops(text, calls):
+    return len(re.findall(f"SYSCALL: (?:{calls})' \\(state:EXITING", text))
+
+
+def test_most_large_messages_arrive_without_a_stop(tmp_path):
+    trace = record_traffic(MPICH, "noise", MESSAGES, tmp_path)
+    assert (trace / "data").stat().st_size > MESSAGES * MIB
+    text = dump(trace)
+    assert stops(text, "execve") > 0
+    assert stops(text, "recvfrom|recvmsg") < MESSAGES * 2 // 3
+
+
+def test_messages_that_compress_well_take_little_room(tmp_path):
+    assert (record_traffic(MPICH, "runs", MESSAGES, tmp_path) / "data").stat().st_size < MESSAGES * MIB / 3
+
+
+@pytest.mark.parametrize("mpi", [OPEN_MPI, OPEN_MPI5, MPICH5_OFI])
+def test_few_failed_probes_stop_the_rank_or_read_the_cycle_counter(mpi, tmp_path):
+    probes = 20_000
+    text = dump(record_traffic(mpi, "probes", probes, tmp_path), "--syscallbuf")
+    assert 0 < stops(text, "sched_yield") < probes / 10
+    assert text.count("rrcall_rdtsc") < probes / 10
