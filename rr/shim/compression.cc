@@ -6,12 +6,15 @@
 #include <brotli/encode.h>
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <string_view>
 
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
@@ -30,6 +33,15 @@ BROTLI_BOOL set_fast_parameter(BrotliEncoderState* state, BrotliEncoderParameter
 constexpr size_t kStretchSize = 512 << 10;
 constexpr size_t kSampleSize = 4 << 10;
 constexpr size_t kLeastGain = 3;
+
+// Events, and the data of a rank's start, compress far better than a small sample of them does.
+bool may_be_messages(size_t size) {
+  constexpr size_t kStartSize = 10 << 20;
+  static std::atomic<size_t> data_size;
+  std::array<char, 16> thread{};
+  prctl(PR_GET_NAME, thread.data());
+  return std::string_view(thread.data()) == "compress data" && (data_size += size) > kStartSize;
+}
 
 struct Stream {
   BrotliEncoderState* state;
@@ -57,6 +69,7 @@ struct Stream {
   }
 
   bool add(std::span<const uint8_t> stretch) const {
+    if (!may_be_messages(stretch.size())) return compress(stretch);
     const size_t sample = std::min(stretch.size(), kSampleSize);
     const size_t room_before = *room;
     if (!compress(stretch.first(sample))) return false;

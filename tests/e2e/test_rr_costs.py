@@ -1,6 +1,7 @@
 """What makes recording under rr slow, counted rather than timed."""
 
 import re
+import struct
 
 import pytest
 
@@ -35,8 +36,19 @@ def test_most_large_messages_arrive_without_a_stop(tmp_path):
     assert stops(text, "recvfrom|recvmsg") < MESSAGES * 2 // 3
 
 
-def test_messages_that_compress_well_take_little_room(tmp_path):
-    assert (record_traffic(MPICH, "runs", MESSAGES, tmp_path) / "data").stat().st_size < MESSAGES * MIB / 3
+def shrinkage(stream):
+    """Each block starts with its size on disk and its own."""
+    content, offset, size = stream.read_bytes(), 0, 0
+    while offset < len(content):
+        stored, own = struct.unpack_from("<II", content, offset)
+        offset, size = offset + 8 + stored, size + own
+    return size / len(content)
+
+
+def test_what_compresses_well_takes_little_room(tmp_path):
+    trace = record_traffic(MPICH, "runs", MESSAGES, tmp_path)
+    assert shrinkage(trace / "data") > 8
+    assert shrinkage(trace / "events") > 3
 
 
 @pytest.mark.parametrize("mpi", [OPEN_MPI, OPEN_MPI5, MPICH5_OFI])
