@@ -18,6 +18,7 @@
 #include <cstring>
 #include <span>
 
+#include "format/journal_encoding.h"
 #include "format/stacks_format.h"
 #include "journal/core/modules.h"
 #include "journal/stacks/signals.h"
