@@ -105,7 +105,7 @@ def test_the_recorded_crash_gets_no_warning_when_its_handler_raises_it_again(tmp
         gdb.quit()
 
 
-@pytest.mark.parametrize("mpi, engine", [(MPICH, "calls"), (OPEN_MPI, "rr")])
+@pytest.mark.parametrize("mpi, engine", [(MPICH, "calls"), pytest.param(OPEN_MPI, "rr", marks=pytest.mark.slow)])
 def test_watchpoints_in_fortran(mpi, engine, tmp_path):
     source = "debug/halo.f90"
     job = record(mpi, 2, [mpi.compile(source)], tmp_path, engine=engine, env=WITHOUT_COUNTERS)

@@ -13,9 +13,11 @@ from harness import INTEL, MPICH, OPEN_MPI, Job, record, start_recording, wait_f
 from harness.processes import FALLBACK
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
+SEEDS = [pytest.param(seed, marks=[pytest.mark.slow] if seed > 0 else [])
+         for seed in range(int(os.environ.get("MPIRR_TEST_SEEDS", 4)))]
 
 
-@pytest.fixture(params=["hydra", "open-mpi", "slurm"])
+@pytest.fixture(params=["hydra", pytest.param("open-mpi", marks=pytest.mark.slow), "slurm"])
 def mpi(request):
     if request.param == "slurm":
         return request.getfixturevalue("slurm").launching(MPICH)
@@ -57,7 +59,8 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
 
 @ENGINES
 @pytest.mark.parametrize("way, status, cause", [
-    ("segv", 139, "signal"), ("abort", 134, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
+    ("segv", 139, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit"),
+    pytest.param("abort", 134, "signal", marks=pytest.mark.slow)])
 def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
     job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
     if way == "mpi-abort" and not mpi.start:
@@ -171,7 +174,7 @@ def test_max_size(engine, tmp_path):
 
 
 @ENGINES
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIRR_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
     chance = random.Random(seed)
     command = [MPICH.compile("flood.c"), 1 << 20]
@@ -190,7 +193,7 @@ def test_a_kill_at_a_random_moment(engine, seed, tmp_path):
         assert replayed.count("\n") >= printed.count("\n") - 1
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIRR_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_kill_at_a_random_moment_of_a_short_job(seed, tmp_path):
     """Anywhere from before the program's exec, through MPI_Init, to the closing of its trace."""
     with start_recording(MPICH, 2, [MPICH.compile("wildcards.c")], tmp_path) as running:

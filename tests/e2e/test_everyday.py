@@ -26,8 +26,9 @@ def petsc_solver():
 
 
 @pytest.mark.parametrize("engine", ["rr", "calls"])
-@pytest.mark.parametrize("source, command", [("everyday.cc", cxx_program), ("poisson.c", petsc_solver)],
-                         ids=["c++", "petsc"])
+@pytest.mark.parametrize("source, command", [
+    pytest.param("everyday.cc", cxx_program, id="c++"),
+    pytest.param("poisson.c", petsc_solver, id="petsc", marks=pytest.mark.slow)])
 def test_it_records_replays_and_opens_in_gdb(source, command, engine, tmp_path):
     need_program("gdb")
     job = record(OPEN_MPI, 2, command(), tmp_path, engine=engine)
@@ -49,6 +50,7 @@ def test_it_records_replays_and_opens_in_gdb(source, command, engine, tmp_path):
 STARTS_SINGLETONS = '#!/bin/sh\nshift 2 && exec "$@"\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("working", ["mpich", "openmpi"])
 def test_the_demo_finds_an_mpi_that_works_and_replays_its_race(working, tmp_path):
     for mpi in DEBIAN:

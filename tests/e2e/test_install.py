@@ -79,7 +79,8 @@ class User:
         return self.run(self.mpirr, "replay", name, "-r", 1, "--engine", engine).expect(0).stdout
 
 
-@pytest.mark.parametrize("origin", ["installed", "tarball", "deb"])
+@pytest.mark.parametrize("origin", ["installed", pytest.param("tarball", marks=pytest.mark.slow),
+                                    pytest.param("deb", marks=pytest.mark.slow)])
 def test_a_user_without_root_records_and_replays(request, top, origin):
     need_rr()
     prefix = request.getfixturevalue(origin)

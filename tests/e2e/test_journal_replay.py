@@ -49,7 +49,9 @@ def test_a_sanitizer_finds_the_programs_fault_and_no_other(job):
     assert "heap-use-after-free" in replay.stderr and line_of("steps.c", "// freed") in replay.stderr
 
 
-@pytest.mark.parametrize("tool, output", [("strace -o traced", "traced"), ("heaptrack -o heap", "heap.*")])
+@pytest.mark.parametrize("tool, output", [
+    ("strace -o traced", "traced"),
+    pytest.param("heaptrack -o heap", "heap.*", marks=pytest.mark.slow)])
 def test_a_tool_keeps_its_own_output(job, tool, output):
     need_program(tool.split()[0])
     assert job.output(0) in job.replay(0, "--under", tool).expect(0).stdout

@@ -43,7 +43,7 @@ def test_every_family_differs_between_runs_and_replays_exactly(mpi, tmp_path):
         assert set(another_run) & set(job.output(0).splitlines()) == set()
 
 
-@pytest.mark.parametrize("mpi", [*DEBIAN, INTEL])
+@pytest.mark.parametrize("mpi", [MPICH, pytest.param(OPEN_MPI, marks=pytest.mark.slow), INTEL])
 def test_every_family_replays_under_rr_too(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile("calls/families.c", "-pthread")], tmp_path, engine="rr")
     assert "threads" in job.expect_replay(1, "--engine", "rr").stdout

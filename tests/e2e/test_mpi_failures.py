@@ -80,6 +80,7 @@ def test_a_thread_waits_for_the_data_that_another_threads_call_brought(mpi, case
     assert job.expect_replay(0).messages() == []
 
 
+@pytest.mark.slow
 def test_threads_that_cannot_keep_their_order_are_said_to(tmp_path):
     job = record_case(MPICH, "turns.c", "window", tmp_path, "-pthread")
     replay = job.replay(0, "--exe", MPICH.compile("calls/turns.c", "-pthread", "-DBLOCKS_HELPER=1")).expect(0)

@@ -2,10 +2,11 @@
 
 import pytest
 
-from harness import DEBIAN, MPICH, OPEN_MPI, record
+from harness import MPICH, OPEN_MPI, record
 
 
-@pytest.mark.parametrize("mpi, engine", [(mpi, engine) for mpi in DEBIAN for engine in ("calls", "rr")])
+@pytest.mark.parametrize("mpi, engine", [(MPICH, "calls"), (MPICH, "rr"), (OPEN_MPI, "calls"),
+                                         pytest.param(OPEN_MPI, "rr", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("env", [{}, {"START_EARLY": "1"}], ids=["asks", "starts"])
 def test_a_librarys_constructor_may_call_mpi(mpi, engine, env, tmp_path):
     library = mpi.compile("calls/early_library.c", "-shared", "-fPIC")

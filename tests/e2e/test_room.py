@@ -35,7 +35,7 @@ def expect_first_part(job, rank, engine, cause):
     assert "incomplete" in replay.stderr and cause in replay.stderr, replay
 
 
-@pytest.mark.parametrize("engine, ranks", [("calls", 2), ("calls", 5), ("rr", 2)])
+@pytest.mark.parametrize("engine, ranks", [("calls", 2), pytest.param("calls", 5, marks=pytest.mark.slow), ("rr", 2)])
 def test_the_results_fit_on_the_disk_that_the_recording_would_fill(engine, ranks, tmp_path):
     with small_disk(tmp_path / "rec", 64 * MIB) as host:
         mpi = replace(MPICH, start=(*host.enter, MPICH.tool("mpiexec"), "-hosts", "127.0.0.1"))

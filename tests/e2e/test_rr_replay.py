@@ -165,6 +165,7 @@ def test_the_first_rank_of_a_pipeline_sees_it_break(tmp_path):
     assert result.stdout == "y\n141\n", result
 
 
+@pytest.mark.slow
 def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
     need_rr()
     command = [MPIRR, "record", "--engine", "rr", compile_plain("foreign_write.c")]
@@ -189,11 +190,13 @@ def test_a_thread_that_spins_on_another_ends_the_trace_and_not_the_job(way, stat
     assert replay.stdout == recorded.stdout.removesuffix("done\n")
 
 
+@pytest.mark.slow
 def test_a_thread_that_works_while_another_waits_is_left_alone(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), "work", env=NO_COUNTERS)
     expect_replay_alone(tmp_path, recorded)
 
 
+@pytest.mark.slow
 def test_a_thread_that_may_be_spinning_is_pointed_out(tmp_path):
     need_rr()
     command = [MPIRR, "record", "--engine", "rr", compile_plain("spin_wait.c", "-pthread"), "count"]

@@ -158,6 +158,7 @@ def test_sound_job_that_times_out_is_no_deadlock(tmp_path):
     assert (why["cause"], why["mismatches"]) == ("timeout", [])
 
 
+@pytest.mark.slow
 def test_sound_job_can_be_read_while_it_runs(tmp_path):
     job = Job(MPICH, tmp_path)
     with start_recording(MPICH, 2, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .paths import BUILD, CONDA_MPIS, PROGRAMS
 from .processes import run
-from .requirements import need_program, unavailable
+from .requirements import beyond_default, need_program, unavailable
 
 _LOOPBACK = {name: "lo" for name in (
     "FI_TCP_IFACE", "UCX_NET_DEVICES", "HYDRA_IFACE", "I_MPI_HYDRA_IFACE", "OMPI_MCA_btl_tcp_if_include",
@@ -58,6 +58,8 @@ class Mpi:
 
     def tool(self, name):
         """The path of its mpiexec, mpicc, mpicxx or mpifort."""
+        if self.prefix:
+            beyond_default("an MPI other than Debian's two")
         path = shutil.which(self.prefix / "bin" / name if self.prefix else f"{name}.{self.family}")
         return path or unavailable(f"{self.name} is not installed (no {name})")
 

@@ -10,6 +10,15 @@ import pytest
 from .processes import mpirr
 
 
+# Set by conftest.py, unless --all is given or tests are named.
+is_default_selection = False
+
+
+def beyond_default(reason):
+    if is_default_selection:
+        pytest.skip(f"left to --all: {reason}")
+
+
 def unavailable(reason):
     if os.environ.get("MPIRR_TEST_REQUIRE_ALL"):
         pytest.fail(f"{reason}, and MPIRR_TEST_REQUIRE_ALL forbids skipping", pytrace=False)
