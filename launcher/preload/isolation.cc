@@ -5,9 +5,7 @@
 #include <net/if.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,18 +29,6 @@ MPIRR_INTERPOSE(int, aio_error, (const aiocb* request)) {
   return state;
 }
 MPIRR_ALIAS(aio_error64, aio_error);
-
-// Open MPI receives with readv, which rr 5.6 does not buffer, so that each message would stop the rank.
-MPIRR_INTERPOSE(ssize_t, readv, (int fd, const iovec* pieces, int count)) {
-  const auto next = MPIRR_NEXT(readv);
-  if (count <= 0) return next(fd, pieces, count);
-  const int saved_errno = errno;
-  msghdr message{.msg_iov = const_cast<iovec*>(pieces), .msg_iovlen = static_cast<size_t>(count)};
-  const ssize_t size = recvmsg(fd, &message, 0);
-  if (size >= 0 || errno != ENOTSOCK) return size;
-  errno = saved_errno;
-  return next(fd, pieces, count);
-}
 
 // The stub's filter would refuse these too. But without counters, rr takes a call that follows ENOSYS with the same
 // registers for one that it has replayed already, as in a loop that asks move_pages about each page.

@@ -187,8 +187,7 @@ MPIRR_EXPORT void mpirr_blocking_call(int entering) {
   waiter.enter_or_leave(entering != 0);
 }
 
-// A poll that cannot block is made by number. From glibc 2.41 a threaded process makes all its cancellable calls in one
-// place, which rr 5.9 cannot patch, so that each would stop the rank.
+// A poll that cannot block is made by number, for the reason in sockets.cc.
 MPIRR_INTERPOSE(int, epoll_wait, (int fd, epoll_event* events, int capacity, int timeout)) {
   const auto next = MPIRR_NEXT(epoll_wait);
   if (timeout != 0) return next(fd, events, capacity, timeout);

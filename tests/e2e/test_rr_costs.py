@@ -25,15 +25,19 @@ def dump(trace, *flags):
 
 
 def stops(text, calls):
-    return len(re.findall(f"SYSCALL: (?:{calls})' \\(state:EXITING", text))
+    """The results of those calls that were not buffered."""
+    return [int(result, 16) for result in re.findall(f"SYSCALL: (?:{calls})' \\(state:EXITING.*\n *rax:(\\w+)", text)]
 
 
-def test_most_large_messages_arrive_without_a_stop(tmp_path):
-    trace = record_traffic(MPICH, "noise", MESSAGES, tmp_path)
+@pytest.mark.parametrize("mpi", [MPICH, OPEN_MPI, MPICH5_OFI])
+def test_large_messages_pass_through_the_buffer(mpi, tmp_path):
+    trace = record_traffic(mpi, "noise", MESSAGES, tmp_path)
     assert (trace / "data").stat().st_size > MESSAGES * MIB
-    text = dump(trace)
-    assert stops(text, "execve") > 0
-    assert stops(text, "recvfrom|recvmsg") < MESSAGES * 2 // 3
+    for rank, calls in enumerate(["sendto|sendmsg|writev", "recvfrom|recvmsg|readv"]):
+        text = dump(tmp_path / "rec" / f"rank-{rank}" / "rr")
+        assert stops(text, "execve")
+        # One that finds the buffer full stops the rank, and so may one that loses the CPU.
+        assert sum(size for size in stops(text, calls) if size < 2 * MIB) < MESSAGES * MIB * 3 / 4
 
 
 def shrinkage(stream):
@@ -55,5 +59,5 @@ def test_what_compresses_well_takes_little_room(tmp_path):
 def test_few_failed_probes_stop_the_rank_or_read_the_cycle_counter(mpi, tmp_path):
     probes = 20_000
     text = dump(record_traffic(mpi, "probes", probes, tmp_path), "--syscallbuf")
-    assert 0 < stops(text, "sched_yield") < probes / 10
+    assert 0 < len(stops(text, "sched_yield")) < probes / 10
     assert text.count("rrcall_rdtsc") < probes / 10
