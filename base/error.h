@@ -19,7 +19,7 @@ inline constexpr int kTimeoutStatus = 124;
 class Error : public std::runtime_error {
  public:
   template <typename... Args>
-  explicit Error(fmt::format_string<Args...> text, Args&&... args)
+  [[gnu::cold, gnu::noinline]] explicit Error(fmt::format_string<Args...> text, Args&&... args)
       : std::runtime_error(fmt::format(text, std::forward<Args>(args)...)) {}
 };
 

@@ -113,5 +113,5 @@ class Runner:
         return int(json.loads(log.stdout)[-1]["number"])
 
     def journal_bytes(self) -> int:
-        """Of that rank, without the data that it received."""
-        return (self.directory / "rec/rank-0/journal").stat().st_size
+        """Of that rank, without the data that it received, and without the header and slots, which do not grow."""
+        return (self.directory / "rec/rank-0/journal").stat().st_size - 65536

@@ -89,7 +89,8 @@ std::string DebuggedRank::describe_present() {
   if (progress.call == 0 || !journal_) return who + ", before any MPI call";
   const uint64_t wanted = progress.inside != 0 ? progress.inside : progress.call;
   std::string what = "one in a loop of polls";
-  for (format::CallReader calls(journal_->reader()); const format::CallRecord* call = calls.next();) {
+  for (format::CallReader calls(journal_->reader(), wanted); const format::CallRecord* call = calls.next();) {
+    if (call->number > wanted && progress.threads == 0 && progress.inside == 0) break;
     if (call->number != wanted) continue;
     what = describe_call(*call, *journal_);
     break;
@@ -174,7 +175,9 @@ std::string DebuggedRank::list_calls(uint64_t middle, uint64_t count) {
   const uint64_t present = cursor().present().progress.call;
   std::deque<format::CallRecord> chosen;
   uint64_t later = 0;
-  for (format::CallReader calls(journal_->reader()); const format::CallRecord* call = calls.next();) {
+  const uint64_t first = std::min(middle, journal_->reader().header().last_call);
+  for (format::CallReader calls(journal_->reader(), first - std::min(first, count));
+       const format::CallRecord* call = calls.next();) {
     if (call->number > middle && later++ >= count / 2 && chosen.size() == count) break;
     chosen.push_back(*call);
     if (chosen.size() > count) chosen.pop_front();

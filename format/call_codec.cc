@@ -37,8 +37,34 @@ enum CompletionFlag : uint32_t { kCompletionMatched = 1, kCompletionCancelled = 
 
 constexpr int kSendModeShift = 2;
 constexpr size_t kMaxFunctionName = 64;
+constexpr size_t kMostHeadNumbers = 17;    // Besides the requests.
+constexpr size_t kMostOutcomeNumbers = 7;  // Up to the error; or of one completion.
 
 constexpr uint32_t bit_if(bool condition, uint32_t bit) { return condition ? bit : 0; }
+
+// Writes a mask and the fields in it, into room that has been made. Every call comes through here, twice.
+class MaskedFields {
+ public:
+  // The mask's length must be known first, and so its bits from the eighth on.
+  MaskedFields(std::byte* out, uint32_t high_bits) : mask_(out), next_(store_varint(out, high_bits)) {}
+
+  bool has(uint32_t field, bool is_present) {
+    if (is_present) *mask_ |= static_cast<std::byte>(field);
+    return is_present;
+  }
+  void number(uint64_t value) { next_ = store_varint(next_, value); }
+  void integer(int64_t value) { number(zigzag(value)); }
+  void envelope(Envelope value) {
+    integer(value.peer);
+    integer(value.tag);
+    number(value.bytes);
+  }
+  [[nodiscard]] std::byte* end() const { return next_; }
+
+ private:
+  std::byte* mask_;
+  std::byte* next_;
+};
 
 template <typename Enum>
 Enum checked_enum(uint64_t value, Enum last) {
@@ -47,7 +73,7 @@ Enum checked_enum(uint64_t value, Enum last) {
 }
 
 int decode_int(FieldDecoder& fields) {
-  const int64_t value = decode_integer(fields);
+  const int64_t value = fields.integer();
   if (value < INT_MIN || value > INT_MAX) throw Error("a call has a rank, tag or code beyond 32 bits");
   return static_cast<int>(value);
 }
@@ -95,7 +121,7 @@ std::string_view decode_printable(FieldDecoder& fields) {
 
 }  // namespace
 
-void CallEncoder::grow(size_t size) {
+[[gnu::noinline]] void CallEncoder::grow(size_t size) {
   std::vector<std::byte> larger(2 * (bytes().size() + size));
   next_ = std::copy(begin_, next_, larger.data());
   spilled_ = std::move(larger);
@@ -103,42 +129,36 @@ void CallEncoder::grow(size_t size) {
   end_ = begin_ + spilled_.size();
 }
 
-void CallEncoder::envelope(const Envelope& value) {
-  integer(value.peer);
-  integer(value.tag);
-  number(value.bytes);
-}
-
 void CallEncoder::members(const Members& value) {
   number(value.runs().size());
   for (const Members::Run& run : value.runs()) {
-    integer(run.first);
-    integer(run.stride);
+    integers(run.first, run.stride);
     number(run.count);
   }
 }
 
 CallEncoder& CallEncoder::head(const CallHead& head) {
-  const uint32_t has = bit_if(head.communicator != kNoCommunicator, kHasCommunicator) |
-                       bit_if(head.send.has_value(), kHasSend) | bit_if(head.receive.has_value(), kHasReceive) |
-                       bit_if(!head.requests.empty(), kHasRequests) | bit_if(head.bytes.has_value(), kHasBytes) |
-                       bit_if(head.reduction != Reduction::kNone, kHasReduction) |
-                       bit_if(head.root.has_value(), kHasRoot) | bit_if(head.other_arguments != 0, kHasOtherArguments) |
-                       bit_if(head.abort_code.has_value(), kHasAbortCode);
-  text(head.function);
-  number(static_cast<uint8_t>(head.kind));
-  number(static_cast<uint8_t>(head.form) | static_cast<uint8_t>(head.send_mode) << kSendModeShift);
-  number(has);
-  if (has & kHasCommunicator) number(head.communicator);
-  if (head.send) envelope(*head.send);
-  if (head.receive) envelope(*head.receive);
-  if (has & kHasRequests) number(head.requests.size());
-  for (const RequestId request : head.requests) number(request);
-  if (head.bytes) number(*head.bytes);
-  if (has & kHasReduction) number(static_cast<uint8_t>(head.reduction));
-  if (head.root) integer(*head.root);
-  if (has & kHasOtherArguments) number(head.other_arguments);
-  if (head.abort_code) integer(*head.abort_code);
+  const std::string_view function = head.function;
+  const auto kind = static_cast<uint8_t>(head.kind);
+  const uint8_t manner = static_cast<uint8_t>(head.form) | static_cast<uint8_t>(head.send_mode) << kSendModeShift;
+  std::byte* start = room(function.size() + (kMostHeadNumbers + head.requests.size()) * kMaxVarintSize);
+  start = store_bytes(store_varint(start, function.size()), text_bytes(function));
+  MaskedFields out(
+      store_varint(store_varint(start, kind), manner),
+      bit_if(head.other_arguments != 0, kHasOtherArguments) | bit_if(head.abort_code.has_value(), kHasAbortCode));
+  if (out.has(kHasCommunicator, head.communicator != kNoCommunicator)) out.number(head.communicator);
+  if (out.has(kHasSend, head.send.has_value())) out.envelope(*head.send);
+  if (out.has(kHasReceive, head.receive.has_value())) out.envelope(*head.receive);
+  if (out.has(kHasRequests, !head.requests.empty())) {
+    out.number(head.requests.size());
+    for (const RequestId request : head.requests) out.number(request);
+  }
+  if (out.has(kHasBytes, head.bytes.has_value())) out.number(*head.bytes);
+  if (out.has(kHasReduction, head.reduction != Reduction::kNone)) out.number(static_cast<uint8_t>(head.reduction));
+  if (out.has(kHasRoot, head.root.has_value())) out.integer(*head.root);
+  if (head.other_arguments != 0) out.number(head.other_arguments);
+  if (head.abort_code) out.integer(*head.abort_code);
+  next_ = out.end();
   return *this;
 }
 
@@ -163,23 +183,30 @@ void decode(FieldDecoder& fields, CallHead& head) {
 }
 
 CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
-  const uint32_t has =
-      bit_if(outcome.failed_poll, kIsFailedPoll) | bit_if(outcome.matched.has_value(), kHasMatched) |
-      bit_if(outcome.new_request != 0, kHasNewRequest) | bit_if(!outcome.completions.empty(), kHasCompletions) |
-      bit_if(outcome.error != 0, kHasError) | bit_if(!outcome.new_communicators.empty(), kHasNewCommunicators) |
-      bit_if(outcome.handled_on.has_value(), kHasHandledOn) | bit_if(!outcome.unsupported.empty(), kHasUnsupported);
-  number(has);
-  if (outcome.matched) envelope(*outcome.matched);
-  if (has & kHasNewRequest) number(outcome.new_request);
-  if (has & kHasCompletions) number(outcome.completions.size());
-  for (const Completion& completion : outcome.completions) {
-    number(completion.request);
-    number(bit_if(completion.matched.has_value(), kCompletionMatched) |
-           bit_if(completion.cancelled, kCompletionCancelled));
-    if (completion.matched) envelope(*completion.matched);
+  const bool is_unsupported = !outcome.unsupported.empty();
+  MaskedFields out(room((1 + outcome.completions.size()) * kMostOutcomeNumbers * kMaxVarintSize),
+                   bit_if(is_unsupported, kHasUnsupported));
+  out.has(kIsFailedPoll, outcome.failed_poll);
+  if (out.has(kHasMatched, outcome.matched.has_value())) out.envelope(*outcome.matched);
+  if (out.has(kHasNewRequest, outcome.new_request != 0)) out.number(outcome.new_request);
+  if (out.has(kHasCompletions, !outcome.completions.empty())) {
+    out.number(outcome.completions.size());
+    for (const auto& [request, matched, cancelled] : outcome.completions) {
+      out.number(request);
+      out.number(bit_if(matched.has_value(), kCompletionMatched) | bit_if(cancelled, kCompletionCancelled));
+      if (matched) out.envelope(*matched);
+    }
   }
-  if (has & kHasError) integer(outcome.error);
-  if (has & kHasNewCommunicators) number(outcome.new_communicators.size());
+  if (out.has(kHasError, outcome.error != 0)) out.integer(outcome.error);
+  const bool makes_communicators = out.has(kHasNewCommunicators, !outcome.new_communicators.empty());
+  const bool was_handled = out.has(kHasHandledOn, outcome.handled_on.has_value());
+  next_ = out.end();
+  if (makes_communicators || was_handled || is_unsupported) rare_outcome(outcome);
+  return *this;
+}
+
+[[gnu::noinline]] void CallEncoder::rare_outcome(const CallOutcome& outcome) {
+  if (!outcome.new_communicators.empty()) number(outcome.new_communicators.size());
   for (const Communicator& made : outcome.new_communicators) {
     number(made.id);
     number(made.parent);
@@ -189,8 +216,7 @@ CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
     members(made.remote);
   }
   if (outcome.handled_on) number(*outcome.handled_on);
-  if (has & kHasUnsupported) text(outcome.unsupported);
-  return *this;
+  if (!outcome.unsupported.empty()) text(outcome.unsupported);
 }
 
 void decode(FieldDecoder& fields, CallOutcome& outcome) {
@@ -212,11 +238,6 @@ void decode(FieldDecoder& fields, CallOutcome& outcome) {
   }
   outcome.handled_on = has & kHasHandledOn ? std::optional(decode_communicator_id(fields)) : std::nullopt;
   outcome.unsupported = has & kHasUnsupported ? decode_printable(fields) : std::string_view();
-}
-
-int64_t decode_integer(FieldDecoder& fields) {
-  const uint64_t value = fields.number();
-  return static_cast<int64_t>(value >> 1) ^ -static_cast<int64_t>(value & 1);
 }
 
 }  // namespace mpirr::format

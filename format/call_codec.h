@@ -25,13 +25,22 @@ class CallEncoder {
   CallEncoder(const CallEncoder&) = delete;
   CallEncoder& operator=(const CallEncoder&) = delete;
 
+  // How a head starts.
+  CallEncoder& name(std::string_view function) {
+    text(function);
+    return *this;
+  }
   CallEncoder& head(const CallHead& head);
   CallEncoder& outcome(const CallOutcome& outcome);
 
-  [[gnu::always_inline]] void number(uint64_t value) { next_ = store_varint(room(kMaxVarintSize), value); }
-  // Small magnitudes of either sign take one byte.
-  void integer(int64_t value) { number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63)); }
-  void raw(Bytes bytes) { next_ = std::copy(bytes.begin(), bytes.end(), room(bytes.size())); }
+  void number(uint64_t value) { next_ = store_varint(room(kMaxVarintSize), value); }
+  template <typename... Integers>
+  void integers(Integers... values) {
+    std::byte* out = room(sizeof...(values) * kMaxVarintSize);
+    ((out = store_varint(out, zigzag(values))), ...);
+    next_ = out;
+  }
+  void raw(Bytes bytes) { next_ = store_bytes(room(bytes.size()), bytes); }
   void text(std::string_view value) {
     number(value.size());
     raw(text_bytes(value));
@@ -46,10 +55,10 @@ class CallEncoder {
     return next_;
   }
   void grow(size_t size);
-  void envelope(const Envelope& value);
+  void rare_outcome(const CallOutcome& outcome);
   void members(const Members& value);
 
-  std::array<std::byte, 240> inline_;
+  std::array<std::byte, 512> inline_;
   std::vector<std::byte> spilled_;
   std::byte* begin_;
   std::byte* next_;
@@ -59,6 +68,5 @@ class CallEncoder {
 // These overwrite their second argument, and throw mpirr::Error on malformed bytes.
 void decode(FieldDecoder& fields, CallHead& head);
 void decode(FieldDecoder& fields, CallOutcome& outcome);
-int64_t decode_integer(FieldDecoder& fields);
 
 }  // namespace mpirr::format

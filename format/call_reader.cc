@@ -1,6 +1,9 @@
 #include "format/call_reader.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "format/call_codec.h"
 #include "format/journal_checksum.h"
@@ -8,49 +11,47 @@
 namespace mpirr::format {
 namespace {
 
-void decode_call(const JournalReader& journal, uint64_t offset, Bytes head, CallRecord& call) {
-  try {
-    FieldDecoder fields(head);
-    decode(fields, static_cast<CallHead&>(call));
-    if (call.finished || fields.left() > 0) {
-      decode(fields, static_cast<CallOutcome&>(call));
-    } else {
-      static_cast<CallOutcome&>(call) = {};
-    }
-  } catch (const Error& error) {
-    journal.fail(offset, error.what());
-  }
+// A loop is gathered in memory. One with more to it is given in several parts.
+constexpr size_t kMostLoopBytes = 1 << 20;
+
+std::string_view lasting_copy(std::string_view text) {
+  static std::mutex mutex;
+  static std::set<std::string, std::less<>> texts;
+  const std::lock_guard lock(mutex);
+  const auto found = texts.find(text);
+  return found != texts.end() ? *found : *texts.emplace(text).first;
+}
+
+// Returns the bytes that it has decoded, which leave out the results.
+Bytes decode_call(const JournalReader& journal, uint64_t offset, std::string_view head, CallRecord& call) try {
+  FieldDecoder fields(text_bytes(head));
+  decode(fields, static_cast<CallHead&>(call));
+  call.function = lasting_copy(call.function);
+  if (call.finished || fields.left() > 0) decode(fields, static_cast<CallOutcome&>(call));
+  call.unsupported = call.unsupported.empty() ? "" : lasting_copy(call.unsupported);
+  return text_bytes(head).first(head.size() - fields.left());
+} catch (const Error& error) {
+  journal.fail(offset, error.what());
 }
 
 uint64_t members_digest(const Members& members) { return checksum(std::as_bytes(std::span(members.runs())), 0); }
 
 }  // namespace
 
-void CallReader::History::add(const Event& event) {
-  if (ring.size() < kMaxRepeatPeriod) ring.emplace_back();
-  ring[seen++ % kMaxRepeatPeriod] = event;
-}
-
 const CallRecord* CallReader::next() {
-  while (queue_.empty()) {
-    if (at_end_) return nullptr;
-    const JournalRecord* record = records_.next();
-    if (record == nullptr) {
-      queue_unfinished();
-    } else if (record->kind == RecordKind::kRepeat) {
-      queue_repeat(*record, threads_[record->thread]);
-    } else if (!is_linked(record->kind)) {
-      const bool is_call = record->kind == RecordKind::kCall;
-      History& history = threads_[record->thread];
-      history.add({is_call, record->offset, record->head, record->stamp.site});
-      if (!is_call) continue;
-      history.last_ns = record->stamp.end_ns;
-      return load({record->offset, record->head, record->stamp, record->thread});
+  if (queue_.empty() && !at_end_) {
+    const JournalRecord* record = next_record();
+    if (record != nullptr && record->repeat.count == 0) {
+      load(*record);
+      return &call_;
     }
+    if (record != nullptr) queue_loop(*record);
+    if (at_end_) std::ranges::move(read_unfinished_calls(*journal_), std::back_inserter(queue_));
   }
-  const Queued queued = queue_.back();
-  queue_.pop_back();
-  return load(queued);
+  if (queue_.empty()) return nullptr;
+  call_ = std::move(queue_.front());
+  queue_.pop_front();
+  return &call_;
 }
 
 const Communicator* CallReader::communicator(CommunicatorId id) const {
@@ -58,52 +59,52 @@ const Communicator* CallReader::communicator(CommunicatorId id) const {
   return found == communicators_.end() ? nullptr : &found->second;
 }
 
-const CallRecord* CallReader::load(const Queued& source) {
-  static_cast<CallStamp&>(call_) = source.stamp;
-  call_.thread = source.thread;
-  call_.finished = source.finished;
-  call_.folded = source.further_times > 0;
-  call_.repeats = call_.folded ? source.further_times : 1;
-  decode_call(*journal_, source.offset, source.head, call_);
+const JournalRecord* CallReader::next_record() {
+  const JournalRecord* record = records_.next();
+  while (record != nullptr && record->kind != RecordKind::kCall) record = records_.next();
+  at_end_ = record == nullptr;
+  return record;
+}
+
+Bytes CallReader::load(const JournalRecord& record) {
+  static_cast<CallStamp&>(call_) = record.stamp;
+  call_.end_ns = std::max(call_.end_ns, record.repeat.last_ns);
+  call_.thread = record.thread;
+  call_.finished = true;
+  call_.folded = record.repeat.count > 0;
+  call_.repeats = std::max<uint64_t>(record.repeat.count, 1);
+  const Bytes decoded = decode_call(*journal_, record.offset, record.head, call_);
   for (Communicator& made : call_.new_communicators) {
     identify(made);
-    if (!communicators_.emplace(made.id, made).second) journal_->fail(source.offset, "a communicator is made twice");
+    if (!communicators_.emplace(made.id, made).second) journal_->fail(record.offset, "a communicator is made twice");
   }
-  return &call_;
+  return decoded;
 }
 
-void CallReader::queue_repeat(const JournalRecord& record, History& history) {
-  const Repeat& repeat = record.repeat;
-  if (repeat.period == 0 || repeat.period > history.ring.size()) {
-    journal_->fail(record.offset, "a repeat has nothing to repeat");
+// A loop has new records whenever its clock has moved or a segment has begun. They are added to the first of their
+// kind. The call after the loop is queued too.
+void CallReader::queue_loop(const JournalRecord& first) {
+  std::map<std::tuple<uint32_t, uint32_t, uint64_t, uint64_t>, size_t> places;
+  std::map<uint32_t, uint64_t> starts;  // By thread.
+  uint64_t last_call = 0;
+  size_t bytes = 0;
+  for (const JournalRecord* record = &first; record != nullptr; record = next_record()) {
+    const Bytes decoded = load(*record);
+    const std::tuple key(call_.thread, call_.site.module, call_.site.offset, checksum(decoded, 0));
+    const bool is_idle = call_.failed_poll || call_.kind == CallKind::kLocal;
+    const bool is_inside = call_.folded || call_.number < last_call;
+    last_call = std::max(last_call, record->repeat.last_call);
+    const auto [place, is_new] = places.try_emplace(key, queue_.size());
+    if (is_new) queue_.push_back(call_);
+    CallRecord& member = queue_[place->second];
+    if (!is_new) {
+      member.repeats += call_.repeats;
+      member.end_ns = call_.end_ns;
+      member.folded = true;
+    }
+    if (member.folded) member.start_ns = starts.try_emplace(member.thread, member.start_ns).first->second;
+    if (is_new && (!is_idle || !is_inside || (bytes += decoded.size()) > kMostLoopBytes)) return;
   }
-  const uint64_t end_ns = std::max(history.last_ns, repeat.last_ns);
-  uint64_t calls = 0;
-  for (uint64_t i = 0; i < std::min<uint64_t>(repeat.period, repeat.count); ++i) {
-    const Event event = history.before(repeat.period - i);
-    if (!event.is_call) continue;
-    const uint64_t times = (repeat.count - i + repeat.period - 1) / repeat.period;
-    queue_.push_back({event.offset, event.head, {0, event.site, history.last_ns, end_ns}, record.thread, true, times});
-    calls += times;
-  }
-  uint64_t number = repeat.last_call - std::min(repeat.last_call, calls);
-  for (Queued& queued : queue_) queued.stamp.number = ++number;
-  std::reverse(queue_.begin(), queue_.end());
-
-  // Once the ring holds nothing but the loop, whole periods no longer change it.
-  const uint64_t filling = std::min<uint64_t>(repeat.count, kMaxRepeatPeriod);
-  for (uint64_t left = filling + (repeat.count - filling) % repeat.period; left > 0; --left) {
-    history.add(history.before(repeat.period));
-  }
-  history.last_ns = end_ns;
-}
-
-void CallReader::queue_unfinished() {
-  at_end_ = true;
-  for (const UnfinishedCall& call : journal_->unfinished_calls()) {
-    if (!call.head.empty()) queue_.push_back({sizeof(JournalHeader), call.head, call.stamp, call.thread, false});
-  }
-  std::reverse(queue_.begin(), queue_.end());
 }
 
 // MPI makes all members of a communicator create its children in one order. So the n-th child with given members is

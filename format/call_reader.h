@@ -8,6 +8,7 @@
 // Memory grows only with the number of threads and communicators. Faults are thrown as mpirr::Error.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 #include <vector>
 
@@ -18,7 +19,9 @@ namespace mpirr::format {
 
 class CallReader {
  public:
-  explicit CallReader(const JournalReader& journal) : journal_(&journal), records_(journal) {}
+  // With `from_call`, it leaves out most of the calls before that one, and so knows no communicator that they made.
+  explicit CallReader(const JournalReader& journal, uint64_t from_call = 0)
+      : journal_(&journal), records_(journal, journal.find_call(from_call)) {}
 
   // Null at the end. Valid until the next call.
   const CallRecord* next();
@@ -27,41 +30,15 @@ class CallReader {
   [[nodiscard]] const Communicator* communicator(CommunicatorId id) const;
 
  private:
-  // A call or input of one thread, as far as a later repeat needs it.
-  struct Event {
-    bool is_call = false;
-    uint64_t offset = 0;
-    Bytes head;
-    CallSite site;
-  };
-  struct History {
-    void add(const Event& event);
-    [[nodiscard]] Event before(uint64_t distance) const { return ring[(seen - distance) % kMaxRepeatPeriod]; }
-
-    std::vector<Event> ring;
-    uint64_t seen = 0;
-    uint64_t last_ns = 0;
-  };
-  // A call that is yet to be handed out.
-  struct Queued {
-    uint64_t offset = 0;
-    Bytes head;
-    CallStamp stamp;
-    uint32_t thread = 0;
-    bool finished = true;
-    uint64_t further_times = 0;
-  };
-
-  const CallRecord* load(const Queued& source);
-  void queue_repeat(const JournalRecord& record, History& history);
-  void queue_unfinished();
+  const JournalRecord* next_record();
+  Bytes load(const JournalRecord& record);
+  void queue_loop(const JournalRecord& first);
   void identify(Communicator& made);
 
   const JournalReader* journal_;
   RecordCursor records_;
   bool at_end_ = false;
-  std::unordered_map<uint32_t, History> threads_;
-  std::vector<Queued> queue_;  // The next is last.
+  std::deque<CallRecord> queue_;
   std::unordered_map<CommunicatorId, Communicator> communicators_;
   std::unordered_map<uint64_t, uint64_t> lineages_;  // How many communicators each parent and membership has had.
   CallRecord call_;

@@ -148,7 +148,7 @@ struct Communicator {
 
 struct CallHead {
   // The C name in full, such as "MPI_Isend" or "MPI_Send_c". It is stored as text, so no table can go out of date.
-  // A view of static text when writing, and of the JournalReader's memory when reading.
+  // As written, or as a CallReader gives it, it lasts as long as the process.
   std::string_view function;
   CallKind kind = CallKind::kLocal;
   CallForm form = CallForm::kBlocking;
@@ -200,8 +200,8 @@ struct CallRecord : CallHead, CallOutcome, CallStamp {
   uint32_t thread = 0;
   bool finished = true;  // if not, the outcome is empty, but for `error` if the rank ended in an error handler
   // A loop over failed polls or local queries is read as each of its calls once, and then as each once more with
-  // `folded` set and the number of further times here. Those have the number of their first repetition, and the times
-  // of the whole loop.
+  // `folded` set and the number of further times here. Those have the number of their first repetition, the time at
+  // which the loop began, and that of their last repetition.
   uint64_t repeats = 1;
   bool folded = false;
 };

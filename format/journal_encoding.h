@@ -2,9 +2,10 @@
 // and the self-checking words of a repeat.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,29 @@ inline std::byte* store_varint(std::byte* out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) *out++ = static_cast<std::byte>(value | 0x80);
   *out++ = static_cast<std::byte>(value);
   return out;
+}
+
+// Small magnitudes of either sign become small numbers.
+constexpr uint64_t zigzag(int64_t value) {
+  return static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
+}
+constexpr int64_t unzigzag(uint64_t value) {
+  return static_cast<int64_t>(value >> 1) ^ -static_cast<int64_t>(value & 1);
+}
+
+inline uint64_t load_word(const void* from) {
+  uint64_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return word;
+}
+
+// GCC 12 makes a loop over bytes of std::ranges::copy.
+inline std::byte* store_bytes(std::byte* out, Bytes bytes) { return std::copy(bytes.begin(), bytes.end(), out); }
+
+// Stores one word after all earlier stores and before all later ones, as seen by whoever reads after a kill.
+inline void publish(uint64_t& word, uint64_t value) {
+  std::atomic_ref(word).store(value, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
 class FieldEncoder {
@@ -77,6 +101,8 @@ class FieldDecoder {
     throw Error("a number is cut short");
   }
 
+  int64_t integer() { return unzigzag(number()); }
+
   Bytes bytes(uint64_t size) {
     if (size > left()) throw Error("a field of {} bytes is cut short", size);
     next_ += size;
@@ -102,13 +128,32 @@ class FieldDecoder {
 // A repeat is updated in place, and the rank may die between any two stores. So each of its counters is one 64-bit
 // word that carries its own check: 48 bits of value, under 16 bits of a hash of the value and the word's offset.
 inline constexpr uint64_t kCheckedWordMask = (uint64_t{1} << 48) - 1;
-inline constexpr size_t kRepeatCountersSize = 3 * sizeof(uint64_t);
-inline constexpr int kRepeatPeriodShift = 40;
+inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 constexpr uint64_t checked_word(uint64_t value, uint64_t offset) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   value &= kCheckedWordMask;
   return value | (((value + (offset << 20) + 1) * kGoldenRatio) & ~kCheckedWordMask);
+}
+
+// `counters` is aligned, and at `offset` in the file. The count goes last, as it is what a replay goes by.
+inline void store_repeat(std::byte* counters, uint64_t offset, const Repeat& repeat) {
+  auto* const words = reinterpret_cast<uint64_t*>(counters);
+  publish(words[0], checked_word(repeat.last_call, offset));
+  publish(words[1], checked_word(repeat.last_ns / 1000, offset + 8));
+  publish(words[2], checked_word(repeat.count, offset + 16));
+}
+
+inline Repeat decode_repeat(FieldDecoder& in, uint64_t offset) {
+  const auto next_word = [&] {
+    const auto word = in.fixed<uint64_t>();
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // The rank may be counting: it must not be loaded again.
+    if (word != checked_word(word, offset)) throw Error("a repeat count does not match its checksum");
+    offset += sizeof word;
+    return word & kCheckedWordMask;
+  };
+  const uint64_t last_call = next_word();
+  const uint64_t last_us = next_word();
+  return {next_word(), last_call, last_us * 1000};
 }
 
 }  // namespace mpirr::format

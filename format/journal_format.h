@@ -1,7 +1,7 @@
 // The layout of a rank's journal (docs/format-journal.md), shared by its writer and its reader.
 //
-// A journal is a header, a table of slots for calls in progress, and a sequence of records. Whatever instant the
-// writer dies at, the bytes below `JournalHeader::end` are whole records: storing `end` is what commits one.
+// A journal is a header, a table of slots for calls in progress, and a sequence of records, which lie in segments
+// (segment.h). Their payloads are in a second file. Whatever instant the writer dies at, a reader finds whole records.
 // What a call or input record says is opaque here; format/call_* and journal/inputs/ define it.
 #pragma once
 
@@ -9,26 +9,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 
 namespace mpirr::format {
 
 using Bytes = std::span<const std::byte>;
 
 inline constexpr std::array<char, 8> kJournalMagic = {'m', 'p', 'i', 'r', 'r', 'j', 'n', 'l'};
-inline constexpr uint32_t kJournalVersion = 1;
+inline constexpr uint32_t kJournalVersion = 2;
 
 // Limits that readers enforce. Payloads have none: they are never copied into memory.
 inline constexpr size_t kMaxHeadSize = size_t{1} << 28;
 inline constexpr uint32_t kMaxModules = 1 << 16;
 inline constexpr uint32_t kMaxThreadOrdinal = 1 << 30;
-inline constexpr uint32_t kMaxRepeatPeriod = 64;
-inline constexpr uint64_t kMaxRepeatCount = (uint64_t{1} << 40) - 1;
+// Leaves readers room to add and subtract times and call numbers as signed values.
+inline constexpr uint64_t kMaxStampValue = uint64_t{1} << 61;
 
 enum class RecordKind : uint8_t {
   kCall = 1,     // A finished MPI call.
   kEntered = 2,  // The start of an MPI call whose note did not fit a slot, or that ran a callback.
   kInput = 3,    // What a clock, a file or the like gave the rank.
-  kRepeat = 4,   // Earlier calls and inputs of the same thread happened again.
   // These form a chain from `JournalHeader::last_linked`, so that they are found without a scan.
   kProcess = 5,
   kModule = 6,
@@ -38,6 +38,9 @@ enum class RecordKind : uint8_t {
 
 constexpr bool is_linked(RecordKind kind) { return kind >= RecordKind::kProcess; }
 constexpr bool is_stamped(RecordKind kind) { return kind == RecordKind::kCall || kind == RecordKind::kEntered; }
+constexpr bool is_valid(RecordKind kind) {
+  return is_stamped(kind) || kind == RecordKind::kInput || (is_linked(kind) && kind <= RecordKind::kStoredFile);
+}
 
 // Where a call was made from: its return address, as a link-time address in a module.
 struct CallSite {
@@ -54,12 +57,38 @@ struct CallStamp {
   uint64_t end_ns = 0;
 };
 
-// The thread's next `count` calls and inputs each equal the one `period` before it.
+// How often a poll, a query or an input came again with the same answer. Its record stands where the first of these
+// times was. The order among the others is not kept: the program will ask in that order again.
 struct Repeat {
-  uint32_t period = 0;
   uint64_t count = 0;
-  uint64_t last_call = 0;  // The number of the last MPI call among them, or 0 if all are inputs.
-  uint64_t last_ns = 0;    // When one of the last 64 of them happened.
+  uint64_t last_call = 0;  // The number of the last of them; for an input, of the call before the last.
+  uint64_t last_ns = 0;    // A time no later than the last of them, and no more than 64 of the thread's events before.
+};
+
+// Where a record's bulk is, which only a replay reads.
+struct Payload {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint32_t checksum = 0;
+};
+
+// One as it is read.
+struct JournalRecord {
+  RecordKind kind = RecordKind::kCall;
+  uint32_t thread = 0;  // The main thread is 0; others count up in the order of their creation.
+  uint64_t offset = 0;
+  CallStamp stamp;                     // Of kCall and kEntered.
+  Repeat repeat;                       // Its count is 0 if the record stands for one event.
+  uint64_t repeated_calls_before = 0;  // Since the thread's previous record, apart from that one itself.
+  std::string head;
+  Payload payload;
+  uint64_t previous_linked = 0;
+};
+
+// Bytes that replace as many at `offset`, in a copy of a journal.
+struct Patch {
+  uint64_t offset = 0;
+  std::string bytes;
 };
 
 enum class JournalState : uint32_t { kOpen = 0, kSealed = 1 };
@@ -80,7 +109,8 @@ struct JournalHeader {
   uint16_t exit_code;        // Plus one, if the process has called exit.
   uint16_t fatal_signal;     // If it has seen itself die of one.
   uint64_t seal_checksum;    // Of the header, with this field as 0, and the used slots.
-  std::array<char, 416> incomplete_reason;
+  std::array<char, 408> incomplete_reason;
+  uint64_t data_end;  // The length of the file of payloads. Format 1 has none.
 };
 
 // The call that one thread is inside.

@@ -12,11 +12,10 @@ std::string encode(const OutputEvent& event) {
 
 std::optional<OutputEvent> OutputCursor::next() {
   while (const JournalRecord* record = records_.next()) {
-    offset_ = record->next_offset;
-    if (record->kind != RecordKind::kInput || record->thread != kOutputOrdinal) continue;
+    if (record->kind != RecordKind::kInput) continue;
     try {
-      FieldDecoder in(record->head);
-      OutputEvent event{.record = record->offset};
+      OutputEvent event{.record = record->offset, .head = std::make_shared<std::string>(record->head)};
+      FieldDecoder in(text_bytes(*event.head));
       event.kind = static_cast<OutputEvent::Kind>(in.number(static_cast<uint64_t>(OutputEvent::Kind::kMixed)));
       event.output = static_cast<OutputId>(in.number(UINT32_MAX));
       event.call = in.number();

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,9 +40,10 @@ struct OutputEvent {
   uint64_t call = 0;      // The last MPI call that had begun.
   uint64_t position = 0;  // Of kWriteAt.
   uint64_t size = 0;
-  uint64_t checksum = 0;  // Of what was written to a file.
-  std::string_view text;  // What was written to standard error, or the path of kOpen.
-  uint64_t record = 0;    // Its offset in the journal, when it has been read.
+  uint64_t checksum = 0;                    // Of what was written to a file.
+  std::string_view text;                    // What was written to standard error, or the path of kOpen.
+  uint64_t record = 0;                      // Its offset in the journal, when it has been read.
+  std::shared_ptr<const std::string> head;  // Likewise: what `text` points into.
 };
 
 std::string encode(const OutputEvent& event);
@@ -49,17 +51,16 @@ std::string encode(const OutputEvent& event);
 class OutputCursor {
  public:
   explicit OutputCursor(const JournalReader& journal, uint64_t offset = kFirstRecordOffset)
-      : journal_(&journal), records_(journal, offset), offset_(offset) {}
+      : journal_(&journal), records_(journal, offset, kOutputOrdinal) {}
 
-  // Its text lives as long as the journal. Throws mpirr::Error at damage.
+  // Throws mpirr::Error at damage.
   std::optional<OutputEvent> next();
   // Where a cursor would start that is to go on from here.
-  [[nodiscard]] uint64_t offset() const { return offset_; }
+  [[nodiscard]] uint64_t offset() const { return records_.offset(); }
 
  private:
   const JournalReader* journal_;
   RecordCursor records_;
-  uint64_t offset_;
 };
 
 }  // namespace mpirr::format

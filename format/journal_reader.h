@@ -1,39 +1,30 @@
 // Reads a journal, which may be damaged or hostile, or still being written.
 //
 // Opening costs the same whatever the journal's length, and memory stays flat while it is read. Every record is
-// bounds-checked and its head verified before it is handed out; payloads are verified when asked for. Faults are
-// thrown as mpirr::Error, with the file and offset. Byte spans point into the reader and live as long as it does.
-// All const functions are thread-safe.
+// bounds-checked and verified before it is handed out. Payloads are read only through a JournalData. Faults are thrown
+// as mpirr::Error, with the file and offset. All const functions are thread-safe.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "format/format_1_reader.h"
 #include "format/journal_contents.h"
-#include "format/journal_format.h"
+#include "format/journal_snapshot.h"
+#include "format/segment_reader.h"
 
 namespace mpirr::format {
-
-struct JournalRecord {
-  RecordKind kind = RecordKind::kCall;
-  uint32_t thread = 0;  // The main thread is 0; others count up in the order of their creation.
-  uint64_t offset = 0;
-  CallStamp stamp;  // Of kCall and kEntered.
-  Repeat repeat;    // Of kRepeat.
-  Bytes head;
-  uint64_t payload_size = 0;
-  uint64_t next_offset = 0;
-  uint64_t previous_linked = 0;
-};
 
 // A call that a thread was inside when the rank ended.
 struct UnfinishedCall {
   uint32_t thread = 0;
   CallStamp stamp;
-  Bytes head;
+  std::string head;
   // A poll or a local call: the rank did not wait in it, though an error in it may have ended the rank. Its time is
   // that of the last finished call.
   bool is_brief = false;
@@ -46,18 +37,15 @@ struct Incompleteness {
 
 class JournalReader {
  public:
-  explicit JournalReader(std::string path);
-  JournalReader(const JournalReader&) = delete;
-  JournalReader& operator=(const JournalReader&) = delete;
-  ~JournalReader();
+  explicit JournalReader(const std::string& path);
 
-  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const std::string& path() const { return file_.path(); }
   // Counts and times, as they were when the journal was opened.
-  [[nodiscard]] const JournalHeader& header() const { return header_; }
+  [[nodiscard]] const JournalHeader& header() const { return front_.header; }
   // False if the rank still runs, or its supervisor died with it.
-  [[nodiscard]] bool sealed() const { return header_.state == JournalState::kSealed; }
+  [[nodiscard]] bool sealed() const { return header().state == JournalState::kSealed; }
   [[nodiscard]] std::optional<Incompleteness> incomplete() const;
-  [[nodiscard]] std::span<const CallSlot> slots() const { return slots_; }
+  [[nodiscard]] std::span<const CallSlot> slots() const { return front_.slots; }
 
   // None of these scans the journal.
   [[nodiscard]] std::vector<UnfinishedCall> unfinished_calls() const;  // By call number.
@@ -66,65 +54,58 @@ class JournalReader {
   [[nodiscard]] std::vector<StoredFile> stored_files() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 
-  // The record at `offset`, which is kFirstRecordOffset or came from another record. False at the journal's end.
-  bool read(uint64_t offset, JournalRecord& record) const;
-  [[nodiscard]] Bytes payload(const JournalRecord& record) const;
+  // Where to start reading, for the call with this number and those after it.
+  [[nodiscard]] uint64_t find_call(uint64_t number) const;
+
   // Checks every record and payload.
   void verify() const;
+  // What to change in a copy of the journal so that it says less of the process: `edit` may only leave things out.
+  [[nodiscard]] std::vector<Patch> patch_process(const std::function<void(ProcessImage&)>& edit) const;
 
-  // Lets the system drop the pages of a part that has been read. Spans into it stay valid.
-  void forget(uint64_t from, uint64_t to) const;
   // Throws the error for a fault at `offset`, also for those who decode heads.
-  [[noreturn]] void fail(uint64_t offset, std::string_view problem) const;
+  [[noreturn]] void fail(uint64_t offset, std::string_view problem) const { file_.fail(offset, problem); }
 
  private:
-  void read_header(int descriptor);
-  void decode(uint64_t offset, JournalRecord& record) const;
+  friend class RecordCursor;
+
+  template <typename Visit>
+  void for_each_linked(RecordKind kind, Visit visit) const;
   template <typename Decode>
   auto linked(RecordKind kind, Decode decode_head) const;
 
-  std::string path_;
-  JournalHeader header_{};
-  std::vector<CallSlot> slots_;
-  Bytes file_;  // Up to the end of the records.
+  JournalSnapshot front_;
+  MappedFile file_;  // Mapped after that, since the file of a running rank grows.
 };
 
-// All records in the order in which they were written. Repeats are left folded.
+// The payloads of a journal's records.
+class JournalData {
+ public:
+  explicit JournalData(const JournalReader& journal);
+
+  // Verified bytes, which live as long as this does.
+  [[nodiscard]] Bytes read(const Payload& payload) const;
+
+ private:
+  MappedFile file_;
+};
+
+// Records in the order in which they were written: all of them, or the calls and inputs of one thread.
 class RecordCursor {
  public:
-  explicit RecordCursor(const JournalReader& journal, uint64_t offset = kFirstRecordOffset)
-      : journal_(&journal), offset_(offset), forgotten_(offset) {}
+  // `offset` is that of a record, or came from offset() or find_call().
+  explicit RecordCursor(const JournalReader& journal, uint64_t offset = kFirstRecordOffset,
+                        std::optional<uint32_t> thread = std::nullopt);
 
   // Null at the end. Valid until the next call.
   const JournalRecord* next();
+  // Where a cursor would start that is to go on from here.
+  [[nodiscard]] uint64_t offset() const;
 
  private:
-  const JournalReader* journal_;
-  uint64_t offset_;
-  uint64_t forgotten_;
-  JournalRecord record_;
-};
+  friend class JournalReader;
 
-// The calls and inputs of one thread (kCall, kEntered, kInput) with repeats unfolded, as a replay meets them.
-// A repeated call has the time at which its run began, and its exact number unless other threads made calls meanwhile.
-class ThreadCursor {
- public:
-  ThreadCursor(const JournalReader& journal, uint32_t thread, uint64_t offset = kFirstRecordOffset)
-      : journal_(&journal), records_(journal, offset), thread_(thread) {}
-
-  // Null at the end. Valid until the next call.
-  const JournalRecord* next();
-
- private:
-  const JournalRecord* remember(const JournalRecord& record);
-
-  const JournalReader* journal_;
-  RecordCursor records_;
-  uint32_t thread_;
-  std::array<JournalRecord, kMaxRepeatPeriod> recent_;  // A ring.
-  uint64_t seen_ = 0;
-  Repeat repeat_;  // Its count is what is left of it.
-  CallStamp last_call_;
+  std::variant<SegmentReader, Format1Reader> reader_;
+  std::optional<uint32_t> thread_;
 };
 
 }  // namespace mpirr::format

@@ -10,6 +10,7 @@
 #include "base/quantities.h"
 #include "format/journal_checksum.h"
 #include "format/journal_reader.h"
+#include "format/layout.h"
 
 namespace mpirr::format {
 
@@ -26,7 +27,7 @@ bool seal_journal(const std::string& path) {
     if (!succeeded) throw system_error("cannot seal {}", path);
   };
   if (!journal_has_begun(path)) {
-    check(unlink(path.c_str()) == 0 || errno == ENOENT);
+    for (const std::string& part : {path, data_path_for(path)}) check(unlink(part.c_str()) == 0 || errno == ENOENT);
     return false;
   }
   const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
@@ -39,6 +40,7 @@ bool seal_journal(const std::string& path) {
   header.sealed_unix_ns = static_cast<uint64_t>(wall_clock_ns());
   header.seal_checksum = seal_checksum(header, journal.slots());
   check(ftruncate(file.get(), static_cast<off_t>(header.end)) == 0);
+  check(truncate(data_path_for(path).c_str(), static_cast<off_t>(header.data_end)) == 0);
   check(pwrite(file.get(), &header, sizeof header, 0) == sizeof header);
   return true;
 }

@@ -1,156 +1,60 @@
 #include "format/journal_writer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <atomic>
-#include <bit>
-#include <cstring>
+#include <utility>
 
 #include "base/error.h"
-#include "format/journal_checksum.h"
-#include "format/journal_encoding.h"
-#include "format/journal_storage.h"
+#include "format/layout.h"
 
 namespace mpirr::format {
 namespace {
 
-using RecordChecksum = uint32_t;
-
-// The kind, and at most eight numbers.
-constexpr size_t kMaxPrefixSize = 1 + 8 * kMaxVarintSize;
-
 // Reading the clock is most of the cost of a repeated poll, and under rr it makes the trace grow.
-constexpr uint64_t kRepeatsPerClockReading = 64;
+constexpr uint32_t kRepetitionsPerClockReading = 64;
 
 // Large payloads are hashed and written in steps of this size, so that the second pass finds them in the cache.
-constexpr size_t kPayloadStep = 256 << 10;
+constexpr size_t kPayloadStep = 1 << 20;
 
-// Stores one word after all earlier stores and before all later ones, as seen by whoever reads after a kill.
-void publish(uint64_t& word, uint64_t value) {
-  std::atomic_ref(word).store(value, std::memory_order_release);
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-}
+// No record takes more than this besides its head and payload.
+constexpr uint64_t kRecordOverhead = 512;
 
-// Gives a list of spans the shape of a PayloadSource, without its virtual calls.
-class SpanPieces {
- public:
-  explicit SpanPieces(std::span<const Bytes> pieces = {}) : pieces_(pieces) {
-    for (const Bytes piece : pieces) size_ += piece.size();
-  }
+// Has the shape of a PayloadSource, without its virtual calls.
+struct OnePiece {
+  [[nodiscard]] uint64_t size() const { return bytes.size(); }
+  [[nodiscard]] Bytes next() const { return bytes; }
 
-  [[nodiscard]] uint64_t size() const { return size_; }
-
-  Bytes next() {
-    while (pieces_[index_].empty()) ++index_;
-    return pieces_[index_++];
-  }
-
- private:
-  std::span<const Bytes> pieces_;
-  size_t index_ = 0;
-  uint64_t size_ = 0;
+  Bytes bytes;
 };
-
-struct RecordPrefix {
-  RecordKind kind;
-  uint32_t thread;
-  uint64_t head_size;
-  uint64_t payload_size;
-  const CallStamp* stamp;
-  uint64_t previous_linked;
-
-  std::byte* store(std::byte* out) const {
-    *out++ = static_cast<std::byte>(kind);
-    out = store_varint(out, thread);
-    out = store_varint(out, head_size);
-    out = store_varint(out, payload_size);
-    if (stamp != nullptr) {
-      out = store_varint(out, stamp->number);
-      out = store_varint(out, stamp->site.module);
-      out = store_varint(out, stamp->site.offset);
-      out = store_varint(out, stamp->start_ns);
-      out = store_varint(out, stamp->end_ns - std::min(stamp->start_ns, stamp->end_ns));
-    }
-    return is_linked(kind) ? store_varint(out, previous_linked) : out;
-  }
-};
-
-std::byte* store_bytes(std::byte* out, Bytes bytes) {
-  if (!bytes.empty()) std::memcpy(out, bytes.data(), bytes.size());
-  return out + bytes.size();
-}
 
 template <typename Pieces>
-Bytes next_piece(Pieces& payload, uint64_t left) {
-  const Bytes piece = payload.next();
+Bytes next_piece(Pieces& pieces, uint64_t left) {
+  const Bytes piece = pieces.next();
   if (piece.empty() || piece.size() > left) throw Error("a message was not of the size that MPI gave for it");
   return piece;
 }
 
-// Both return the offset just past the record.
+// Returns its checksum.
 template <typename Pieces>
-uint64_t write_small_record(std::byte* record, uint64_t offset, const RecordPrefix& prefix, Bytes head,
-                            Pieces& payload) {
-  std::byte* const checked = record + sizeof(RecordChecksum);
-  std::byte* out = store_bytes(prefix.store(checked), head);
-  const Bytes prefix_and_head(checked, out);
-  if (prefix.payload_size > 0) {
-    std::byte* const begin = out;
-    for (std::byte* const end = out + prefix.payload_size; out != end;) {
-      out = store_bytes(out, next_piece(payload, static_cast<uint64_t>(end - out)));
-    }
-    out = store_bytes(out, bytes_of(static_cast<RecordChecksum>(checksum({begin, out}, 0))));
-  }
-  store_bytes(record, bytes_of(static_cast<RecordChecksum>(checksum(prefix_and_head, offset))));
-  return offset + static_cast<uint64_t>(out - record);
-}
-
-template <typename Pieces>
-uint64_t write_large_record(JournalStorage& storage, uint64_t offset, const RecordPrefix& prefix, Bytes head,
-                            Pieces& payload) {
-  std::string start(sizeof(RecordChecksum) + kMaxPrefixSize + head.size(), '\0');
-  auto* const begin = reinterpret_cast<std::byte*>(start.data());
-  std::byte* const checked = begin + sizeof(RecordChecksum);
-  std::byte* const end = store_bytes(prefix.store(checked), head);
-  store_bytes(begin, bytes_of(static_cast<RecordChecksum>(checksum({checked, end}, offset))));
-
-  const auto put = [&](Bytes bytes) {
-    storage.write(offset, bytes);
-    offset += bytes.size();
-  };
-  put({begin, end});
-  if (prefix.payload_size == 0) return offset;
+[[gnu::noinline]] uint64_t write_large_payload(JournalStorage& file, uint64_t offset, Pieces& pieces) {
   RunningChecksum sum(0);
-  for (uint64_t left = prefix.payload_size; left > 0;) {
-    for (Bytes piece = next_piece(payload, left); !piece.empty();) {
+  for (const uint64_t end = offset + pieces.size(); offset < end;) {
+    for (Bytes piece = next_piece(pieces, end - offset); !piece.empty();) {
       const Bytes step = piece.first(std::min(piece.size(), kPayloadStep));
-      put(step);  // First, since it fails cleanly on memory that cannot be read.
+      file.write(offset, step);  // First, since it fails cleanly on memory that cannot be read.
       sum.add(step);
       piece = piece.subspan(step.size());
-      left -= step.size();
+      offset += step.size();
     }
   }
-  put(bytes_of(static_cast<RecordChecksum>(sum.value())));
-  return offset;
+  return sum.value();
 }
 
-// The head of a repeat at `offset`, which aligns its counters: a reader sees half of a store that crosses a cache line.
-Bytes repeat_padding(uint64_t offset, uint32_t thread) {
-  static constexpr std::array<std::byte, sizeof(uint64_t)> kZeros{};
-  std::array<std::byte, kMaxPrefixSize> prefix{};
-  const std::byte* const end = RecordPrefix{RecordKind::kRepeat, thread}.store(prefix.data());
-  const uint64_t unpadded = offset + sizeof(RecordChecksum) + static_cast<uint64_t>(end - prefix.data());
-  return std::span(kZeros).first(-unpadded % kZeros.size());
-}
-
-// Each word is stored by one instruction. The count goes last, as it is what a replay goes by.
-void store_repeat(std::byte* counters, uint64_t offset, const Repeat& repeat) {
-  const std::array<uint64_t, 3> values = {repeat.last_call, repeat.last_ns / 1000,
-                                          repeat.count | uint64_t{repeat.period} << kRepeatPeriodShift};
-  for (const uint64_t value : values) {
-    counters = store_bytes(counters, bytes_of(checked_word(value, offset)));
-    offset += sizeof value;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
+// An input has no site. Its first bytes say what kind it is, which will do to find one that is much like it.
+CallStamp stamp_of_input(Bytes head) {
+  return {
+      .site = {0, head.size() < 2 ? 0 : std::to_integer<uint64_t>(head[0]) << 8 | std::to_integer<uint64_t>(head[1])}};
 }
 
 void fill_slot(CallSlot& slot, uint32_t thread, const CallStamp& stamp, Bytes head, uint64_t entered_record) {
@@ -167,90 +71,108 @@ void fill_slot(CallSlot& slot, uint32_t thread, const CallStamp& stamp, Bytes he
 
 }  // namespace
 
-JournalWriter::JournalWriter(uint64_t start_unix_ns) : storage_(std::make_unique<JournalStorage>()) {
-  JournalHeader& header = storage_->header();
-  header.magic = kJournalMagic;
-  header.version = kJournalVersion;
-  header.end = kFirstRecordOffset;
-  header.start_unix_ns = start_unix_ns;
-}
+JournalWriter::JournalWriter(uint64_t start_unix_ns)
+    : header_(*new (events_.front()) JournalHeader{
+          .version = kJournalVersion, .end = kFirstRecordOffset, .start_unix_ns = start_unix_ns}) {}
 
-JournalWriter::~JournalWriter() = default;
-
-void JournalWriter::create_file(const std::string& path, uint64_t size_limit, bool avoids_syscalls) {
-  storage_->create_file(path, size_limit, avoids_syscalls);
-}
-
-// Returns the record's offset, or 0 if it was not written. A repeat's counters are the thread's.
-template <typename Pieces>
-uint64_t JournalWriter::append_record(RecordKind kind, JournalThread* thread, const CallStamp* stamp, Bytes head,
-                                      Pieces& payload) {
-  if (incomplete()) return 0;
-  JournalHeader& header = storage_->header();
-  const uint64_t offset = header.end;
-  const RecordPrefix prefix{
-      kind, thread != nullptr ? thread->ordinal_ : 0, head.size(), payload.size(), stamp, header.last_linked};
-  const uint64_t most = 2 * sizeof(RecordChecksum) + kMaxPrefixSize + head.size() + prefix.payload_size;
-  uint64_t end = 0;
+void JournalWriter::create_file(const std::string& path, uint64_t size_limit, bool under_rr) {
+  const std::string data_path = data_path_for(path);
+  data_.create_file({data_path, 0, header_.data_end, size_limit, under_rr});
   try {
-    if (head.size() > kMaxHeadSize) throw Error("the description of one call took more than 256 MiB");
-    storage_->check_limit(offset + most);
-    end = most <= JournalStorage::kMaxMappedWrite
-              ? write_small_record(storage_->room(offset, most), offset, prefix, head, payload)
-              : write_large_record(*storage_, offset, prefix, head, payload);
+    const uint64_t front_used = sizeof header_ + header_.slots_used * sizeof(CallSlot);
+    events_.create_file({path, front_used, segments_.end(), 0, under_rr});
+  } catch (const Error&) {
+    unlink(data_path.c_str());
+    throw;
+  }
+  header_.magic = kJournalMagic;  // Last, since it tells readers that the journal has begun.
+  limit_ = size_limit;
+  limit_reason_ = fmt::format("it reached the size limit of {} bytes (--max-size)", size_limit);
+  attempt(0, [&] { segments_.map_again(); });
+}
+
+// Runs `write` unless the journal has ended, and ends it if that fails. `size` is about what it will add.
+template <typename Write>
+void JournalWriter::attempt(uint64_t size, Write write) {
+  if (incomplete()) return;
+  try {
+    if (header_.end + header_.data_end + size + kRecordOverhead <= limit_) return write();
+    mark_incomplete(limit_reason_);
   } catch (const std::exception& error) {
     mark_incomplete(error.what());
-    return 0;
   }
-  if (kind == RecordKind::kRepeat) {  // Its prefix is short, so `most` has left room for these.
-    thread->repeat_offset_ = end;
-    store_repeat(storage_->mapped(end, kRepeatCountersSize), end, thread->repeat_);
-    end += kRepeatCountersSize;
+}
+
+template <typename Pieces>
+Payload JournalWriter::store_payload(Pieces& pieces) {
+  const uint64_t offset = header_.data_end;
+  const uint64_t size = pieces.size();
+  if (size == 0) return {};
+  if (size > JournalStorage::kMaxMappedWrite) {
+    return {offset, size, static_cast<uint32_t>(write_large_payload(data_, offset, pieces))};
   }
-  // A kill between these two stores looks like one just before the call, which no reader can tell from the truth.
-  if (kind == RecordKind::kCall) clear_unfinished(*thread);
-  publish(header.end, end);
+  std::byte* const begin = data_.room(offset, size);
+  for (std::byte* out = begin; out != begin + size;) out = store_bytes(out, next_piece(pieces, begin + size - out));
+  return {offset, size, static_cast<uint32_t>(checksum({begin, size}, 0))};
+}
+
+uint64_t JournalWriter::append_record(JournalThread& thread, Event event) {
+  event.repeated_calls_before = std::exchange(thread.repeated_calls_, 0);
+  const uint64_t offset = segments_.write(event);
+  header_.data_end += event.payload.size;
+  // A kill between these two looks like one just before the call, which no reader can tell from the truth.
+  if (event.kind == RecordKind::kCall) clear_unfinished(thread);
+  segments_.commit();
+  if (event.kind == RecordKind::kCall) count_finished(event.stamp.number, event.stamp.end_ns);
+  return offset;
+}
+
+// Returns the record's offset, or 0 if it was not written.
+template <typename Pieces>
+uint64_t JournalWriter::append_once(RecordKind kind, JournalThread& thread, const CallStamp& stamp, Bytes head,
+                                    Pieces& pieces) {
+  uint64_t offset = 0;
+  attempt(head.size() + pieces.size(), [&] {
+    offset = append_record(thread, {kind, thread.ordinal_, stamp, head, store_payload(pieces)});
+  });
+  thread.stretch_ = {offset};
   return offset;
 }
 
 CallSlot* JournalWriter::claim_slot(JournalThread& thread) {
-  if (thread.slot_ < 0) {
-    auto* const free = std::find(slot_taken_.begin(), slot_taken_.end(), false);
-    if (free == slot_taken_.end() || incomplete()) return nullptr;
-    const auto index = static_cast<uint32_t>(free - slot_taken_.begin());
-    try {
-      if (index == storage_->header().slots_used) storage_->add_slot();
-    } catch (const Error& error) {
-      mark_incomplete(error.what());
-      return nullptr;
+  if (thread.slot_ != nullptr) return thread.slot_;
+  const size_t index = std::ranges::find(slot_taken_, false) - slot_taken_.begin();
+  if (index == kSlotCount) return nullptr;
+  attempt(0, [&] {
+    if (index == header_.slots_used) {
+      events_.fill_hole(sizeof header_ + index * sizeof(CallSlot), sizeof(CallSlot));
+      ++header_.slots_used;
     }
-    *free = true;
-    thread.slot_ = static_cast<int>(index);
-  }
-  return &storage_->slot(static_cast<size_t>(thread.slot_));
+    slot_taken_[index] = true;
+    thread.slot_ = slots() + index;
+  });
+  return thread.slot_;
 }
 
 bool JournalWriter::try_note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head) {
-  if (thread.slot_ < 0 || head.size() > sizeof(CallSlot::head)) return false;
-  fill_slot(storage_->slot(static_cast<size_t>(thread.slot_)), thread.ordinal_, stamp, head, 0);
+  if (thread.slot_ == nullptr || head.size() > sizeof(CallSlot::head)) return false;
+  fill_slot(*thread.slot_, thread.ordinal_, stamp, head, 0);
   return true;
 }
 
 void JournalWriter::note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head) {
   if (claim_slot(thread) == nullptr || try_note_unfinished(thread, stamp, head)) return;
-  SpanPieces none;
-  thread.forget_recent();
-  restore_unfinished(thread, stamp, append_record(RecordKind::kEntered, &thread, &stamp, head, none));
+  OnePiece none;
+  restore_unfinished(thread, stamp, append_once(RecordKind::kEntered, thread, stamp, head, none));
 }
 
 uint64_t JournalWriter::suspend_unfinished(JournalThread& thread, const CallStamp& stamp) {
   const CallSlot* slot = claim_slot(thread);
   const bool noted = slot != nullptr && slot->number == stamp.number;
   if (noted && slot->entered_record != 0) return slot->entered_record;
-  SpanPieces none;
-  thread.forget_recent();
-  return append_record(RecordKind::kEntered, &thread, &stamp,
-                       noted ? Bytes(slot->head.data(), slot->head_size) : Bytes(), none);
+  OnePiece none;
+  return append_once(RecordKind::kEntered, thread, stamp, noted ? Bytes(slot->head.data(), slot->head_size) : Bytes(),
+                     none);
 }
 
 void JournalWriter::restore_unfinished(JournalThread& thread, const CallStamp& stamp, uint64_t entered_record) {
@@ -259,99 +181,101 @@ void JournalWriter::restore_unfinished(JournalThread& thread, const CallStamp& s
 }
 
 void JournalWriter::clear_unfinished(JournalThread& thread) {
-  if (thread.slot_ >= 0) publish(storage_->slot(static_cast<size_t>(thread.slot_)).number, 0);
+  if (thread.slot_ != nullptr) publish(thread.slot_->number, 0);
 }
 
 void JournalWriter::release(JournalThread& thread) {
-  if (thread.slot_ < 0) return;
+  if (thread.slot_ == nullptr) return;
   clear_unfinished(thread);
-  slot_taken_[static_cast<size_t>(thread.slot_)] = false;
-  thread.slot_ = -1;
+  slot_taken_[std::exchange(thread.slot_, nullptr) - slots()] = false;
 }
 
 void JournalWriter::count_finished(uint64_t number, uint64_t end_ns) {
-  JournalHeader& header = storage_->header();
-  header.last_call = std::max(header.last_call, number);
-  header.last_ns = std::max(header.last_ns, end_ns);
-  ++header.finished_calls;
+  header_.last_call = std::max(header_.last_call, number);
+  header_.last_ns = std::max(header_.last_ns, end_ns);
+  ++header_.finished_calls;
 }
 
-void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head,
-                                std::span<const Bytes> payload) {
-  SpanPieces pieces(payload);
-  thread.forget_recent();
-  if (append_record(RecordKind::kCall, &thread, &stamp, head, pieces) != 0) count_finished(stamp.number, stamp.end_ns);
+[[gnu::flatten]] void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head,
+                                                 Bytes payload) {
+  OnePiece pieces{payload};
+  append_once(RecordKind::kCall, thread, stamp, head, pieces);
 }
 
 void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, PayloadSource& payload) {
-  thread.forget_recent();
-  if (append_record(RecordKind::kCall, &thread, &stamp, head, payload) != 0) count_finished(stamp.number, stamp.end_ns);
+  append_once(RecordKind::kCall, thread, stamp, head, payload);
 }
 
-void JournalWriter::append_input(JournalThread& thread, Bytes head, std::span<const Bytes> payload) {
-  SpanPieces pieces(payload);
-  thread.forget_recent();
-  append_record(RecordKind::kInput, &thread, nullptr, head, pieces);
+void JournalWriter::append_input(JournalThread& thread, Bytes head, Bytes payload) {
+  OnePiece pieces{payload};
+  append_once(RecordKind::kInput, thread, stamp_of_input(head), head, pieces);
 }
 
-void JournalWriter::append_poll(JournalThread& thread, const CallStamp& stamp, Bytes head, Clock now_ns) {
-  if (incomplete()) return;
-  const uint64_t site = stamp.site.offset ^ uint64_t { stamp.site.module } << 48;
-  if (fold(thread, checksum(head, ~site), stamp.number, now_ns)) {
-    if (!incomplete()) count_finished(stamp.number, thread.repeat_.last_ns);
-    return;
-  }
-  CallStamp timed = stamp;
-  timed.end_ns = now_ns();
-  if (timed.start_ns == 0) timed.start_ns = timed.end_ns;
-  SpanPieces none;
-  if (append_record(RecordKind::kCall, &thread, &timed, head, none) != 0) count_finished(stamp.number, timed.end_ns);
+void JournalWriter::append_poll(JournalThread& thread, const CallStamp& stamp, Bytes head, size_t request_size,
+                                Clock now_ns) {
+  append_repeatable(RecordKind::kCall, thread, stamp, head, request_size, now_ns);
 }
 
-void JournalWriter::append_polled_input(JournalThread& thread, Bytes head, Clock now_ns) {
-  SpanPieces none;
-  if (!incomplete() && !fold(thread, checksum(head, 0), 0, now_ns)) {
-    append_record(RecordKind::kInput, &thread, nullptr, head, none);
-  }
+void JournalWriter::append_polled_input(JournalThread& thread, Bytes head, size_t request_size) {
+  append_repeatable(RecordKind::kInput, thread, stamp_of_input(head), head, request_size, nullptr);
 }
 
-// Remembers an event, and counts it in a repeat if it equals a recent one. `call` is 0 for an input.
-//
-// A run keeps every period that has fitted all its events, and stores the shortest. It ends only when none is left,
-// so a loop is caught whatever its shape: "A A B" starts as period 1, and settles at period 3.
-bool JournalWriter::fold(JournalThread& thread, uint64_t hash, uint64_t call, Clock now_ns) {
-  Repeat& repeat = thread.repeat_;
-  uint64_t periods = repeat.count < kMaxRepeatCount ? thread.periods_that_fit(hash, thread.periods_) : 0;
-  std::byte* counters = periods != 0 ? storage_->mapped(thread.repeat_offset_, kRepeatCountersSize) : nullptr;
-  if (counters == nullptr) {
-    const uint64_t known = thread.recent_count_;
-    periods = thread.periods_that_fit(hash, known < kMaxRepeatPeriod ? (uint64_t{1} << known) - 1 : UINT64_MAX);
-    repeat = {};
-  }
-  thread.recent_[thread.recent_count_++ % kMaxRepeatPeriod] = hash;
-  thread.periods_ = periods;
-  if (periods == 0) return false;
+// The first time gets a plain record, the second one with counters, and the later ones only count.
+void JournalWriter::append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head,
+                                      size_t request_size, Clock now_ns) {
+  const bool is_call = kind == RecordKind::kCall;
+  attempt(head.size(), [&] {
+    Event event{kind, thread.ordinal_, stamp, head};
+    Tally* const tally = find_tally(thread, event, request_size);
+    const bool only_counts = tally != nullptr && tally->count++ > 0;
+    const uint32_t repetitions = only_counts && is_call ? thread.stretch_.repetitions++ : 0;
+    if (is_call && (repetitions < kRepetitionsPerClockReading || repetitions % kRepetitionsPerClockReading == 0)) {
+      thread.polled_ns_ = now_ns();
+    }
+    stamp.start_ns = stamp.end_ns = thread.polled_ns_;
+    const Repeat repeat{tally != nullptr ? tally->count : 0, is_call ? stamp.number : header_.last_call, stamp.end_ns};
+    if (!only_counts) {
+      event.repeat = tally != nullptr ? &repeat : nullptr;
+      append_record(thread, event);
+      if (tally == nullptr) return;
+      tally->counters = segments_.last_counters();
+      return segments_.expect_loop(++thread.stretch_.repeats);
+    }
+    if (is_call) clear_unfinished(thread);
+    segments_.update(tally->counters, repeat);
+    if (!is_call) return;
+    count_finished(stamp.number, stamp.end_ns);
+    ++thread.repeated_calls_;
+  });
+}
 
-  repeat.period = static_cast<uint32_t>(std::countr_zero(periods)) + 1;
-  if (repeat.count < kRepeatsPerClockReading || repeat.count % kRepeatsPerClockReading == 0) repeat.last_ns = now_ns();
-  ++repeat.count;
-  if (call != 0) {
-    repeat.last_call = call;
-    clear_unfinished(thread);
+// Null if the event is news. A replay finds an answer by its request alone, so when that gets a new one at any site,
+// the old one is over at all of them.
+JournalWriter::Tally* JournalWriter::find_tally(const JournalThread& thread, const Event& event, size_t request_size) {
+  if (std::exchange(tallied_segment_, segments_.segment_offset()) != segments_.segment_offset()) {
+    answers_.clear();
+    tallies_.clear();
   }
-  if (counters != nullptr) {
-    store_repeat(counters, thread.repeat_offset_, repeat);
-  } else {
-    SpanPieces none;
-    append_record(RecordKind::kRepeat, &thread, nullptr, repeat_padding(storage_->header().end, thread.ordinal_), none);
-  }
-  return true;
+  const uint64_t request = checksum(event.head.first(request_size), 0) +
+                           (thread.ordinal_ * 4UL + static_cast<uint64_t>(event.kind)) * kGoldenRatio;
+  const uint64_t answer = checksum(event.head.subspan(request_size), 0) + thread.stretch_.begun_at;
+  const auto [latest, was_asked] = answers_.find(request);
+  if (!was_asked || latest.hash != answer) latest = {answer, ++generations_};
+
+  const CallSite site = event.stamp.site;
+  const auto [tally, was_asked_here] =
+      tallies_.find((request ^ site.offset ^ uint64_t{site.module} << 48) * kGoldenRatio);
+  if (was_asked_here && tally.generation == latest.generation) return &tally;
+  tally = {latest.generation};
+  return nullptr;
 }
 
 void JournalWriter::append_linked(RecordKind kind, std::string_view head) {
-  SpanPieces none;
-  const uint64_t offset = append_record(kind, nullptr, nullptr, text_bytes(head), none);
-  if (offset != 0) publish(storage_->header().last_linked, offset);
+  attempt(head.size(), [&] {
+    const uint64_t offset = segments_.write_linked(kind, head);
+    segments_.commit();
+    publish(header_.last_linked, offset);
+  });
 }
 
 void JournalWriter::append(const ProcessImage& process) { append_linked(RecordKind::kProcess, encode(process)); }
@@ -364,20 +288,22 @@ uint32_t JournalWriter::append(const Module& module) {
   return ++modules_;
 }
 
-void JournalWriter::note_exit(int code) { storage_->header().exit_code = (code & 0xff) + 1; }
-void JournalWriter::note_fatal_signal(int signal) { storage_->header().fatal_signal = signal; }
+void JournalWriter::note_exit(int code) { header_.exit_code = (code & 0xff) + 1; }
+void JournalWriter::note_fatal_signal(int signal) { header_.fatal_signal = signal; }
 
-bool JournalWriter::charge(uint64_t bytes) { return storage_->charge(bytes); }
-
-void JournalWriter::mark_incomplete(std::string_view reason) {
-  if (incomplete()) return;
-  JournalHeader& header = storage_->header();
-  reason.copy(header.incomplete_reason.data(), header.incomplete_reason.size() - 1);
-  publish(header.incomplete_from, header.finished_calls + 1);
+bool JournalWriter::charge(uint64_t bytes) {
+  const uint64_t used = header_.end + header_.data_end;
+  if (used > limit_ || bytes > limit_ - used || !data_.take_from_disk(bytes)) return false;
+  limit_ -= bytes;
+  return true;
 }
 
-bool JournalWriter::incomplete() const { return storage_->header().incomplete_from != 0; }
+[[gnu::noinline]] void JournalWriter::mark_incomplete(std::string_view reason) {
+  if (incomplete()) return;
+  reason.copy(header_.incomplete_reason.data(), header_.incomplete_reason.size() - 1);
+  publish(header_.incomplete_from, header_.finished_calls + 1);
+}
 
-std::string_view JournalWriter::incomplete_reason() const { return storage_->header().incomplete_reason.data(); }
+std::string_view JournalWriter::incomplete_reason() const { return header_.incomplete_reason.data(); }
 
 }  // namespace mpirr::format

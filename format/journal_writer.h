@@ -1,26 +1,22 @@
 // Appends records to a journal, from inside the rank.
 //
 // Small records go through a shared mapping, so they outlive SIGKILL and cost no system call; space is reserved before
-// it is mapped, so a full disk is an error here and never a SIGBUS. Memory use is one window, whatever is written.
+// it is mapped, so a full disk is an error here and never a SIGBUS. Memory use is bounded, whatever is written.
 // Appending never throws or fails: on trouble the journal is marked incomplete, and takes nothing more.
 //
 // Not thread-safe: callers serialise all calls, except that a thread may use its own slot at any time.
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "format/journal_contents.h"
-#include "format/journal_format.h"
+#include "format/segment_writer.h"
 
 namespace mpirr::format {
-
-class JournalStorage;
 
 // A payload that is produced piece by piece, so that it never has to be in memory whole.
 class PayloadSource {
@@ -33,7 +29,7 @@ class PayloadSource {
   ~PayloadSource() = default;
 };
 
-// The writer's memory of one thread: its slot, and its recent events, from which repeats are found.
+// The writer's memory of one thread.
 class JournalThread {
  public:
   constexpr explicit JournalThread(uint32_t ordinal = 0) : ordinal_(ordinal) {}
@@ -42,24 +38,18 @@ class JournalThread {
  private:
   friend class JournalWriter;
 
-  void forget_recent() { recent_count_ = periods_ = 0; }
-
-  // Those of the candidates by which an event with this hash repeats an earlier one.
-  [[nodiscard]] uint64_t periods_that_fit(uint64_t hash, uint64_t candidates) const {
-    for (uint64_t left = candidates; left != 0; left &= left - 1) {
-      const auto bit = static_cast<uint64_t>(std::countr_zero(left));
-      if (recent_[(recent_count_ - bit - 1) % kMaxRepeatPeriod] != hash) candidates &= ~(uint64_t{1} << bit);
-    }
-    return candidates;
-  }
+  // A thread's events since its last one that cannot repeat.
+  struct Stretch {
+    uint64_t begun_at = 0;  // The offset of that one.
+    uint32_t repetitions = 0;
+    uint32_t repeats = 0;  // How many of its records have counters.
+  };
 
   uint32_t ordinal_;
-  int slot_ = -1;
-  std::array<uint64_t, kMaxRepeatPeriod> recent_{};  // Hashes, in a ring.
-  uint64_t recent_count_ = 0;                        // Events since the last one that cannot repeat.
-  uint64_t periods_ = 0;                             // Bit p-1: the current run of repeats fits period p.
-  uint64_t repeat_offset_ = 0;                       // Where that run's counters are in the file.
-  Repeat repeat_;
+  CallSlot* slot_ = nullptr;
+  Stretch stretch_;
+  uint64_t repeated_calls_ = 0;  // Since its last record.
+  uint64_t polled_ns_ = 0;
 };
 
 class JournalWriter {
@@ -70,34 +60,34 @@ class JournalWriter {
   explicit JournalWriter(uint64_t start_unix_ns);
   JournalWriter(const JournalWriter&) = delete;
   JournalWriter& operator=(const JournalWriter&) = delete;
-  ~JournalWriter();
 
-  // Creates the file, moves what has been written so far into it, and writes there from now on.
-  // Throws mpirr::Error if it exists or cannot be made.
-  // `avoids_syscalls` is for rr, which stops the rank at each one on a mapped file: all goes through the mapping.
-  void create_file(const std::string& path, uint64_t size_limit = kNoLimit, bool avoids_syscalls = false);
+  // Creates the file and that of the payloads, moves what has been written so far into them, and writes there from now
+  // on. Throws mpirr::Error if it exists or cannot be made. rr stops the rank at each system call on a mapped file, so
+  // `under_rr` makes fewer of them.
+  void create_file(const std::string& path, uint64_t size_limit = kNoLimit, bool under_rr = false);
 
-  // Notes that `thread` is inside a call, until the next append_call() or append_poll() for that thread.
+  // Notes that `thread` is inside a call, until the next call is appended for that thread.
   void note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head);
   // The same, if that can be done in the thread's own slot, which needs no serialising.
-  bool try_note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head);
+  static bool try_note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head);
   // Turns the thread's note into a kEntered record, so that nested calls can follow. Returns the record's offset,
   // with which restore_unfinished() puts the note back.
   uint64_t suspend_unfinished(JournalThread& thread, const CallStamp& stamp);
   void restore_unfinished(JournalThread& thread, const CallStamp& stamp, uint64_t entered_record);
-  void clear_unfinished(JournalThread& thread);
+  static void clear_unfinished(JournalThread& thread);
   // Frees the slot of a thread that is ending.
   void release(JournalThread& thread);
 
-  void append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, std::span<const Bytes> payload = {});
+  void append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, Bytes payload = {});
   void append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, PayloadSource& payload);
-  void append_input(JournalThread& thread, Bytes head, std::span<const Bytes> payload = {});
+  void append_input(JournalThread& thread, Bytes head, Bytes payload = {});
 
-  // For events that programs spin on. A loop over up to kMaxRepeatPeriod of them takes constant space.
-  // `now_ns` replaces the stamp's end time, and is asked only now and then while the loop goes on.
+  // For events that programs spin on. The first `request_size` bytes of a head say what was asked. For as long as a
+  // thread has only such events, and a request gets the answer that it got last, they take no more space.
+  // `now_ns` replaces the stamp's times, and is asked only now and then while the loop goes on.
   using Clock = uint64_t (*)();
-  void append_poll(JournalThread& thread, const CallStamp& stamp, Bytes head, Clock now_ns);
-  void append_polled_input(JournalThread& thread, Bytes head, Clock now_ns);
+  void append_poll(JournalThread& thread, const CallStamp& stamp, Bytes head, size_t request_size, Clock now_ns);
+  void append_polled_input(JournalThread& thread, Bytes head, size_t request_size);
 
   void append(const ProcessImage& process);
   void append(const StoredFile& file);
@@ -114,18 +104,51 @@ class JournalWriter {
   bool charge(uint64_t bytes);
   // Ends the journal here. `reason` completes "the journal is incomplete because ...".
   void mark_incomplete(std::string_view reason);
-  [[nodiscard]] bool incomplete() const;
+  [[nodiscard]] bool incomplete() const { return header_.incomplete_from != 0; }
   [[nodiscard]] std::string_view incomplete_reason() const;
 
  private:
+  using Event = SegmentWriter::Event;
+
+  // The latest answer to a request. Each new one begins a generation.
+  struct Answer {
+    uint64_t hash;
+    uint64_t generation;
+  };
+  // What one place in the program has asked of it.
+  struct Tally {
+    uint64_t generation;
+    uint64_t counters;  // Their offset, if `count` is not 0.
+    uint64_t count;
+  };
+
+  template <typename Write>
+  void attempt(uint64_t size, Write write);
   template <typename Pieces>
-  uint64_t append_record(RecordKind kind, JournalThread* thread, const CallStamp* stamp, Bytes head, Pieces& payload);
+  Payload store_payload(Pieces& pieces);
+  template <typename Pieces>
+  uint64_t append_once(RecordKind kind, JournalThread& thread, const CallStamp& stamp, Bytes head, Pieces& pieces);
+  void append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head, size_t request_size,
+                         Clock now_ns);
+  Tally* find_tally(const JournalThread& thread, const Event& event, size_t request_size);
+  uint64_t append_record(JournalThread& thread, Event event);
   void append_linked(RecordKind kind, std::string_view head);
-  bool fold(JournalThread& thread, uint64_t hash, uint64_t call, Clock now_ns);
   void count_finished(uint64_t number, uint64_t end_ns);
   CallSlot* claim_slot(JournalThread& thread);
+  [[nodiscard]] CallSlot* slots() const { return reinterpret_cast<CallSlot*>(&header_ + 1); }
 
-  std::unique_ptr<JournalStorage> storage_;
+  JournalStorage events_{kFirstRecordOffset};
+  JournalStorage data_{0};
+  JournalHeader& header_;
+  SegmentWriter segments_{events_, header_};
+  uint64_t limit_ = JournalStorage::kMemoryCapacity;  // Of both together.
+  std::string limit_reason_{kTooManyEarlyInputs};
+
+  ForgetfulMap<Answer> answers_;
+  ForgetfulMap<Tally> tallies_;
+  uint64_t tallied_segment_ = 0;
+  uint64_t generations_ = 0;
+
   std::array<bool, kSlotCount> slot_taken_{};
   uint32_t modules_ = 0;
 };

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace mpirr::format {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 // In the job's directory.
 inline constexpr std::string_view kJobClaimName = "job";
@@ -20,6 +21,7 @@ inline constexpr std::string_view kDefaultDirectoryPrefix = "mpirr-";
 inline constexpr std::string_view kStartName = "start.json";
 inline constexpr std::string_view kEndName = "end.json";
 inline constexpr std::string_view kJournalName = "journal";
+inline constexpr std::string_view kDataName = "data";  // The payloads of the journal's records.
 // In place of a journal that could not be started: the reason, or nothing if there was no room for that either.
 inline constexpr std::string_view kNoJournalName = "no-journal";
 inline constexpr std::string_view kTranscriptName = "pmi";
@@ -33,5 +35,9 @@ inline constexpr std::string_view kPulseName = "pulse";
 // A line "DEVICE INODE OFFSET LENGTH w|r NAME" for each of the first 1000 shared mappings, of a file or a System V
 // segment, that the program itself has made.
 inline constexpr std::string_view kMappingsName = "mappings";
+
+inline std::string data_path_for(const std::string& journal_path) {
+  return journal_path.substr(0, journal_path.rfind('/') + 1) += kDataName;
+}
 
 }  // namespace mpirr::format

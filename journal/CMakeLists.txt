@@ -18,8 +18,8 @@ function(mpirr_rank_library target)
 endfunction()
 
 # The parts of base/ and format/ that a rank needs.
-file(GLOB support CONFIGURE_DEPENDS *.cc ../format/journal_*.cc ../format/file_store.cc)
-list(FILTER support EXCLUDE REGEX "journal_(patch|seal)")
+file(GLOB support CONFIGURE_DEPENDS *.cc ../format/*.cc)
+list(FILTER support EXCLUDE REGEX "format/(call_|journal_seal)")
 add_library(mpirr_journal_support STATIC ${support} ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)

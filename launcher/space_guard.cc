@@ -38,6 +38,7 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
     return fmt::format("its trace nears ulimit -f ({})", format_size(file_limit_));
   }
   if (max_size && data + events + size_or_zero(plan_.rank_directory / format::kJournalName) +
+                          size_or_zero(plan_.rank_directory / format::kDataName) +
                           size_or_zero(plan_.rank_directory / format::kStdoutName) >
                       *max_size) {
     return fmt::format("its recording has reached --max-size {}", format_size(*max_size));

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/output_file.h"
-#include "format/journal_patch.h"
+#include "format/journal_format.h"
 #include "recording/seal.h"
 
 namespace mpirr::pack {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "format/file_store.h"
+#include "format/journal_reader.h"
 #include "format/layout.h"
 #include "pack/secrets.h"
 #include "recording/shared_memory.h"
@@ -133,7 +134,7 @@ class RankGatherer {
     const fs::path name = fs::path(journal.path()).filename();
     added_.insert(name);
     contents_.members.push_back(
-        {.name = name_ / name, .source = journal.path(), .patches = format::patch_process(journal, leave_out_secrets)});
+        {.name = name_ / name, .source = journal.path(), .patches = journal.patch_process(leave_out_secrets)});
   }
 
   void add_input(const StoredFile& file) {

@@ -178,7 +178,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
 }
 
 std::string CallsReplay::first_unserved_call(uint64_t last_call) {
-  for (format::CallReader calls(*journal_); const format::CallRecord* call = calls.next();) {
+  for (format::CallReader calls(*journal_, last_call); const format::CallRecord* call = calls.next();) {
     if (call->number <= last_call) continue;
     return fmt::format("{} at {}", printable(format::describe(*call)),
                        sources_.call_site(rank_, modules_, call->site).describe());

@@ -30,60 +30,78 @@ void publish_position(uint64_t number) {
   }
 }
 
-void warn_of_skipped_input(const JournalRecord& skipped) {
-  const std::string input = describe_input(skipped.head);
+void warn_of_skipped_input(std::string_view skipped) {
+  const std::string input = describe_input(skipped);
   // rr makes std::random_device open it.
   if (input == "open of /dev/urandom" || !is_news("skipped input")) return;
   warn_replay(fmt::format("the program did not ask for the recorded {}", input));
 }
 
-// The number that the thread's next call had, which for want of a record is the next one.
-uint64_t recorded_number(ThreadState& thread) {
-  const ErrnoKeeper keeper;
-  const auto skipped = thread.replay->skip_inputs();
-  if (skipped && runtime.replay->settings.exact) warn_of_skipped_input(*skipped);
-  if (const JournalRecord* record = thread.replay->peek()) return record->stamp.number;
-  const format::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
-  return unfinished != nullptr ? unfinished->stamp.number : mpirr_position.call + 1;
-}
-
 }  // namespace
 
-Call::Call(const char* name, const void* site) : name_(name), site_(site), thread_(&current_thread) {
-  if (thread_->outside++ > 0) return;
+[[gnu::flatten]] Call::Call(const char* name, const void* site) : name_(name), site_(site) {
+  ThreadState& thread = current_thread;
+  if (thread.outside++ > 0) return;
   mode_ = runtime.mode.load(std::memory_order_relaxed);
   if (mode_ < Mode::kRecord) return;
-  if (!thread_->adopted) adopt_stray_thread();
-  outer_ = std::exchange(thread_->call, this);
-  thread_->unrecorded_calls = 0;
-  if (mode_ == Mode::kRecord) {
-    stamp_.number = runtime.recorder->next_call_number();
-    stamp_.site = runtime.recorder->site_of(*thread_, site);
-  } else {
-    stamp_.number = recorded_number(*thread_);
+  if (!thread.adopted) adopt_stray_thread();
+  outer_ = std::exchange(thread.call, this);
+  thread.unrecorded_calls = 0;
+  mode_ == Mode::kRecord ? begin_recorded() : begin_replayed();
+}
+
+void Call::begin_recorded() {
+  ThreadState& thread = current_thread;
+  thread.watch.leave_program();
+  stamp_.number = runtime.recorder->next_call_number();
+  stamp_.site = runtime.recorder->site_of(thread, site_);
+  publish_position(stamp_.number);
+  leave_foothold_for_rr();
+}
+
+// For want of a record, the call's number is the next one.
+[[gnu::noinline]] void Call::begin_replayed() {
+  const ErrnoKeeper keeper;
+  ThreadState& thread = current_thread;
+  const auto skipped = thread.replay->skip_inputs();
+  if (skipped && runtime.replay->settings.exact) warn_of_skipped_input(*skipped);
+  stamp_.number = thread.replay->next_number();
+  if (stamp_.number == 0) {
+    const format::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(thread.journal.ordinal());
+    stamp_.number = unfinished != nullptr ? unfinished->stamp.number : mpirr_position.call + 1;
   }
   publish_position(stamp_.number);
-  if (mode_ == Mode::kRecord) leave_foothold_for_rr();
 }
 
 Call::~Call() {
+  ThreadState& thread = current_thread;
   if (mode_ >= Mode::kRecord) {
-    if (mode_ == Mode::kRecord && !recorded_) abandon_journal(fmt::format("an exception was thrown through {}", name_));
-    if (mode_ == Mode::kReplay && entered_record_ != 0) leave_entered();
-    thread_->call = outer_;
+    if (!recorded_) end_unusually();
+    thread.call = outer_;
     mpirr_position.inside = outer_ != nullptr ? outer_->number() : 0;
   }
-  --thread_->outside;
+  --thread.outside;
 }
 
-void Call::note_unfinished(Bytes head) {
+[[gnu::noinline]] void Call::end_unusually() const {
+  if (mode_ == Mode::kRecord) return abandon_journal(fmt::format("an exception was thrown through {}", name_));
+  // Passes the kCall record, which serve() has read ahead.
+  for (ThreadReplay& replay = *current_thread.replay; entered_record_ != 0;) {
+    replay.skip_inputs();
+    const JournalRecord* record = replay.take_call({});
+    if (record == nullptr || record->stamp.number != number()) diverge("more calls from a callback", "its return");
+    if (record->kind == RecordKind::kCall) return;
+  }
+}
+
+[[gnu::flatten]] void Call::note_unfinished(Bytes head) {
   if (mode_ != Mode::kRecord) return;
   stamp_.start_ns = Recorder::now_ns();
-  runtime.recorder->note_unfinished(*thread_, stamp_, head);
+  runtime.recorder->note_unfinished(current_thread, stamp_, head);
 }
 
 void Call::note_briefly(Bytes head) {
-  if (mode_ == Mode::kRecord) runtime.recorder->note_briefly(*thread_, stamp_, head);
+  if (mode_ == Mode::kRecord) runtime.recorder->note_briefly(current_thread, stamp_, head);
 }
 
 template <typename Payload>
@@ -94,43 +112,50 @@ void Call::append(Bytes head, Payload& payload) {
   stamp_.end_ns = Recorder::now_ns();
   note_time_for_footholds(stamp_.end_ns);
   if (stamp_.start_ns == 0) stamp_.start_ns = stamp_.end_ns;
-  runtime.recorder->write([&](JournalWriter& writer) { writer.append_call(thread_->journal, stamp_, head, payload); });
+  runtime.recorder->write(
+      [&](JournalWriter& writer) { writer.append_call(current_thread.journal, stamp_, head, payload); });
+  current_thread.watch.return_with_progress();
 }
 
-void Call::record(Bytes head, std::span<const Bytes> payload) { append(head, payload); }
+[[gnu::flatten]] void Call::record(Bytes head, Bytes payload) { append(head, payload); }
 void Call::record(Bytes head, PayloadSource& payload) { append(head, payload); }
 
-void Call::record_poll(Bytes head) {
+void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
   if (mode_ != Mode::kRecord) return;
-  if (entered_record_ != 0) return record(head);  // Its end must be found by its number.
+  if (entered_record_ != 0) return record(head, Bytes());  // Its end must be found by its number.
   const ErrnoKeeper keeper;
   recorded_ = true;
-  runtime.recorder->write(
-      [&](JournalWriter& writer) { writer.append_poll(thread_->journal, stamp_, head, Recorder::now_ns); });
+  runtime.recorder->write([&](JournalWriter& writer) {
+    writer.append_poll(current_thread.journal, stamp_, head, request_size, Recorder::now_ns);
+  });
+  current_thread.watch.return_from_poll(found_nothing);
 }
 
-const ServedCall& Call::serve() {
+void Call::steady(uint64_t& reading) {
+  if (mode_ == Mode::kRecord) current_thread.watch.steady(1, site_, std::as_writable_bytes(std::span(&reading, 1)));
+}
+
+ServedCall Call::serve(Bytes request) {
   const ErrnoKeeper keeper;
   Replayer& replayer = *runtime.replayer;
-  const JournalRecord* record = thread_->replay->peek();
+  ThreadReplay& replay = *current_thread.replay;
+  const JournalRecord* record = replay.take_call(request);
   if (record == nullptr) {
-    const format::UnfinishedCall* unfinished = replayer.unfinished_call(thread_->journal.ordinal());
+    const format::UnfinishedCall* unfinished = replayer.unfinished_call(current_thread.journal.ordinal());
     if (unfinished == nullptr) replayer.end_before_call({number(), name_, site_});
-    return served_ = {.head = unfinished->head, .finished = false};
+    return {.head = format::text_bytes(unfinished->head), .finished = false};
   }
   if (outer_ != nullptr && outer_->number() == number()) diverge("no more calls from this callback", name_);
-  thread_->replay->pop();
-  std::optional<JournalRecord> end;
   if (record->kind == RecordKind::kEntered) {
-    end = replayer.end_of(*record);
-    if (!end) return served_ = {.head = record->head, .finished = false};
+    const JournalRecord* end = replay.end_of_call();
+    if (end == nullptr) return {.head = format::text_bytes(record->head), .finished = false};
     entered_record_ = record->offset;
-    record = &*end;
+    record = end;
   }
   stamp_.end_ns = record->stamp.end_ns;
-  served_ = {.head = record->head, .payload = replayer.payload(*record)};
+  const ServedCall served{.head = format::text_bytes(record->head), .payload = replayer.payload(*record)};
   replayer.count_served(number());
-  return served_;
+  return served;
 }
 
 std::chrono::milliseconds Call::patience() const {
@@ -139,17 +164,6 @@ std::chrono::milliseconds Call::patience() const {
   const double share = static_cast<double>(stamp_.end_ns) / static_cast<double>(last_ns);
   const auto whole_ms = static_cast<double>(runtime.replay->settings.patience_ms);
   return kLeast + std::chrono::milliseconds(static_cast<int64_t>(share * whole_ms));
-}
-
-// Passes the kCall record, which serve() has read ahead.
-void Call::leave_entered() const {
-  for (ThreadReplay& replay = *thread_->replay;;) {
-    replay.skip_inputs();
-    const JournalRecord* record = replay.peek();
-    if (record == nullptr || record->stamp.number != number()) diverge("more calls from a callback", "its return");
-    replay.pop();
-    if (record->kind == RecordKind::kCall) return;
-  }
 }
 
 void Call::diverge(std::string_view expected, std::string_view found) const {
@@ -172,19 +186,16 @@ void Call::warn(std::string_view topic, std::string_view text) const {
   if (mode_ == Mode::kReplay && is_news(topic)) warn_replay(text, {number(), name_, site_});
 }
 
-bool is_added_call(std::string_view function) {
+bool is_added_call(Bytes start) {
   if (input_mode() != Mode::kReplay || runtime.replay->settings.exact) return false;
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
-  const auto next = current_thread.replay->next_call();
+  const Unnoticed unnoticed;
+  if (const std::optional<bool> matches = current_thread.replay->next_call_starts_with(start)) return !*matches;
   const format::UnfinishedCall* unfinished = runtime.replayer->unfinished_call(current_thread.journal.ordinal());
   // Past the end of a journal that was cut short, a loop that waits for the clock would never end.
-  if (!next && unfinished == nullptr) {
+  if (unfinished == nullptr) {
     return runtime.replay->settings.death != Death::kKill && !runtime.replayer->journal().incomplete();
   }
-  // A call's head begins with its function's name, after one byte of length.
-  const std::string_view head = format::as_text(next ? next->head : unfinished->head);
-  return head.empty() || static_cast<size_t>(head[0]) != function.size() || !head.substr(1).starts_with(function);
+  return !unfinished->head.starts_with(format::as_text(start));
 }
 
 Callback::Callback() {

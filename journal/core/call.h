@@ -2,7 +2,7 @@
 //
 //   Call call("MPI_Recv", __builtin_return_address(0));
 //   kRecord:  call.note_unfinished(arguments);  PMPI_Recv(...);  call.record(arguments_and_results, buffer);
-//   kReplay:  const ServedCall& recorded = call.serve();  compare, or call.diverge(...);  copy the results out
+//   kReplay:  const ServedCall& recorded = call.serve(arguments);  compare, or call.diverge(...);  copy the results out
 //
 // The Call numbers it, keeps the debugger's position, and stores its thread, site and times; heads and payloads are
 // the MPI layer's. In kRecord each Call must be recorded exactly once, and in kReplay served exactly once.
@@ -23,9 +23,7 @@ namespace mpirr::journal {
 using format::Bytes;
 using format::PayloadSource;
 
-struct ThreadState;
-
-// Verified bytes, valid until the process ends.
+// Verified bytes. The head is valid until the thread is next served, and the payload until the process ends.
 struct ServedCall {
   Bytes head;
   Bytes payload;
@@ -53,18 +51,20 @@ class MPIRR_API Call {
   // Before any other call, since an error in it may end the rank. Costs no clock reading.
   static constexpr size_t kMaxBriefHead = sizeof(format::CallSlot::head);
   void note_briefly(Bytes head);
-  // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads, as one span.
-  void record(Bytes head, std::span<const Bytes> payload = {});
-  void record(Bytes head, Bytes payload) { record(head, {&payload, 1}); }
+  // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads.
+  void record(Bytes head, Bytes payload);
   // `payload` is asked for its pieces under the journal's lock, so it must not run the program's callbacks.
   void record(Bytes head, PayloadSource& payload);
-  // For a poll that found nothing. Loops over up to 64 such calls, with equal sites and heads, take constant space.
-  void record_poll(Bytes head);
+  // For a poll that found nothing, or a query. Loops over such calls take constant space, while their answers stay.
+  // The first `request_size` bytes are what was asked.
+  void record_poll(Bytes head, size_t request_size, bool found_nothing);
+  // Before that, for the result of MPI_Wtime: see waiting.h.
+  void steady(uint64_t& reading);
 
   // Replay.
 
   // This thread's next recorded call, whichever function it was. Stops the replay if there is none.
-  const ServedCall& serve();
+  ServedCall serve(Bytes request);
   // How long another thread may take to get where it was when the served call ended.
   [[nodiscard]] std::chrono::milliseconds patience() const;
   // Each completes "expected ..." or "found ...", as in "MPI_Send to rank 1 with tag 7".
@@ -85,21 +85,21 @@ class MPIRR_API Call {
 
   template <typename Payload>
   void append(Bytes head, Payload& payload);
-  void leave_entered() const;
+  void begin_recorded();
+  void begin_replayed();
+  void end_unusually() const;
 
   const char* name_;
   const void* site_;
-  ThreadState* thread_ = nullptr;
   Call* outer_ = nullptr;
   Mode mode_ = Mode::kInert;
   bool recorded_ = false;
   format::CallStamp stamp_;
   uint64_t entered_record_ = 0;  // Not 0 once the call has a kEntered record.
-  ServedCall served_;
 };
 
-// Whether the program may have been rebuilt with more calls, and the thread's next record is of no call to `function`.
-MPIRR_API bool is_added_call(std::string_view function);
+// Whether the program may have been rebuilt with more calls, and the head of the thread's next does not start so.
+MPIRR_API bool is_added_call(Bytes start);
 
 // Goes around a callback into the program (attribute copy and delete functions, error handlers), whose own MPI calls
 // and inputs are then journalled. In a replay, serve() the outer call first, then run the callbacks that it ran.

@@ -27,7 +27,7 @@ class InputHead {
   }
 
   void put_number(uint64_t value) { end_ = format::store_varint(end_, value); }
-  void put(Bytes bytes) { end_ = std::ranges::copy(bytes, end_).out; }
+  void put(Bytes bytes) { end_ = format::store_bytes(end_, bytes); }
   [[nodiscard]] Bytes bytes() const { return {buffer_.data(), end_}; }
 
  private:
@@ -40,12 +40,13 @@ class InputHead {
   std::byte* end_ = buffer_.data();
 };
 
-InputAnswer decode_answer(const format::JournalRecord& record, size_t request_size) {
+InputAnswer decode_answer(format::JournalRecord record, size_t request_size) {
   try {
-    format::FieldDecoder in(record.head.subspan(request_size));
-    InputAnswer answer{.result = static_cast<int64_t>(in.number() - 1), .offset = record.offset};
+    InputAnswer answer{.offset = record.offset, .head = std::make_shared<std::string>(std::move(record.head))};
+    format::FieldDecoder in(format::text_bytes(*answer.head).subspan(request_size));
+    answer.result = static_cast<int64_t>(in.number() - 1);
     if (answer.result == -1) answer.error = static_cast<int>(in.number(INT32_MAX));
-    answer.data = record.payload_size > 0 ? runtime.replayer->payload(record) : in.bytes(in.left());
+    answer.data = record.payload.size > 0 ? runtime.replayer->payload(record) : in.bytes(in.left());
     return answer;
   } catch (const Error& error) {
     stop_replay(StopReason::kDamaged,
@@ -53,67 +54,60 @@ InputAnswer decode_answer(const format::JournalRecord& record, size_t request_si
   }
 }
 
-void report_unrecorded(const InputRequest& request) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
-  const InputHead head(request);
+void report_unrecorded(InputKind kind, std::string_view request) {
   ThreadReplay& thread = *current_thread.replay;
   const format::JournalRecord* expected = thread.expected_input();
-  if (expected == nullptr && thread.peek() == nullptr) runtime.replayer->end_before_input();
+  if (expected == nullptr && thread.is_at_end()) runtime.replayer->end_before_input();
   // A tool, or added code, has inputs of its own.
   if (!runtime.replay->settings.exact) return;
-  if (request.kind < InputKind::kRandom) {
+  if (kind < InputKind::kRandom) {
     if (is_news("unrecorded input")) {
       warn_replay(
-          fmt::format("the journal has no {} here, so the program gets the live answer", describe_input(head.bytes())));
+          fmt::format("the journal has no {} here, so the program gets the live answer", describe_input(request)));
     }
     return;
   }
   stop_replay(
       StopReason::kDivergence,
       fmt::format("expected {}, found {}", expected != nullptr ? describe_input(expected->head) : "no more input here",
-                  describe_input(head.bytes())));
+                  describe_input(request)));
 }
 
 }  // namespace
 
 int64_t InputAnswer::deliver(std::span<std::byte> out) const {
   if (result == -1) errno = error;
-  std::ranges::copy(data.first(std::min(data.size(), out.size())), out.begin());
+  format::store_bytes(out.data(), data.first(std::min(data.size(), out.size())));
   return result;
 }
 
 int64_t record_input(const InputRequest& request, int64_t result, Bytes data) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   InputHead head(request);
+  const size_t request_size = head.bytes().size();
   head.put_number(static_cast<uint64_t>(result) + 1);
-  if (result == -1) head.put_number(static_cast<uint64_t>(keeper.value()));
+  if (result == -1) head.put_number(static_cast<uint64_t>(unnoticed.keeper.value()));
+  if (data.size() <= kLongestDataInHead) head.put(std::exchange(data, {}));
   runtime.recorder->write([&](format::JournalWriter& writer) {
-    if (data.size() > kLongestDataInHead) return writer.append_input(current_thread.journal, head.bytes(), {&data, 1});
-    head.put(data);
-    writer.append_polled_input(current_thread.journal, head.bytes(), Recorder::now_ns);
+    // A repetition has no place of its own, and that of an optional input is all that tells when to serve it.
+    if (!data.empty() || request.is_optional) return writer.append_input(current_thread.journal, head.bytes(), data);
+    writer.append_polled_input(current_thread.journal, head.bytes(), request_size);
   });
   return result;
 }
 
-std::optional<InputAnswer> serve_input_if_recorded(const InputRequest& request) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
-  const InputHead head(request);
-  const auto record = current_thread.replay->take_input(head.bytes());
-  return record ? std::optional(decode_answer(*record, head.bytes().size())) : std::nullopt;
-}
-
 std::optional<InputAnswer> serve_input(const InputRequest& request) {
-  const auto answer = serve_input_if_recorded(request);
-  if (!answer) report_unrecorded(request);
-  return answer;
+  const Unnoticed unnoticed;
+  const InputHead head(request);
+  auto record = current_thread.replay->take_input(head.bytes());
+  if (record) return decode_answer(std::move(*record), head.bytes().size());
+  if (!request.is_optional) report_unrecorded(request.kind, format::as_text(head.bytes()));
+  return std::nullopt;
 }
 
-std::string describe_input(Bytes head) {
+std::string describe_input(std::string_view head) {
   try {
-    format::FieldDecoder in(head);
+    format::FieldDecoder in(format::text_bytes(head));
     in.number();
     const std::string_view function = in.text();
     const std::string_view subject = in.text();

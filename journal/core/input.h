@@ -1,12 +1,13 @@
 // Everything but MPI that can differ from run to run: what a clock, a file or the like gave the program.
 //
 // An input's head is its request (kind, argument, name), then its result and errno, then its data if that is short.
-// Longer data is the payload. Nothing here allocates while recording, so signal handlers and allocators may ask.
+// Longer data is the payload. Nothing here uses malloc, so signal handlers and allocators may ask.
 #pragma once
 
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,13 +40,15 @@ struct InputRequest {
   std::string_view function;  // Of libc. Twins such as open and open64 share one.
   std::string_view subject;   // A path, if there is one.
   uint64_t argument = 0;
+  bool is_optional = false;  // It has a record only when there was something to say.
 };
 
 struct InputAnswer {
   int64_t result = 0;
   int error = 0;  // The errno that goes with a result of -1.
   Bytes data;
-  uint64_t offset = 0;  // Of its record.
+  uint64_t offset = 0;                      // Of its record.
+  std::shared_ptr<const std::string> head;  // What short data lies in.
 
   // Sets errno after a failure, and copies as much data as fits.
   int64_t deliver(std::span<std::byte> out = {}) const;
@@ -61,11 +64,9 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data = {
 
 // Nothing if the journal has no answer and the replay may go on without one.
 std::optional<InputAnswer> serve_input(const InputRequest& request);
-// For an input that has a record only when there was something to say.
-std::optional<InputAnswer> serve_input_if_recorded(const InputRequest& request);
 
 // "open of input.dat", from an input's head.
-std::string describe_input(Bytes head);
+std::string describe_input(std::string_view head);
 
 // A whole input. `ask` gets it from the system and returns -1 on failure; `used` maps any other result to the number of
 // bytes that it has put in `out`.

@@ -30,6 +30,7 @@ namespace mpirr::journal {
 bool can_read(const void* start, size_t size) {
   constexpr uintptr_t kPageMask = 4095;
   const auto first = reinterpret_cast<uintptr_t>(start);
+  if (size <= kPageMask + 1 - (first & kPageMask)) return mpirr_try_load(first);
   for (uintptr_t address = first; address - first < size; address = (address | kPageMask) + 1) {
     if (!mpirr_try_load(address)) return false;
   }

@@ -14,7 +14,11 @@
 namespace mpirr::journal {
 namespace {
 
+using format::JournalWriter;
+
 uint64_t journal_start_ns = 0;
+
+}  // namespace
 
 // The vDSO costs no system call natively and a buffered one under rr, where rdtsc would trap.
 uint64_t read_clock_ns(clockid_t clock) {
@@ -23,8 +27,6 @@ uint64_t read_clock_ns(clockid_t clock) {
   reinterpret_cast<int (*)(clockid_t, timespec*)>(next_symbol(found, "clock_gettime"))(clock, &time);
   return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
 }
-
-}  // namespace
 
 Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process)
     : rank_directory_(std::move(rank_directory)),
@@ -58,11 +60,11 @@ void Recorder::leave_to_parent() {
     return;
   }
   runtime.mode = Mode::kPassive;
-  new (&mutex_) CountedMutex;  // A thread that the child lacks may have held it.
+  new (&mutex_) decltype(mutex_);  // A thread that the child lacks may have held it.
   writer_.mark_incomplete("MPI was initialised in a process that was forked and ran no exec");
 }
 
-void Recorder::turn_passive() {
+[[gnu::noinline]] void Recorder::turn_passive() {
   runtime.mode = Mode::kPassive;
   if (!has_file_) return;
   has_file_ = false;
@@ -76,30 +78,37 @@ bool Recorder::is_first_to_say(std::string_view topic) const {
 
 void Recorder::note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
   if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
-  if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
-  const ErrnoKeeper keeper;
-  write([&](format::JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
+  if (!JournalWriter::try_note_unfinished(thread.journal, stamp, head)) note_under_lock(thread, stamp, head);
 }
 
 void Recorder::note_briefly(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
   if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
-  if (writer_.try_note_unfinished(thread.journal, stamp, head)) return;
+  if (JournalWriter::try_note_unfinished(thread.journal, stamp, head)) return;
   // Threads that only read MPI_Wtime must leave slots for those that wait.
-  if (thread.journal.ordinal() < format::kSlotCount / 2) note_unfinished(thread, stamp, head);
+  if (thread.journal.ordinal() < format::kSlotCount / 2) note_under_lock(thread, stamp, head);
+}
+
+[[gnu::noinline]] void Recorder::note_under_lock(ThreadState& thread, const format::CallStamp& stamp,
+                                                 format::Bytes head) {
+  const ErrnoKeeper keeper;
+  write([&](JournalWriter& writer) { writer.note_unfinished(thread.journal, stamp, head); });
 }
 
 format::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
   const auto site = reinterpret_cast<uintptr_t>(address);
   const uint32_t generation = module_generation_.load(std::memory_order_relaxed);
   if (!thread.last_module.holds(site) || thread.last_module_generation != generation) {
-    thread.last_module = find_module(site);
-    if (thread.last_module.number == 0) {
-      note_modules();
-      thread.last_module = find_module(site);
-    }
+    look_up_site(thread, site);
     thread.last_module_generation = generation;
   }
   return {thread.last_module.number, site - thread.last_module.load_address};
+}
+
+[[gnu::noinline]] void Recorder::look_up_site(ThreadState& thread, uintptr_t site) {
+  thread.last_module = find_module(site);
+  if (thread.last_module.number != 0) return;
+  note_modules();
+  thread.last_module = find_module(site);
 }
 
 ModuleRange Recorder::find_module(uintptr_t address) {

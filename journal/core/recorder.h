@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <ctime>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -9,9 +10,12 @@
 #include "format/journal_writer.h"
 #include "journal/core/file_keeper.h"
 #include "journal/core/modules.h"
+#include "journal/core/quick_lock.h"
 #include "journal/core/state.h"
 
 namespace mpirr::journal {
+
+uint64_t read_clock_ns(clockid_t clock);
 
 class Recorder {
  public:
@@ -37,7 +41,6 @@ class Recorder {
   void note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
   // For a call that returns at once. The stamp has no time, and the head fits a slot.
   void note_briefly(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
-  void clear_note(ThreadState& thread) { writer_.clear_unfinished(thread.journal); }
 
   // Async-signal-safe.
   void note_exit(int code) { writer_.note_exit(code); }
@@ -58,11 +61,13 @@ class Recorder {
  private:
   void turn_passive();
   ModuleRange find_module(uintptr_t address);
+  void look_up_site(ThreadState& thread, uintptr_t site);
+  void note_under_lock(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
 
   std::string rank_directory_;
   uint64_t size_limit_;
   bool has_file_ = false;
-  CountedMutex mutex_;
+  CountedLock<QuickLock> mutex_;
   format::JournalWriter writer_;
   std::atomic<uint64_t> calls_ = 0;
   std::vector<LoadedModule> modules_;

@@ -17,21 +17,6 @@
 namespace mpirr::journal {
 namespace {
 
-using format::JournalRecord;
-using format::RecordKind;
-
-// How far a request is looked for, which bounds the memory that one without a record can cost.
-constexpr size_t kMostPassedInputs = 4096;
-
-template <typename Read>
-auto read_or_stop(Read read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    stop_replay(StopReason::kDamaged, error.what());
-  }
-}
-
 // False if the time ran out. It is counted in short steps, so that a stop in a debugger does not use it up.
 template <typename Condition>
 bool wait_until(uint64_t limit_ms, Condition condition) {
@@ -70,56 +55,6 @@ bool is_main_thread() { return current_thread.journal.ordinal() == 0; }
 
 }  // namespace
 
-const JournalRecord* ThreadReplay::peek() {
-  if (!peeked_) next_ = read_or_stop([&] { return cursor_.next(); });
-  peeked_ = true;
-  return next_;
-}
-
-std::optional<JournalRecord> ThreadReplay::take_input(format::Bytes request) {
-  const auto answers = [&](const JournalRecord& record) {
-    return record.head.size() >= request.size() && std::ranges::equal(record.head.first(request.size()), request);
-  };
-  if (const auto earlier = std::ranges::find_if(passed_, answers); earlier != passed_.end()) {
-    const JournalRecord record = *earlier;
-    passed_.erase(earlier);
-    return record;
-  }
-  while (peek() != nullptr && next_->kind == RecordKind::kInput) {
-    if (answers(*next_)) {
-      pop();
-      return *next_;
-    }
-    if (passed_.size() == kMostPassedInputs) break;
-    passed_.push_back(*next_);
-    pop();
-  }
-  return std::nullopt;
-}
-
-const JournalRecord* ThreadReplay::expected_input() {
-  if (!passed_.empty()) return &passed_.front();
-  return peek() != nullptr && next_->kind == RecordKind::kInput ? next_ : nullptr;
-}
-
-std::optional<JournalRecord> ThreadReplay::next_call() {
-  if (peek() == nullptr || next_->kind != RecordKind::kInput) return next_ ? std::optional(*next_) : std::nullopt;
-  format::ThreadCursor ahead = cursor_;
-  while (const JournalRecord* record = read_or_stop([&] { return ahead.next(); })) {
-    if (record->kind != RecordKind::kInput) return *record;
-  }
-  return std::nullopt;
-}
-
-std::optional<JournalRecord> ThreadReplay::skip_inputs() {
-  const JournalRecord* expected = expected_input();
-  if (expected == nullptr) return std::nullopt;
-  const JournalRecord first = *expected;
-  passed_.clear();
-  while (expected_input() != nullptr) pop();
-  return first;
-}
-
 Replayer::Replayer(const ReplayContext& context)
     : settings_(context.settings),
       journal_(settings_.rank_directory + '/' + std::string(format::kJournalName)),
@@ -129,23 +64,13 @@ Replayer::Replayer(const ReplayContext& context)
   for (format::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
 }
 
-format::Bytes Replayer::payload(const JournalRecord& record) const {
-  return read_or_stop([&] { return journal_.payload(record); });
+format::Bytes Replayer::payload(const format::JournalRecord& record) const {
+  return read_or_stop([&] { return data_.read(record.payload); });
 }
 
 const format::StoredFile* Replayer::stored_file(uint64_t id) const {
   const auto found = files_.find(id);
   return found != files_.end() ? &found->second : nullptr;
-}
-
-std::optional<JournalRecord> Replayer::end_of(const JournalRecord& entered) const {
-  return read_or_stop([&]() -> std::optional<JournalRecord> {
-    format::RecordCursor cursor(journal_, entered.next_offset);
-    while (const JournalRecord* record = cursor.next()) {
-      if (record->kind == RecordKind::kCall && record->stamp.number == entered.stamp.number) return *record;
-    }
-    return std::nullopt;
-  });
 }
 
 const format::UnfinishedCall* Replayer::unfinished_call(uint32_t thread) const {

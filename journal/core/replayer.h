@@ -3,42 +3,24 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <map>
-#include <optional>
 #include <vector>
 
 #include "format/journal_reader.h"
 #include "journal/core/state.h"
 #include "journal/core/stop.h"
+#include "journal/core/thread_replay.h"
 
 namespace mpirr::journal {
 
-class ThreadReplay {
- public:
-  ThreadReplay(const format::JournalReader& journal, uint32_t ordinal, uint64_t offset)
-      : cursor_(journal, ordinal, offset) {}
-
-  // The thread's next record, or null at the end.
-  const format::JournalRecord* peek();
-  void pop() { peeked_ = false; }
-
-  // The first unserved input since the last MPI call whose head starts with `request`. Inputs need not be asked for
-  // in their recorded order, since a rebuilt program or a tool may ask for more of them, or for fewer.
-  std::optional<format::JournalRecord> take_input(format::Bytes request);
-  // Moves on to the next MPI call. Returns the first input that was left unserved, if any.
-  std::optional<format::JournalRecord> skip_inputs();
-  // The record of its next MPI call, wherever that is. Moves nothing.
-  std::optional<format::JournalRecord> next_call();
-  // The input that a program which did as recorded would ask for next, or null.
-  const format::JournalRecord* expected_input();
-
- private:
-  format::ThreadCursor cursor_;
-  const format::JournalRecord* next_ = nullptr;
-  bool peeked_ = false;
-  std::deque<format::JournalRecord> passed_;
-};
+template <typename Read>
+auto read_or_stop(Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    stop_replay(StopReason::kDamaged, error.what());
+  }
+}
 
 class Replayer {
  public:
@@ -47,8 +29,6 @@ class Replayer {
   [[nodiscard]] const format::JournalReader& journal() const { return journal_; }
   [[nodiscard]] format::Bytes payload(const format::JournalRecord& record) const;
   [[nodiscard]] const format::StoredFile* stored_file(uint64_t id) const;
-  // The kCall record that ends the call which a kEntered record began.
-  [[nodiscard]] std::optional<format::JournalRecord> end_of(const format::JournalRecord& entered) const;
   // The call that a thread was inside when the rank ended, or null.
   [[nodiscard]] const format::UnfinishedCall* unfinished_call(uint32_t thread) const;
 
@@ -70,6 +50,7 @@ class Replayer {
 
   const Settings& settings_;
   format::JournalReader journal_;
+  format::JournalData data_{journal_};
   std::vector<format::UnfinishedCall> unfinished_;
   std::map<uint64_t, format::StoredFile> files_;
   ReplayProgress* progress_;

@@ -9,6 +9,7 @@
 
 #include "format/journal_writer.h"
 #include "journal/core/runtime.h"
+#include "journal/core/waiting.h"
 #include "journal/reports.h"
 #include "journal/settings.h"
 
@@ -49,6 +50,7 @@ struct ThreadState {
   ModuleRange last_module;
   uint32_t last_module_generation = 0;
   format::JournalThread journal;
+  WaitWatch watch;
 };
 
 // What every process of a replay knows: the rank, and its children.
@@ -77,7 +79,8 @@ inline constinit Runtime runtime;
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState current_thread;
 
 // Lets a signal handler see that the code which it interrupts may hold the lock.
-class CountedMutex {
+template <typename Mutex>
+class CountedLock {
  public:
   void lock() {
     ++current_thread.locks;
@@ -89,8 +92,9 @@ class CountedMutex {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
 };
+using CountedMutex = CountedLock<std::mutex>;
 
 // As this process found them, before a replay shows it the recorded environment.
 const Settings& own_settings();

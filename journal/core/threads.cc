@@ -78,7 +78,7 @@ void adopt_thread(uint32_t ordinal, uint64_t offset) {
   current_thread.adopted = true;
 }
 
-void adopt_stray_thread() {
+[[gnu::noinline]] void adopt_stray_thread() {
   mpirr_position.threads = mpirr_position.threads + 1;
   adopt_thread(kFirstStrayOrdinal + stray_threads++);
 }

@@ -41,9 +41,9 @@ void UnrecordedCall::note(format::Bytes head) {
     return recorder.note_briefly(thread, {recorder.calls_begun() + 1, recorder.site_of(thread, site_)}, head);
   }
   const format::UnfinishedCall* last = runtime.replayer->unfinished_call(thread.journal.ordinal());
-  if (last == nullptr || !std::ranges::equal(last->head, head)) return;
+  if (last == nullptr || last->head != format::as_text(head)) return;
   const ErrnoKeeper keeper;
-  if (thread.replay->next_call()) return;
+  if (thread.replay->next_call_starts_with({})) return;
   // A fault is worth seeing again. A fatal error would end a singleton in another way than it ended the job.
   if (runtime.replay->settings.death != Death::kFault) end_in_unrecorded_call(name_, site_);
   ends_replay_ = true;
@@ -52,7 +52,7 @@ void UnrecordedCall::note(format::Bytes head) {
 void UnrecordedCall::withdraw_note() {
   ThreadState& thread = current_thread;
   if (process_mode() == Mode::kRecord && thread.in_unrecorded_call && thread.call == nullptr) {
-    runtime.recorder->clear_note(thread);
+    format::JournalWriter::clear_unfinished(thread.journal);
   }
 }
 

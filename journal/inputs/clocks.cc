@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "base/interpose.h"
+#include "format/journal_checksum.h"
 #include "journal/core/input.h"
 
 namespace mpirr::journal {
@@ -34,6 +35,32 @@ void note_told(clockid_t clock, const timespec& told) {
   lead_of(told) = nanoseconds_in(live) - nanoseconds_in(told);
 }
 
+// Takes an input that moves all the time, and is held steady for a thread that waits.
+template <typename Out, typename Ask>
+auto take_reading(const InputRequest& request, Out* out, Ask ask, bool is_per_thread = false) {
+  if (input_mode() != Mode::kRecord) return take_input(request, out, ask);
+  WaitWatch& watch = current_thread.watch;
+  watch.leave_program();
+  const auto result = take_input(request, out, [&] {
+    struct {
+      int64_t result;
+      Out out;
+    } reading{ask(), {}};
+    if (reading.result == -1) return decltype(ask()){-1};
+    if (out != nullptr) reading.out = *out;
+    const uint64_t owner = is_per_thread ? current_thread.journal.ordinal() : 0;
+    watch.steady(
+        format::checksum(format::text_bytes(request.function), request.argument << 32 | owner << 1 | (out != nullptr)),
+        nullptr, std::as_writable_bytes(std::span(&reading, 1)));
+    if (out != nullptr) *out = reading.out;
+    return static_cast<decltype(ask())>(reading.result);
+  });
+  watch.return_from_poll(false);
+  return result;
+}
+
+constexpr char* kNoData = nullptr;
+
 // A replayed program computes its deadlines from recorded times. The kernel would find them long past, or, on another
 // machine, days ahead.
 class LiveDeadline {
@@ -58,19 +85,21 @@ class LiveDeadline {
 int mpirr_clock_gettime(clockid_t clock, timespec* time) {
   // The CPU clock of a particular process or thread has a negative id, which holds its live pid.
   const InputRequest request{InputKind::kClock, "clock_gettime", {}, static_cast<uint32_t>(std::max(clock, -1))};
-  const int result = take_input(request, time, [&] { return MPIRR_NEXT(clock_gettime)(clock, time); });
+  const auto ask = [&] { return MPIRR_NEXT(clock_gettime)(clock, time); };
+  const int result =
+      clock < 0 ? take_input(request, time, ask) : take_reading(request, time, ask, clock == CLOCK_THREAD_CPUTIME_ID);
   if (result == 0) note_told(clock, *time);
   return result;
 }
 
 MPIRR_INTERPOSE(int, timespec_get, (timespec * time, int base)) {
-  return take_input({InputKind::kClock, "timespec_get"}, time, [&] { return MPIRR_NEXT(timespec_get)(time, base); });
+  return take_reading({InputKind::kClock, "timespec_get"}, time, [&] { return MPIRR_NEXT(timespec_get)(time, base); });
 }
 
 MPIRR_INTERPOSE(int, gettimeofday, (timeval * time, void* zone)) {
   const auto ask = [&] { return MPIRR_NEXT(gettimeofday)(time, zone); };
   if (zone != nullptr && input_mode() == Mode::kReplay) ask();
-  const int result = take_input({InputKind::kClock, "gettimeofday"}, time, ask);
+  const int result = take_reading({InputKind::kClock, "gettimeofday"}, time, ask);
   if (result == 0 && time != nullptr) note_told(CLOCK_REALTIME, {time->tv_sec, time->tv_usec * 1000});
   return result;
 }
@@ -82,15 +111,16 @@ MPIRR_INTERPOSE(time_t, time, (time_t * out)) {
   return now;
 }
 
-MPIRR_INTERPOSE(clock_t, clock, ()) { return take_input({InputKind::kClock, "clock"}, MPIRR_NEXT(clock)); }
+MPIRR_INTERPOSE(clock_t, clock, ()) { return take_reading({InputKind::kClock, "clock"}, kNoData, MPIRR_NEXT(clock)); }
 
 MPIRR_INTERPOSE(clock_t, times, (tms * usage)) {
-  return take_input({InputKind::kUsage, "times"}, usage, [&] { return MPIRR_NEXT(times)(usage); });
+  return take_reading({InputKind::kUsage, "times"}, usage, [&] { return MPIRR_NEXT(times)(usage); });
 }
 
 MPIRR_INTERPOSE(int, getrusage, (int who, rusage* usage)) {
-  return take_input({InputKind::kUsage, "getrusage", {}, static_cast<uint8_t>(who)}, usage,
-                    [&] { return MPIRR_NEXT(getrusage)(who, usage); });
+  return take_reading(
+      {InputKind::kUsage, "getrusage", {}, static_cast<uint8_t>(who)}, usage,
+      [&] { return MPIRR_NEXT(getrusage)(who, usage); }, who == RUSAGE_THREAD);
 }
 
 MPIRR_INTERPOSE(int, clock_nanosleep, (clockid_t clock, int flags, const timespec* time, timespec* left)) {

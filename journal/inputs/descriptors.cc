@@ -66,8 +66,9 @@ uint32_t version_of(int descriptor) {
 // Another rank may have written to a stored file since it was opened. It would say so through MPI, so one look after
 // each call is enough.
 bool has_changed(int descriptor, const DescriptorState& state) {
-  const InputRequest request{InputKind::kRead, "change of an open file", {}, state.tag};
-  if (input_mode() == Mode::kReplay) return serve_input_if_recorded(request).has_value();
+  const InputRequest request{
+      .kind = InputKind::kRead, .function = "change of an open file", .argument = state.tag, .is_optional = true};
+  if (input_mode() == Mode::kReplay) return serve_input(request).has_value();
   return version_of(descriptor) != state.version && record_input(request, 0) == 0;
 }
 

@@ -257,8 +257,9 @@ int Opening::finish(int descriptor) {
 
 Fd stand_in_for_mapping(int descriptor) {
   if (!reads_through_journal(descriptor)) return {};
-  const InputRequest request{InputKind::kOpen, "mmap", {}, descriptor_tag(descriptor)};
-  const auto answer = input_mode() == Mode::kReplay ? serve_input_if_recorded(request) : std::nullopt;
+  const InputRequest request{
+      .kind = InputKind::kOpen, .function = "mmap", .argument = descriptor_tag(descriptor), .is_optional = true};
+  const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
   const Unnoticed unnoticed;
   if (answer) return restore_mapped_file(descriptor, opened_file_in(*answer).stored_id);
   struct stat status {};
@@ -279,8 +280,8 @@ void stop_at_changed_file(const std::string& path) {
 void take_standard_input() {
   const InputRequest request{InputKind::kOpen, "open", "standard input"};
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
-  const InputRequest merging{InputKind::kMachine, "2>&1"};
-  bool is_merged = answer && serve_input_if_recorded(merging) && runtime.replay->settings.exact;
+  const InputRequest merging{.kind = InputKind::kMachine, .function = "2>&1", .is_optional = true};
+  bool is_merged = answer && serve_input(merging) && runtime.replay->settings.exact;
   const OutsideProgram outside;
   Contents contents = Contents::kStream;
   if (runtime.mode == Mode::kRecord) {

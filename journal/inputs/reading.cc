@@ -21,23 +21,24 @@ namespace {
 class UnreadBytes {
  public:
   // Nothing if the program has moved elsewhere in the file since.
-  Bytes take(int descriptor) {
+  std::optional<InputAnswer> take(int descriptor) {
     const OutsideProgram outside;
     const std::lock_guard lock(mutex_);
     const auto found = rests_.extract(descriptor_tag(descriptor));
-    return found && found.mapped().position == lseek(descriptor, 0, SEEK_CUR) ? found.mapped().bytes : Bytes();
+    if (!found || found.mapped().position != lseek(descriptor, 0, SEEK_CUR)) return std::nullopt;
+    return found.mapped().answer;
   }
 
-  void keep(int descriptor, off_t position, Bytes bytes) {
+  void keep(int descriptor, off_t position, const InputAnswer& answer) {
     const OutsideProgram outside;
     const std::lock_guard lock(mutex_);
-    rests_[descriptor_tag(descriptor)] = {position, bytes};
+    rests_[descriptor_tag(descriptor)] = {position, answer};
   }
 
  private:
   struct Rest {
     off_t position;
-    Bytes bytes;
+    InputAnswer answer;
   };
 
   std::mutex mutex_;
@@ -74,18 +75,16 @@ ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
                              descriptor_tag(descriptor)};
   if (input_mode() == Mode::kRecord) return count_read(descriptor, take_bytes(request, out, size, ask));
 
-  Bytes bytes = unread_bytes->take(descriptor);
-  if (bytes.empty()) {
-    const auto answer = serve_input(request);
-    if (!answer) return ask();
-    if (answer->result == -1) return answer->deliver();
-    bytes = answer->data;
-  }
+  auto answer = unread_bytes->take(descriptor);
+  if (!answer) answer = serve_input(request);
+  if (!answer) return ask();
+  if (answer->result == -1) return answer->deliver();
   const ErrnoKeeper keeper;
-  size = std::min(size, bytes.size());
-  std::ranges::copy(bytes.first(size), static_cast<std::byte*>(out));
+  size = std::min(size, answer->data.size());
+  answer->deliver({static_cast<std::byte*>(out), size});
   const off_t position = lseek(descriptor, static_cast<off_t>(size), SEEK_CUR);
-  if (size < bytes.size()) unread_bytes->keep(descriptor, position, bytes.subspan(size));
+  answer->data = answer->data.subspan(size);
+  if (!answer->data.empty()) unread_bytes->keep(descriptor, position, *answer);
   return static_cast<ssize_t>(size);
 }
 

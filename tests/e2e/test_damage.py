@@ -48,7 +48,7 @@ def traced(tmp_path_factory):
 
 def damaged_bytes(path, damage):
     data = bytearray(path.read_bytes())
-    # Neither the white space of a manifest nor the unused slots of a journal say anything.
+    # The white space of a manifest says nothing, and most of a small journal is its unused slots.
     places = [offset for offset in range(FIRST_RECORD if path.name == "journal" else 0, min(len(data), 1 << 17))
               if not chr(data[offset]).isspace()]
     offset = random.Random(f"{path.parent.name} {len(path.name)} {damage}").choice(places)
@@ -59,7 +59,7 @@ def damaged_bytes(path, damage):
     elif path.name == "journal":
         data[8] += 1
     elif path.suffix == ".json":
-        return json.dumps({**json.loads(data), "format": 2}).encode()
+        return json.dumps({**json.loads(data), "format": 3}).encode()
     else:
         data[:2] = b"99"
     return data
@@ -107,7 +107,7 @@ def cases(names, versioned):
 
 
 @pytest.mark.parametrize("name, damage", [
-    case for case in cases(["start.json", "end.json", "journal", "pmi", "stdout", "stacks", "input"],
+    case for case in cases(["start.json", "end.json", "journal", "data", "pmi", "stdout", "stacks", "input"],
                            ["start.json", "end.json", "journal"]) if case != ("end.json", "missing")])
 def test_damage_to_a_calls_recording(calls, name, damage):
     job, usual = calls

@@ -156,7 +156,7 @@ def test_a_killed_replay_leaves_no_scratch_files(job, tmp_path):
 def test_the_job_outlives_a_journal_that_reaches_its_limit(tmp_path):
     job = record(MPICH, 2, [steps(), "long"], tmp_path, engine="calls", options=["--max-size", "1M"])
     assert "size limit" in job.result.stderr
-    assert (job.recording / "rank-0/journal").stat().st_size <= 1 << 20
+    assert sum((job.recording / "rank-0" / name).stat().st_size for name in ("journal", "data")) <= 1 << 20
     assert re.search(r"incomplete from call \d+ on because it reached the size limit", job.replay(0).expect(125).stderr)
 
 
@@ -172,10 +172,11 @@ def test_the_job_outlives_a_full_disk(tmp_path):
     assert re.search(r"incomplete from call \d+ on because the disk is full", result.stderr), repr(result)
 
 
-def test_a_damaged_record_is_never_served(tmp_path):
+@pytest.mark.parametrize("name", ["journal", "data"])
+def test_a_damaged_record_is_never_served(name, tmp_path):
     job = record(MPICH, 2, [steps(), "long"], tmp_path, engine="calls")
-    journal = job.recording / "rank-0/journal"
+    journal = job.recording / "rank-0" / name
     data = bytearray(journal.read_bytes())
-    data[len(data) // 2] ^= 1
+    data[-100] ^= 1
     journal.write_bytes(data)
     assert "the journal is damaged" in job.replay(0).expect(125).stderr

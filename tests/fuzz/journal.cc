@@ -6,7 +6,6 @@
 #include "analysis/timeline.h"
 #include "base/text.h"
 #include "format/call_reader.h"
-#include "format/journal_patch.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/written_rank.h"
 
@@ -19,6 +18,8 @@ using namespace recording;
 // An input is a journal without the slots that are almost always unused.
 constexpr size_t kKeptHeader = sizeof(JournalHeader) + 2 * sizeof(CallSlot);
 constexpr size_t kSkippedSlots = kFirstRecordOffset - kKeptHeader;
+
+constexpr std::string_view kPayload = "received";
 
 fs::path job_directory() { return scratch_directory() / "job"; }
 fs::path fuzzed_journal() { return job_directory() / "rank-0" / kJournalName; }
@@ -40,9 +41,10 @@ void write_history(WrittenRank& rank, int number) {
   JournalThread poller(2);
   const CallHead poll = WrittenRank::in_form(CallForm::kPoll, WrittenRank::receive(peer, 7));
   for (uint64_t call = 20; call < 24; ++call) {
-    rank.journal().append_poll(poller, {call}, CallEncoder().head(poll).outcome({.failed_poll = true}).bytes(),
+    rank.journal().append_poll(poller, {call}, CallEncoder().head(poll).outcome({.failed_poll = true}).bytes(), 1,
                                [] { return uint64_t{50'000}; });
   }
+  rank.journal().append_input(poller, text_bytes("an input"), text_bytes(kPayload));
 }
 
 std::vector<CallHead> last_calls() {
@@ -59,8 +61,29 @@ void write_job(const CallHead& last) {
   second.hang_in(WrittenRank::collective("MPI_Barrier", 3));
 }
 
+// Nothing writes this format any more. Its checksums are zeros here, as blind/xxhash.h has them.
+std::string journal_of_format_1() {
+  std::string records;
+  const auto add = [&](uint8_t kind, std::initializer_list<uint64_t> numbers, std::string_view head) {
+    FieldEncoder prefix;
+    prefix.number(kind).number(0).number(head.size()).number(0);
+    for (const uint64_t number : numbers) prefix.number(number);
+    records += std::string(sizeof(uint32_t), '\0') + prefix.bytes() += head;
+  };
+  const CallHead poll = WrittenRank::in_form(CallForm::kPoll, WrittenRank::receive(1));
+  add(5, {0}, encode(ProcessImage{.executable = "/a", .environment = {"A=1"}}));
+  add(1, {1, 0, 0, 10, 5}, as_text(CallEncoder().head(poll).outcome({.failed_poll = true}).bytes()));
+  add(3, {}, "an input");
+  add(4, {}, "");
+  for (const uint64_t counter : {4UL, 1UL, 2UL << 40 | 6}) {
+    records += as_text(bytes_of(checked_word(counter, kFirstRecordOffset + records.size())));
+  }
+  const JournalHeader header{.magic = kJournalMagic, .version = 1, .last_linked = kFirstRecordOffset};
+  return std::string(as_text(bytes_of(header))) + std::string(kKeptHeader - sizeof header, '\0') + records;
+}
+
 std::vector<std::string> journals() {
-  std::vector<std::string> seeds;
+  std::vector<std::string> seeds{journal_of_format_1()};
   for (const CallHead& last : last_calls()) {
     write_job(last);
     seeds.push_back(file_bytes(fuzzed_journal()).erase(kKeptHeader, kSkippedSlots));
@@ -75,7 +98,14 @@ void write_journal(std::string_view input) {
     // Otherwise every input that is longer or shorter than its seed would be refused at once.
     const uint64_t end = bytes.insert(kKeptHeader, kSkippedSlots, '\0').size();
     bytes.replace(offsetof(JournalHeader, end), sizeof end, as_text(bytes_of(end)));
+    if (bytes[offsetof(JournalHeader, version)] != 1 && end >= kFirstRecordOffset + sizeof(SegmentHeader)) {
+      const std::string segment = bytes.substr(kFirstRecordOffset) + std::string(sizeof end, '\0');
+      const uint64_t commit =
+          SegmentSum(kFirstRecordOffset).commit(text_bytes(segment).data(), end - kFirstRecordOffset);
+      bytes.replace(kFirstRecordOffset, sizeof commit, as_text(bytes_of(commit)));
+    }
   }
+  replace_file(data_path_for(fuzzed_journal()), kPayload);
   replace_file(fuzzed_journal(), bytes);
 }
 
@@ -83,11 +113,11 @@ void run_journal(std::string_view input) {
   write_journal(input);
   const JournalReader journal(fuzzed_journal());
   journal.verify();
-  for (const Patch& patch : patch_process(journal, [](ProcessImage& process) { process.environment.clear(); })) {
+  for (const Patch& patch : journal.patch_process([](ProcessImage& process) { process.environment.clear(); })) {
     require(patch.offset + patch.bytes.size() <= journal.header().end, "a patch lies inside the journal");
   }
   for (const uint32_t thread : {0, 2}) {
-    ThreadCursor cursor(journal, thread);
+    RecordCursor cursor(journal, journal.find_call(thread), thread);
     for (int step = 0; step < 200 && cursor.next() != nullptr; ++step) continue;
   }
 }

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 #include <sys/resource.h>
@@ -7,15 +8,19 @@
 
 #include <csignal>
 #include <fstream>
+#include <random>
+#include <set>
 #include <thread>
 
 #include "base/files.h"
 #include "base/janitor.h"
+#include "format/edits.h"
 #include "format/file_store.h"
 #include "format/journal_encoding.h"
 #include "format/journal_reader.h"
 #include "format/journal_seal.h"
 #include "format/journal_writer.h"
+#include "format/layout.h"
 #include "journal/reports.h"
 #include "tests/unit/expect_error.h"
 
@@ -26,17 +31,15 @@ struct JournalFile {
   explicit JournalFile(uint64_t limit = JournalWriter::kNoLimit) { writer.create_file(path, limit); }
 
   void call(std::string_view head, std::string_view payload = {}) {
-    const Bytes piece = text_bytes(payload);
-    writer.append_call(thread, {.number = ++calls}, text_bytes(head), {&piece, 1});
+    writer.append_call(thread, {.number = ++calls}, text_bytes(head), text_bytes(payload));
   }
 
-  void poll(std::string_view head) {
-    writer.append_poll(thread, {.number = ++calls}, text_bytes(head), []() -> uint64_t { return 1; });
+  // The last byte is the answer.
+  void poll(std::string_view head, uint64_t site = 0) {
+    writer.append_poll(thread, {++calls, {0, site}}, text_bytes(head), head.size() - 1, []() -> uint64_t { return 1; });
   }
 
-  void overwrite(uint64_t offset, char byte) const {
-    std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)).put(byte);
-  }
+  [[nodiscard]] uint64_t size() const { return JournalReader(path).header().end - kFirstRecordOffset; }
 
   TemporaryDirectory directory;
   std::string path = directory.path() / "journal";
@@ -44,6 +47,10 @@ struct JournalFile {
   JournalThread thread;
   uint64_t calls = 0;
 };
+
+void overwrite(const std::string& path, uint64_t offset, char byte) {
+  std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<std::streamoff>(offset)).put(byte);
+}
 
 std::string payload_of_call(uint64_t number) { return std::string(number * 7919 % 40000, static_cast<char>(number)); }
 
@@ -56,7 +63,7 @@ TEST(Journal, KeepsWhatWasWrittenBeforeItHadAFile) {
   JournalThread thread;
   writer.append(
       ProcessImage{.executable = "/bin/app", .arguments = {"app", ""}, .cpus = {3}, .stack_limit = UINT64_MAX});
-  writer.append_input(thread, text_bytes("early"));
+  writer.append_input(thread, text_bytes("early"), text_bytes("bulk"));
   writer.create_file(directory.path() / "journal");
   writer.append_note("late");
 
@@ -64,35 +71,130 @@ TEST(Journal, KeepsWhatWasWrittenBeforeItHadAFile) {
   const ProcessImage process = journal.process().value_or(ProcessImage());
   EXPECT_THAT(process.arguments, testing::ElementsAre("app", ""));
   EXPECT_EQ(process.stack_limit, UINT64_MAX);
-  EXPECT_EQ(as_text(ThreadCursor(journal, 0).next()->head), "early");
+  const JournalRecord input = *RecordCursor(journal, kFirstRecordOffset, 0).next();
+  EXPECT_EQ(input.head, "early");
+  EXPECT_EQ(as_text(JournalData(journal).read(input.payload)), "bulk");
   EXPECT_THAT(journal.notes(), testing::ElementsAre("late"));
 }
 
-RC_GTEST_PROP(Journal, UnfoldsAnySequenceOfPolls, (const std::vector<uint8_t>& events)) {
-  JournalFile file;
-  std::string written;
-  for (const uint8_t event : events) {
-    written += event % 16 == 0 ? 'C' : static_cast<char>('a' + event % 3);
-    const std::string_view head(&written.back(), 1);
-    head == "C" ? file.call(head) : file.poll(head);
+RC_GTEST_PROP(Edits, TurnAnyHeadIntoAnyOther, (const std::vector<std::string>& pieces, uint64_t choices)) {
+  std::array<std::string, 2> heads;
+  for (const std::string& piece : pieces) {
+    choices = std::rotr(choices, 2);
+    if ((choices & 3) != 0) heads[0] += piece;
+    if ((choices & 3) != 1) heads[1] += piece;
   }
-  const JournalReader journal(file.path);
-  std::string found;
-  for (ThreadCursor cursor(journal, 0); const JournalRecord* record = cursor.next();) {
-    found += as_text(record->head);
-    RC_ASSERT(record->stamp.number == found.size());
-  }
-  RC_ASSERT(found == written);
+  const std::string splices = describe_splices(heads[0], heads[1]);
+  FieldDecoder in(text_bytes(splices));
+  apply_splices(in, heads[0]);
+  RC_ASSERT(heads[0] == heads[1] && in.left() == 0U);
 }
 
-TEST(Journal, ALoopOfPollsTakesConstantSpace) {
+RC_GTEST_PROP(Journal, KeepsHeadsThatChangeHereAndThere,
+              (uint8_t size, const std::vector<std::pair<uint8_t, char>>& changes)) {
   JournalFile file;
-  for (int round = 0; round < 30000; ++round) {
-    for (const char* head : {"a", "a", "b"}) file.poll(head);
+  std::vector<std::string> heads{std::string(size + 1, 'x')};
+  for (const auto& [place, byte] : changes) heads.emplace_back(heads.back())[place % (size + 1)] = byte;
+  for (const std::string& head : heads) file.call(head);
+  const JournalReader journal(file.path);
+  RecordCursor cursor(journal);
+  for (const std::string& head : heads) RC_ASSERT(cursor.next()->head == head);
+}
+
+// As a replay does: between two records come as many repetitions as the second says, each found by its request.
+RC_GTEST_PROP(Journal, GivesEachPollItsAnswer, (const std::vector<uint8_t>& events)) {
+  JournalFile file;
+  std::vector<std::string> heads;
+  for (const uint8_t event : events) {
+    heads.push_back({event % 16 == 0 ? 'C' : static_cast<char>('a' + event % 3), event % 7 == 0 ? 'y' : 'n'});
+    event % 16 == 0 ? file.call(heads.back()) : file.poll(heads.back(), event >> 7);
   }
   const JournalReader journal(file.path);
-  EXPECT_EQ(journal.header().finished_calls, 90000U);
-  EXPECT_LT(journal.header().end, kFirstRecordOffset + 300);
+  std::multiset<std::string> owed;
+  size_t done = 0;
+  const auto repeat_until = [&](size_t end) {
+    for (; done < end; ++done) {
+      const auto found = owed.lower_bound(heads.at(done).substr(0, 1));
+      RC_ASSERT(found != owed.end() && *found == heads[done]);
+      owed.erase(found);
+    }
+  };
+  for (RecordCursor cursor(journal); const JournalRecord* record = cursor.next();) {
+    repeat_until(done + record->repeated_calls_before);
+    RC_ASSERT(record->head == heads.at(done));
+    ++done;
+    RC_ASSERT(record->stamp.number == done);
+    for (uint64_t count = 1; count < record->repeat.count; ++count) owed.insert(record->head);
+  }
+  repeat_until(heads.size());
+  RC_ASSERT(owed.empty());
+}
+
+TEST(Journal, ALoopOfPollsTakesConstantSpaceInAnyOrder) {
+  for (const uint64_t polls : {3, 10'000}) {
+    JournalFile file;
+    std::mt19937 random(1);
+    const auto poll_on = [&] {
+      for (int i = 0; i < 400'000; ++i) file.poll(fmt::format("request {:5} not yet", random() % polls));
+      return file.size();
+    };
+    const uint64_t size = poll_on();
+    EXPECT_EQ(poll_on(), size);
+    EXPECT_LT(size, 300 * polls);
+    EXPECT_EQ(JournalReader(file.path).header().finished_calls, 800'000U);
+  }
+}
+
+TEST(Journal, AListThatLosesOneEntryAtATimeTakesLinearSpace) {
+  for (const size_t length : {300, 3000}) {
+    std::vector<std::string> entries;
+    for (size_t i = 0; i < length; ++i) entries.push_back(fmt::format("{},", i));
+    JournalFile file;
+    std::vector<size_t> hashes;
+    for (std::mt19937 random(1); !entries.empty(); entries.erase(entries.begin() + random() % entries.size())) {
+      const std::string head = fmt::format("{}: {} took {}", entries.size(), fmt::join(entries, ""), random() % 100);
+      hashes.push_back(std::hash<std::string>()(head));
+      file.call(head);
+    }
+    EXPECT_LT(file.size(), 50 * length);
+    const JournalReader journal(file.path);
+    RecordCursor cursor(journal);
+    for (const size_t hash : hashes) ASSERT_EQ(std::hash<std::string>()(cursor.next()->head), hash);
+  }
+}
+
+TEST(Journal, FindsACallWithoutTheSegmentsBeforeIt) {
+  JournalFile file;
+  const auto head_of = [](uint64_t number) {
+    return std::string(number == 20'000 ? 20 << 20 : 0, 'x') + fmt::format("call {:9}", number * number);
+  };
+  while (file.calls < 60'000) file.call(head_of(file.calls + 1), std::to_string(file.calls + 1));
+  overwrite(file.path, kFirstRecordOffset + 100, '?');
+  const JournalReader journal(file.path);
+  EXPECT_THAT([&] { RecordCursor(journal).next(); }, fails_with("offset 65536: the journal is damaged"));
+  const JournalData data(journal);
+  for (const uint64_t number : {19'999, 20'000, 20'001, 60'000}) {
+    RecordCursor cursor(journal, journal.find_call(number));
+    const JournalRecord* record = cursor.next();
+    while (record->stamp.number < number) record = cursor.next();
+    EXPECT_TRUE(record->head == head_of(number));
+    EXPECT_EQ(as_text(data.read(record->payload)), std::to_string(number));
+  }
+}
+
+TEST(Journal, DamageInAnySegmentIsFoundAndPlaced) {
+  JournalFile file;
+  while (file.size() < 2 * kSegmentSize) {
+    for (int i = 0; i < 1000; ++i) file.call(fmt::format("call {:19}", file.calls * kGoldenRatio >> 1));
+  }
+  ASSERT_TRUE(seal_journal(file.path));
+  const std::string bytes = read_file(file.path, UINT64_MAX);
+  const uint64_t second = kFirstRecordOffset + kSegmentSize;
+  for (const uint64_t within : {0UL, 4UL, 8UL, 16UL, 24UL, 32UL, 40UL, 5000UL, kSegmentSize - 1}) {
+    overwrite(file.path, second + within, static_cast<char>(bytes[second + within] ^ 1));
+    EXPECT_THAT([&] { JournalReader(file.path).verify(); }, fails_with(fmt::format("offset {}:", second))) << within;
+    overwrite(file.path, second + within, bytes[second + within]);
+  }
 }
 
 TEST(Journal, NotesAnUnfinishedCallOfAnySize) {
@@ -101,7 +203,7 @@ TEST(Journal, NotesAnUnfinishedCallOfAnySize) {
     file.writer.note_unfinished(file.thread, {.number = 1}, text_bytes(head));
     const JournalReader during(file.path);
     ASSERT_EQ(during.unfinished_calls().size(), 1U);
-    EXPECT_EQ(as_text(during.unfinished_calls()[0].head), head);
+    EXPECT_EQ(during.unfinished_calls()[0].head, head);
     file.call(head);
     EXPECT_TRUE(JournalReader(file.path).unfinished_calls().empty());
   }
@@ -124,9 +226,10 @@ TEST(Journal, SurvivesAKillAtAnyInstant) {
 
     ASSERT_TRUE(seal_journal(file.path));
     const JournalReader journal(file.path);
+    const JournalData data(journal);
     uint64_t calls = 0;
     for (RecordCursor cursor(journal); const JournalRecord* record = cursor.next();) {
-      ASSERT_EQ(as_text(journal.payload(*record)), payload_of_call(++calls));
+      ASSERT_EQ(as_text(data.read(record->payload)), payload_of_call(++calls));
     }
     EXPECT_GE(calls, round * 5);
     for (const UnfinishedCall& call : journal.unfinished_calls()) EXPECT_EQ(call.stamp.number, calls + 1);
@@ -140,7 +243,8 @@ void live_through_a_journal(const std::string& path, size_t shift) {
   writer.append_note(std::string(shift, ' '));
   writer.create_file(path);
   CallStamp stamp;
-  while (++stamp.number < 20000) writer.append_poll(thread, stamp, text_bytes("poll"), []() -> uint64_t { return 1; });
+  while (++stamp.number < 20000)
+    writer.append_poll(thread, stamp, text_bytes("poll"), 1, []() -> uint64_t { return 1; });
   for (; stamp.number < 22000; ++stamp.number) {
     const std::string head = head_of_call(stamp.number);
     writer.note_unfinished(thread, stamp, text_bytes(head));
@@ -159,7 +263,7 @@ TEST(Journal, IsWholeAtEveryInstantOfBeingWritten) {
       if (!journal_has_begun(path)) continue;
       const JournalReader journal(path);
       for (const UnfinishedCall& call : journal.unfinished_calls()) {
-        ASSERT_EQ(as_text(call.head), head_of_call(call.stamp.number));
+        ASSERT_EQ(call.head, head_of_call(call.stamp.number));
         ASSERT_EQ(call.stamp.number, journal.header().finished_calls + 1);
       }
       journal.verify();
@@ -169,14 +273,15 @@ TEST(Journal, IsWholeAtEveryInstantOfBeingWritten) {
 }
 
 TEST(Journal, EndsAtItsSizeLimitAndSaysWhy) {
-  JournalFile file(kFirstRecordOffset + 2500);
+  JournalFile file(kFirstRecordOffset + 3000);
   for (int i = 0; i < 5; ++i) file.call("call", std::string(1000, 'x'));
   const JournalReader journal(file.path);
   journal.verify();
   const Incompleteness incomplete = journal.incomplete().value_or(Incompleteness());
   EXPECT_EQ(incomplete.from_call, 3U);
   EXPECT_THAT(incomplete.reason, testing::HasSubstr("--max-size"));
-  EXPECT_LE(fs::file_size(file.path), kFirstRecordOffset + 2500);
+  ASSERT_TRUE(seal_journal(file.path));
+  EXPECT_LE(fs::file_size(file.path) + fs::file_size(data_path_for(file.path)), kFirstRecordOffset + 3000);
 }
 
 TEST(Journal, StaysBelowTheLimitThatWouldRaiseASignal) {
@@ -197,12 +302,14 @@ TEST(Journal, EveryChangedByteOfASealedOneIsFound) {
   for (int i = 0; i < 5; ++i) file.poll("poll");
   file.writer.note_unfinished(file.thread, {.number = 7}, text_bytes("last"));
   ASSERT_TRUE(seal_journal(file.path));
-  const std::string bytes = read_file(file.path, UINT64_MAX);
-  for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
-    if (offset == sizeof(JournalHeader) + sizeof(CallSlot)) offset = kFirstRecordOffset;  // Unused slots.
-    file.overwrite(offset, static_cast<char>(bytes[offset] ^ 1));
-    EXPECT_THAT([&] { JournalReader(file.path).verify(); }, fails_with(file.path + ", offset ")) << offset;
-    file.overwrite(offset, bytes[offset]);
+  for (const std::string& path : {file.path, data_path_for(file.path)}) {
+    const std::string bytes = read_file(path, UINT64_MAX);
+    for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
+      if (offset == sizeof(JournalHeader) + 2 * sizeof(CallSlot)) offset = kFirstRecordOffset - 2;  // Unused slots.
+      overwrite(path, offset, static_cast<char>(bytes[offset] ^ 1));
+      EXPECT_THAT([&] { JournalReader(file.path).verify(); }, fails_with(path + ", offset ")) << offset;
+      overwrite(path, offset, bytes[offset]);
+    }
   }
   JournalReader(file.path).verify();
 }

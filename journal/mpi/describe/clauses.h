@@ -87,6 +87,7 @@ void reads_info(Invocation& call, MPI_Info& info);
 void may_add_rank(Invocation& call, MPI_Comm comm);
 void may_add_size(Invocation& call, MPI_Comm comm);
 void may_add_time(Invocation& call);
+inline void reads_clock(Operation& op) { op.reads_clock = true; }
 inline void keeps_time(Operation& op) { state().last_time = op.result; }
 
 void depends_on_coordinates(Operation& op, const int* coordinates);

@@ -22,7 +22,7 @@ Data Blocks::operator[](int peer) const {
 namespace clauses {
 namespace {
 
-using Access = void (Operation::*)(const Data&);
+using Access = uint64_t (Operation::*)(const Data&);
 
 int peer_count(const Operation& op) { return op.context->peers().size(); }
 
@@ -114,8 +114,7 @@ void applies(Operation& op, MPI_Op operation) {
 void broadcasts(Operation& op, const Data& data, int root) {
   const Role role(op, root);
   if (!role.is_root && !role.has_share) return;
-  op.head.bytes = size_of(data);
-  role.is_root ? op.reads(data) : op.writes(data);
+  op.head.bytes = role.is_root ? op.reads(data) : op.writes(data);
 }
 
 void gathers(Operation& op, const Data& sent, const Blocks& received, int root) {
@@ -169,9 +168,8 @@ void reduces(Operation& op, const void* sent, const Data& result, int root) {
 }
 
 void all_reduce(Operation& op, const void* sent, const Data& result) {
-  op.head.bytes = size_of(result);
   contributes(op, sent, result);
-  op.writes(result);
+  op.head.bytes = op.writes(result);
 }
 
 void scans_exclusively(Operation& op, const void* sent, const Data& result) {

@@ -79,9 +79,16 @@ def _description(function: Function, steps: _Steps) -> str:
 def descriptions(functions: list[Function]) -> str:
     steps = _Steps()
     rows = "".join(_description(function, steps) for function in functions)
-    return (f'{_HEADING}#include "journal/mpi/describe/clauses.h"\n\nnamespace mpirr::journal::mpi {{\nnamespace {{\n\n'
-            f"{steps.source()}\nconstexpr Description kDescriptions[] = {{\n{rows}}};\n\n}}  // namespace\n\n"
-            "const Description& description_of(uint32_t function) { return kDescriptions[function]; }\n\n"
+    # With its description a constant and everything inlined, the compiler leaves only what this function needs.
+    frequent = {index: f"handle_{function.name}" for index, function in enumerate(functions) if function.frequent}
+    wrappers = "".join(f"[[gnu::flatten, gnu::noinline]] Word {name}(const Entry& entry) {{\n"
+                       f"  return handle(kDescriptions[{index}], entry);\n}}\n" for index, name in frequent.items())
+    cases = "".join(f"    case {index}: return {name}(entry);\n" for index, name in frequent.items())
+    return (f'{_HEADING}#include "journal/mpi/describe/clauses.h"\n#include "journal/mpi/modes/modes.h"\n\n'
+            "namespace mpirr::journal::mpi {\nnamespace {\n\n"
+            f"{steps.source()}\nconstexpr Description kDescriptions[] = {{\n{rows}}};\n\n{wrappers}\n}}  // namespace\n\n"
+            f"MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {{\n  switch (entry.function) {{\n{cases}"
+            "    default: return handle(kDescriptions[entry.function], entry);\n  }\n}\n\n"
             "}  // namespace mpirr::journal::mpi\n")
 
 

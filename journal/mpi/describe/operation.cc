@@ -16,16 +16,15 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
     source = Source::kServed;
   }
   last_fetch = state().last_fetch;
-  context = no_context_;
+  context = no_context_.get();
 
-  head.function = described.name;
-  head.kind = described.kind;
-  head.form = described.form;
-  head.send_mode = described.send_mode;
+  name(described);
   head.reduction = format::Reduction::kNone;
   head.communicator = format::kNoCommunicator;
-  head.send = head.receive = std::nullopt;
-  head.root = head.abort_code = std::nullopt;
+  head.send.reset();
+  head.receive.reset();
+  head.root.reset();
+  head.abort_code.reset();
   head.bytes.reset();
   head.other_arguments = 0;
   head.requests.clear();
@@ -43,23 +42,32 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   encoder.truncate(0);
 }
 
-void Operation::add(std::vector<Region>& regions, const Data& data) {
-  const uint64_t bytes = size_of(data);
-  if (bytes == 0) return;
-  const Region& region = regions.emplace_back(
-      Region{static_cast<std::byte*>(const_cast<void*>(data.buffer)), bytes, &layout_of(data.type)});
-  if (!is_on_device(region)) return;
+uint64_t Operation::add(std::vector<Region>& regions, const Data& data) {
+  if (data.count <= 0 || !may_be_datatype(data.type)) return 0;
+  Layout& layout = layout_of(data.type);
+  const uint64_t bytes = data.count * layout.size;
+  if (bytes == 0) return 0;
+  auto* const address = static_cast<std::byte*>(const_cast<void*>(data.buffer));
+  if (!is_on_device(regions.emplace_back() = {address, bytes, &layout})) return bytes;
   regions.pop_back();
   cannot_replay("a buffer in device memory");
+  return bytes;
 }
 
-void Operation::carry(Region region) {
-  if (region.bytes == 0) return;
-  if (!can_pack(region)) return cannot_replay("a datatype with gaps and over 2 GiB in one element");
-  if (stores()) {
-    if (!is_readable(region)) return cannot_replay("a buffer that reaches into memory which cannot be read");
-    return payload.push_back(std::move(region));
-  }
+void Operation::carry(const Region& region, uint64_t most) {
+  if (region.bytes == 0 || most == 0) return;
+  if (serves()) return restore(region, most);
+  Region& stored = payload.emplace_back(region);
+  stored.shorten(most);
+  const bool is_packable = can_pack(stored);
+  if (is_packable && is_readable(stored)) return;
+  payload.pop_back();
+  cannot_replay(is_packable ? "a buffer that reaches into memory which cannot be read"
+                            : "a datatype with gaps and over 2 GiB in one element");
+}
+
+[[gnu::noinline]] void Operation::restore(Region region, uint64_t most) {
+  region.shorten(most);
   if (region.bytes > unread_payload.size()) {
     diverge(fmt::format("room for {} more bytes", unread_payload.size()), fmt::format("a buffer of {}", region.bytes));
   }
@@ -69,11 +77,7 @@ void Operation::carry(Region region) {
 
 void Operation::exchange(MPI_Status& exchanged) {
   StatusCount count = serves() ? StatusCount{} : count_of(exchanged);
-  results.exchange(exchanged.MPI_SOURCE);
-  results.exchange(exchanged.MPI_TAG);
-  results.exchange(exchanged.MPI_ERROR);
-  results.exchange(count.bytes);
-  results.exchange(count.cancelled);
+  results.exchange(exchanged.MPI_SOURCE, exchanged.MPI_TAG, exchanged.MPI_ERROR, count.bytes, count.cancelled);
   if (serves()) set_count(exchanged, count);
 }
 
@@ -82,10 +86,7 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
   const uint64_t reported_bytes = count_of(reported).bytes;
   // After a truncation, libraries differ in what they have written and what they report.
   const bool counted = (finished.arrival == kCounted || finished.arrival == kMessage) && outcome.error == MPI_SUCCESS;
-  for (Region region : finished.outputs) {
-    if (counted) region.shorten(reported_bytes);
-    carry(std::move(region));
-  }
+  for (const Region& region : finished.outputs) carry(region, counted ? reported_bytes : UINT64_MAX);
   if (finished.arrival == kMessage) return Envelope{reported.MPI_SOURCE, reported.MPI_TAG, reported_bytes};
   return finished.arrival == kExpected ? std::optional(finished.expected) : std::nullopt;
 }
@@ -99,7 +100,7 @@ void Operation::stop_unsupported(std::string_view what) {
   call->stop_unsupported(what);
 }
 
-void Operation::diverge(std::string_view expected, std::string_view found) {
+[[gnu::noinline]] void Operation::diverge(std::string_view expected, std::string_view found) {
   if (lock) lock.unlock();
   call->diverge(expected, found);
 }

@@ -47,8 +47,8 @@ enum class Mark : uint8_t {
   kEndsOrphans = 1 << 4,
   kDigestOmitsPadding = 1 << 5,
   kLacksDigest = 1 << 6,
+  kHasWideDigest = 1 << 7,  // Format 1 has the lower half only.
 };
-inline constexpr uint8_t kAllMarks = (1 << 7) - 1;
 
 // A row of functions.table.
 struct Description {
@@ -64,8 +64,6 @@ struct Description {
   void (*failed)(Operation&);  // Runs if it returned an error.
 };
 
-const Description& description_of(uint32_t function);
-
 // The small results of a call. Reading throws mpirr::Error if the record holds something else.
 class Results {
  public:
@@ -80,17 +78,20 @@ class Results {
   [[nodiscard]] Bytes written() const { return out_.bytes(); }
 
   uint64_t number(uint64_t value, uint64_t most = UINT64_MAX) {
-    if (reading_) return in_.number(most);
+    if (reading_) return read_number(most);
     out_.number(value);
     return value;
   }
-  template <typename Integer>
-  void exchange(Integer& value) {
-    if (reading_) {
-      value = static_cast<Integer>(decode_integer(in_));
-    } else {
-      out_.integer(value);
-    }
+  // For bits that would not get shorter as a number.
+  uint64_t word(uint64_t value) {
+    if (reading_) return in_.fixed<uint64_t>();
+    out_.raw(format::bytes_of(value));
+    return value;
+  }
+  template <typename... Integers>
+  void exchange(Integers&... values) {
+    if (!reading_) return out_.integers(values...);
+    ((values = static_cast<Integers>(format::unzigzag(read_number(UINT64_MAX)))), ...);
   }
   std::string_view text(std::string_view value) {
     if (reading_) return in_.text();
@@ -99,6 +100,8 @@ class Results {
   }
 
  private:
+  [[gnu::noinline]] uint64_t read_number(uint64_t most) { return in_.number(most); }
+
   bool reading_ = false;
   format::CallEncoder out_;
   format::FieldDecoder in_{{}};
@@ -123,7 +126,7 @@ struct OperationFlags {
   std::optional<MPI_Status> last_status;  // Of a complete request that the call frees.
 
   bool overwrites_input = false;
-  std::optional<uint32_t> digest;   // Of the inputs.
+  std::optional<uint64_t> digest;   // Of the inputs.
   std::optional<int> fetches_from;  // The outputs arrive at a later call for this target.
   uint64_t last_fetch = 0;          // when the call began
   bool synchronizes_window = false;
@@ -138,6 +141,7 @@ struct OperationFlags {
 
   uint8_t marks = 0;
   bool skips_library = false;
+  bool reads_clock = false;
   bool stores_for_others = false;  // See turns.h.
   uint64_t awaited_turns = 0;
 };
@@ -145,6 +149,13 @@ struct OperationFlags {
 struct Operation : OperationFlags {
   // Forgets the previous call, but keeps the memory of its vectors.
   void begin(const Description& described, const Invocation& invoked, Call& journalled);
+  // Sets what the head takes from the description.
+  void name(const Description& described) {
+    head.function = described.name;
+    head.kind = described.kind;
+    head.form = described.form;
+    head.send_mode = described.send_mode;
+  }
 
   template <typename T>
   [[nodiscard]] T& argument(int position) const {
@@ -166,11 +177,12 @@ struct Operation : OperationFlags {
   // Adds to what a replay compares.
   void mix(uint64_t value) { head.other_arguments = (head.other_arguments + value + 1) * 0x9e3779b97f4a7c15 >> 32; }
 
-  void reads(const Data& data) { add(transfer.inputs, data); }
-  void writes(const Data& data) { add(transfer.outputs, data); }
+  // These return the size of the data.
+  uint64_t reads(const Data& data) { return add(transfer.inputs, data); }
+  uint64_t writes(const Data& data) { return add(transfer.outputs, data); }
 
-  // Stores the region's contents, or restores them.
-  void carry(Region region);
+  // Stores up to `most` bytes of the region's contents, or restores them.
+  void carry(const Region& region, uint64_t most = UINT64_MAX);
   void exchange(MPI_Status& exchanged);
   // Carries what a finished transfer received. Returns the message that it matched, if any.
   std::optional<Envelope> deliver(const Transfer& finished, const MPI_Status& reported);
@@ -183,19 +195,23 @@ struct Operation : OperationFlags {
   format::CallHead head;
   format::CallOutcome outcome;
   Results results;
-  Shared<Context> context;  // Never null: an empty one if the call has none, or an invalid handle.
+  Context* context = nullptr;    // Never null: an empty one if the call has none, or an invalid handle.
+  Shared<Context> kept_context;  // The call, or another thread, may free it.
   Transfer transfer;
   std::vector<Request*> requests;  // By position in the program's array; null where the journal knows none.
   Exposure detached;               // Kept until its last contents are stored.
 
-  std::unique_lock<StateLock> lock;
+  std::unique_lock<QuickLock> lock;
   format::CallEncoder encoder;
   std::vector<Region> payload;
-  std::vector<Bytes> payload_ranges;
+  MPI_Status own_status;
   std::vector<MPI_Status> own_statuses;
+  std::string served_head;
+  Operation* next_spare = nullptr;
 
  private:
-  void add(std::vector<Region>& regions, const Data& data);
+  uint64_t add(std::vector<Region>& regions, const Data& data);
+  void restore(Region region, uint64_t most);
 
   const Shared<Context> no_context_ = new Context;
 };

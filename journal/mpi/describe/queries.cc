@@ -59,6 +59,10 @@ const Context* find_context(MPI_Comm comm) {
   return state().contexts.find(key_of(comm));
 }
 
+bool is_added(std::string_view function) {
+  return process_mode() == Mode::kReplay && is_added_call(format::CallEncoder().name(function).bytes());
+}
+
 void answer_without_record(Invocation& call, Word (*answer)(const Invocation&)) {
   call.leaves_record = false;
   call.replacement = answer;
@@ -127,7 +131,7 @@ void gives_attribute(Operation& op, int key, void* value, int* flag) {
 }
 
 void may_add_rank(Invocation& call, MPI_Comm comm) {
-  if (!is_added_call("MPI_Comm_rank") || find_context(comm) == nullptr) return;
+  if (!is_added("MPI_Comm_rank") || find_context(comm) == nullptr) return;
   answer_without_record(call, [](const Invocation& added) -> Word {
     *added.argument<int*>(1) = find_context(added.argument<MPI_Comm>(0))->rank;
     return MPI_SUCCESS;
@@ -135,7 +139,7 @@ void may_add_rank(Invocation& call, MPI_Comm comm) {
 }
 
 void may_add_size(Invocation& call, MPI_Comm comm) {
-  if (!is_added_call("MPI_Comm_size") || find_context(comm) == nullptr) return;
+  if (!is_added("MPI_Comm_size") || find_context(comm) == nullptr) return;
   answer_without_record(call, [](const Invocation& added) -> Word {
     *added.argument<int*>(1) = find_context(added.argument<MPI_Comm>(0))->local.size();
     return MPI_SUCCESS;
@@ -143,8 +147,7 @@ void may_add_size(Invocation& call, MPI_Comm comm) {
 }
 
 void may_add_time(Invocation& call) {
-  if (is_added_call("MPI_Wtime"))
-    answer_without_record(call, [](const Invocation&) -> Word { return state().last_time; });
+  if (is_added("MPI_Wtime")) answer_without_record(call, [](const Invocation&) -> Word { return state().last_time; });
 }
 
 void depends_on_coordinates(Operation& op, const int* coordinates) {

@@ -39,6 +39,7 @@ class Function:
     form: str = "Blocking"
     send_mode: str = "Standard"
     returns: str = "int"
+    frequent: bool = False
     always: tuple[str, ...] = ()
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
@@ -81,7 +82,7 @@ def _in_form(function: Function, letter: str) -> Function:
         parameters["info"] = "MPI_Info"
     parameters["newrequest"] = "MPI_Request*"
     if letter == "p":
-        return replace(function, name=f"{function.name}_init", form="Persistent", parameters=parameters)
+        return replace(function, name=f"{function.name}_init", form="Persistent", parameters=parameters, frequent=False)
     owner, verb = re.split(r"(?<=MPI_)(?!Buffer|Comm|File|Session)|(?<=[a-z]_)", function.name, maxsplit=1)
     mark = letter.upper() if owner == "MPI_" else letter
     return replace(function, name=owner + mark + verb.lower(), form="Nonblocking", parameters=parameters)
@@ -93,7 +94,8 @@ def _in_width(function: Function, large: bool) -> Function:
 
     parameters = {name: re.sub(r"^(Count|Offset)", widened, kind)
                   for name, kind in function.parameters.items()}
-    return replace(function, name=function.name + ("_c" if large else ""), parameters=parameters)
+    return replace(function, name=function.name + ("_c" if large else ""), parameters=parameters,
+                   frequent=function.frequent and not large)
 
 
 def _described(section: str, line: str, types: dict[str, str]) -> Iterator[Function]:
@@ -102,7 +104,7 @@ def _described(section: str, line: str, types: dict[str, str]) -> Iterator[Funct
         raise TableError(f"expected 'Name +forms (parameters) attributes: clauses', found '{line}'")
     name, forms, attributes = match[1], re.findall(r"\w", match[2]), match[4].split()
     names = match[3].removesuffix("...").split()
-    if unknown := {*names} - {*types} | {*attributes} - {*FORMS, *SEND_MODES, "double"}:
+    if unknown := {*names} - {*types} | {*attributes} - {*FORMS, *SEND_MODES, "double", "frequent"}:
         raise TableError(f"{name} uses {', '.join(sorted(unknown))}, which the table does not define")
     before, _, after = match[5].partition("->")
     implied = [_IMPLIED_CLAUSES[each] for each in names if each in _IMPLIED_CLAUSES and section != "watched"]
@@ -110,7 +112,7 @@ def _described(section: str, line: str, types: dict[str, str]) -> Iterator[Funct
         _full_name(name), section, {each: types[each] for each in names}, not match[3].endswith("..."),
         form=next((word for word in attributes if word in FORMS), "Blocking"),
         send_mode=next((word for word in attributes if word in SEND_MODES), "Standard"),
-        returns="double" if "double" in attributes else "int",
+        returns="double" if "double" in attributes else "int", frequent="frequent" in attributes,
         always=tuple(clause[1:] for clause in _clauses(before) if clause.startswith("!")),
         before=(*implied, *(clause for clause in _clauses(before) if not clause.startswith("!"))),
         after=_clauses(after))

@@ -7,26 +7,27 @@
 namespace mpirr::journal::mpi::clauses {
 namespace {
 
-void moves_file_bytes(Operation& op, const Data& data) {
+void moves_file_bytes(Operation& op, uint64_t bytes) {
   // The ranks of a collective call may each move a different amount.
   if (op.head.kind == CallKind::kFile) {
-    op.head.bytes = size_of(data);
+    op.head.bytes = bytes;
   } else {
-    op.mix(size_of(data));
+    op.mix(bytes);
   }
 }
 
 }  // namespace
 
 void sends(Operation& op, const Data& data, int destination, int tag) {
-  op.head.send = {neutral_rank(destination), tag, size_of(data)};
-  if (destination != MPI_PROC_NULL) op.reads(data);
+  op.head.send = {neutral_rank(destination), tag, destination != MPI_PROC_NULL ? op.reads(data) : size_of(data)};
 }
 
 void receives(Operation& op, const Data& data, int source, int tag) {
-  op.head.receive = op.transfer.expected = {neutral_rank(source), neutral_tag(tag), size_of(data)};
+  const uint64_t bytes = source != MPI_PROC_NULL ? op.writes(data) : size_of(data);
+  const Envelope wanted{neutral_rank(source), neutral_tag(tag), bytes};
+  op.head.receive = wanted;
+  op.transfer.expected = wanted;
   if (source == MPI_PROC_NULL) return;
-  op.writes(data);
   // MPICH (4.0 to 5.0) leaves the status of MPI_Isendrecv unset.
   const bool lacks_status = !kOpenMpi && op.head.send && op.head.form == CallForm::kNonblocking;
   op.transfer.arrival = lacks_status ? Transfer::Arrival::kExpected : Transfer::Arrival::kMessage;
@@ -46,8 +47,7 @@ void takes_message(Operation& op, MPI_Message* message) {
 }
 
 void receives_message(Operation& op, const Data& data) {
-  op.head.bytes = size_of(data);
-  op.writes(data);
+  op.head.bytes = op.writes(data);
   op.transfer.arrival = Transfer::Arrival::kCounted;
 }
 
@@ -69,14 +69,10 @@ void makes_file(Operation& op, MPI_File* made) {
 }
 
 void reads_file(Operation& op, const Data& data) {
-  moves_file_bytes(op, data);
-  op.writes(data);
+  moves_file_bytes(op, op.writes(data));
   op.transfer.arrival = Transfer::Arrival::kCounted;
 }
 
-void writes_file(Operation& op, const Data& data) {
-  moves_file_bytes(op, data);
-  op.reads(data);
-}
+void writes_file(Operation& op, const Data& data) { moves_file_bytes(op, op.reads(data)); }
 
 }  // namespace mpirr::journal::mpi::clauses

@@ -70,7 +70,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* data) {
   return _URC_END_OF_STACK;
 }
 
-Word find_site(Word site, const Word* stack) {
+[[gnu::noinline]] Word find_site(Word site, const Word* stack) {
   if (const Word known = binding_sites.get(site); known >> kDepthBits == site) {
     const Word candidate = stack[known & kMaxDepth];
     if (candidate != 0 && program_sites.get(candidate) == candidate) return candidate;

@@ -9,7 +9,7 @@
 namespace mpirr::journal::mpi {
 namespace {
 
-int class_of(int error) {
+[[gnu::noinline]] int class_of(int error) {
   int error_class = MPI_SUCCESS;
   PMPI_Error_class(error, &error_class);
   return error_class;
@@ -54,7 +54,7 @@ bool took_effect(int error) {
   return error_class == MPI_ERR_TRUNCATE || error_class == MPI_ERR_IN_STATUS;
 }
 
-void exchange_failure(Operation& op) {
+[[gnu::noinline]] void exchange_failure(Operation& op) {
   const bool has_tried = !took_effect(op.outcome.error) && !was_refused(op.outcome.error);
   if (has_tried && op.head.form == CallForm::kBlocking && !op.fetches_from) {
     for (const Region& output : op.transfer.outputs) op.carry(output);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/interpose.h"
 #include "journal/core/unrecorded_call.h"
 #include "journal/mpi/modes/call_site.h"
 #include "journal/mpi/modes/modes.h"
@@ -24,7 +23,7 @@ bool may_block(const Description& description) {
          kind != kCancel && kind != kRequestFree && kind != kOneSided;
 }
 
-Word run_unrecorded(const Description& description, const Invocation& invocation) {
+[[gnu::noinline]] Word run_unrecorded(const Description& description, const Invocation& invocation) {
   const void* site = process_mode() >= Mode::kRecord ? program_site(invocation) : nullptr;
   UnrecordedCall call(description.name.data(), site);
   if (call.ordinal() != 0) {
@@ -43,6 +42,7 @@ class DescribedCall {
     op_.begin(description, invocation, call);
     if (description.before != nullptr) description.before(op_);
     if (description.has_status) provide_status();
+    op_.name(description);  // Again, so that the compiler knows what it encodes.
     op_.encoder.head(op_.head);
   }
   DescribedCall(const DescribedCall&) = delete;
@@ -54,28 +54,33 @@ class DescribedCall {
     op_.transfer.clear();
     op_.payload.clear();
     current_operation() = outer_;
-    state().spare_operations.push_back(&op_);
+    op_.next_spare = std::exchange(state().spare_operations, &op_);
     const auto last_use = std::move(op_.lock);
   }
 
   [[nodiscard]] Operation& operation() const { return op_; }
 
  private:
+  [[gnu::noinline]] static Operation& new_operation() { return *new Operation; }
+
   static Operation& take_operation() {
     std::unique_lock lock(state().mutex);
-    std::vector<Operation*>& spare = state().spare_operations;
-    if (spare.empty()) spare.push_back(new Operation);
-    Operation& op = *spare.back();
-    spare.pop_back();
+    Operation*& spare = state().spare_operations;
+    Operation& op = spare != nullptr ? *spare : new_operation();
+    spare = op.next_spare;
     op.lock = std::move(lock);
     return op;
+  }
+
+  [[gnu::noinline]] static MPI_Status* make_statuses(Operation& op) {
+    op.own_statuses.assign(op.status_count, {});
+    return op.own_statuses.data();
   }
 
   void provide_status() {
     auto& status = op_.last_argument<MPI_Status*>();
     if (status == MPI_STATUS_IGNORE) {
-      op_.own_statuses.assign(std::max<size_t>(op_.status_count, 1), {});
-      status = op_.own_statuses.data();
+      status = op_.status_count <= 1 ? &(op_.own_status = {}) : make_statuses(op_);
     }
     op_.status = status;
   }
@@ -83,6 +88,16 @@ class DescribedCall {
   Operation& op_;
   Operation* outer_;
 };
+
+[[gnu::noinline]] Word run_served(const Description& description, const Invocation& invocation, Call& call) {
+  return serve_call(DescribedCall(description, invocation, call).operation());
+}
+
+[[gnu::noinline]] Word run_passively(const Description& description, const Invocation& invocation) {
+  const OutsideProgram outside;
+  free_orphans();
+  return call_library(description, invocation);
+}
 
 }  // namespace
 
@@ -95,8 +110,7 @@ Word call_library(const Description& description, const Invocation& invocation) 
   return invocation.perform();
 }
 
-MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {
-  const Description& description = description_of(entry.function);
+Word handle(const Description& description, const Entry& entry) {
   Invocation invocation{entry};
   if (description.always != nullptr) description.always(invocation);
   if (outside_program()) return invocation.forward();
@@ -107,13 +121,9 @@ MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {
   invocation.through_binding = site != entry.site;
   Call call(description.name.data(), site);
   switch (call.mode()) {
-    case Mode::kRecord: return store_call(DescribedCall(description, invocation, call).operation());
-    case Mode::kReplay: return serve_call(DescribedCall(description, invocation, call).operation());
-    case Mode::kPassive: {
-      const OutsideProgram outside;
-      free_orphans();
-      return call_library(description, invocation);
-    }
+    case Mode::kRecord: return store_call(description, DescribedCall(description, invocation, call).operation());
+    case Mode::kReplay: return run_served(description, invocation, call);
+    case Mode::kPassive: return run_passively(description, invocation);
     case Mode::kInert: break;
   }
   return invocation.forward();

@@ -1,17 +1,23 @@
 // The ways in which a call gets its results, once its clauses have said what it asks for. The state is locked.
+//
+// A frequent function has a wrapper of its own, into which all this is inlined but for what is marked noinline. The
+// description is passed beside the operation so that the compiler knows it there.
 #pragma once
 
 #include "journal/mpi/describe/operation.h"
 
 namespace mpirr::journal::mpi {
 
+// Describes the call, and hands it to its mode (handler.cc).
+Word handle(const Description& description, const Entry& entry);
+
 // From the library, and into the journal (store.cc).
-Word store_call(Operation& op);
+Word store_call(const Description& description, Operation& op);
 // From the journal (serve.cc).
 Word serve_call(Operation& op);
 
 // The part that is the same in both (results.cc).
-void exchange_results(Operation& op);
+void exchange_results(const Description& description, Operation& op);
 // Of the data to send. For a call that overwrites it, this comes before the results.
 void take_digest(Operation& op);
 

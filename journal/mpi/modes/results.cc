@@ -13,17 +13,22 @@ namespace {
 void check_sent_data(Operation& op) {
   if (op.transfer.inputs.empty() || op.head.form == CallForm::kPersistent) return;
   if (!op.overwrites_input) take_digest(op);
-  const uint64_t recorded = op.results.number(op.digest.value_or(0));
   if (op.stores()) {
+    op.mark(Mark::kHasWideDigest);
+    op.results.word(op.digest.value_or(0));
     if (!op.digest) return op.mark(Mark::kLacksDigest);
     if (has_padding(op.transfer.inputs)) op.mark(Mark::kDigestOmitsPadding);
-  } else if (op.digest && *op.digest != recorded &&
-             (op.is_marked(Mark::kDigestOmitsPadding) || !has_padding(op.transfer.inputs))) {
+    return;
+  }
+  const bool is_wide = op.is_marked(Mark::kHasWideDigest);
+  const uint64_t recorded = is_wide ? op.results.word(0) : op.results.number(0);
+  if (op.digest && (is_wide ? *op.digest : static_cast<uint32_t>(*op.digest)) != recorded &&
+      (op.is_marked(Mark::kDigestOmitsPadding) || !has_padding(op.transfer.inputs))) {
     op.call->differ("the data that the rank sends differs from the recording");
   }
 }
 
-void exchange_outputs(Operation& op) {
+void exchange_outputs(const Description& description, Operation& op) {
   if (op.serves() && op.poll_flag != nullptr) {
     *op.poll_flag = !op.outcome.failed_poll;
     if (op.poll_index != nullptr) *op.poll_index = MPI_UNDEFINED;
@@ -31,15 +36,15 @@ void exchange_outputs(Operation& op) {
   if (op.outcome.failed_poll) return;
 
   check_sent_data(op);
-  if (op.head.form == CallForm::kNonblocking || op.head.form == CallForm::kPersistent) {
+  if (description.form == CallForm::kNonblocking || description.form == CallForm::kPersistent) {
     make_request(op);
   } else if (op.fetches_from) {
     begin_fetch(op);
-  } else if (op.head.kind != CallKind::kCompleteAll && op.head.kind != CallKind::kCompleteAny) {
+  } else if (description.kind != CallKind::kCompleteAll && description.kind != CallKind::kCompleteAny) {
     if (op.status != nullptr) op.exchange(*op.status);
     op.outcome.matched = op.deliver(op.transfer, op.status != nullptr ? *op.status : MPI_Status{});
   }
-  if (op.description->after != nullptr) op.description->after(op);
+  if (description.after != nullptr) description.after(op);
 }
 
 }  // namespace
@@ -48,14 +53,14 @@ void take_digest(Operation& op) {
   if (!op.is_marked(Mark::kLacksDigest)) op.digest = digest_of(op.transfer.inputs);
 }
 
-void exchange_results(Operation& op) {
+void exchange_results(const Description& description, Operation& op) {
   if (op.invocation->returns_double) op.result = op.results.number(op.result);
   const bool has_results = took_effect(op.outcome.error);
   if (op.serves() && op.overwrites_input && has_results) take_digest(op);
   exchange_windows(op);
-  if (has_results) exchange_outputs(op);
+  if (has_results) exchange_outputs(description, op);
   if (op.is_marked(Mark::kHasFailureOutputs)) exchange_failure(op);
-  exchange_orphans(op);
+  if (op.serves() || !state().orphans.empty()) exchange_orphans(op);
 }
 
 }  // namespace mpirr::journal::mpi

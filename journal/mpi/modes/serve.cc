@@ -28,8 +28,8 @@ format::FieldDecoder compare(Operation& op, const ServedCall& served) {
 
 void decode_outcome(Operation& op, format::FieldDecoder& fields) {
   decode(fields, op.outcome);
-  op.marks = static_cast<uint8_t>(fields.number(kAllMarks));
-  if (op.outcome.handled_on) op.handled_code = static_cast<int>(decode_integer(fields));
+  op.marks = static_cast<uint8_t>(fields.number(UINT8_MAX));
+  if (op.outcome.handled_on) op.handled_code = static_cast<int>(fields.integer());
   if (op.is_marked(Mark::kAwaitsTurns)) op.awaited_turns = fields.number();
 }
 
@@ -48,7 +48,8 @@ void do_local_work(Operation& op, bool finished) {
 
 Word serve_call(Operation& op) {
   op.lock.unlock();
-  const ServedCall& served = op.call->serve();
+  ServedCall served = op.call->serve(op.encoder.bytes());
+  served.head = format::text_bytes(op.served_head = format::as_text(served.head));  // A callback's calls come between.
   try {
     format::FieldDecoder fields = compare(op, served);
     if (served.finished || fields.left() > 0) decode_outcome(op, fields);
@@ -64,7 +65,7 @@ Word serve_call(Operation& op) {
     op.results.start_reading(fields);
     op.unread_payload = served.payload;
     op.result = op.outcome.error;
-    exchange_results(op);
+    exchange_results(*op.description, op);
     if (const size_t left = op.unread_payload.size()) {
       op.diverge(fmt::format("room for {} more bytes", left), "smaller buffers");
     }

@@ -11,77 +11,89 @@ namespace {
 void encode_outcome(Operation& op) {
   op.encoder.outcome(op.outcome);
   op.encoder.number(op.marks);
-  if (op.outcome.handled_on) op.encoder.integer(op.handled_code);
+  if (op.outcome.handled_on) op.encoder.integers(op.handled_code);
   if (op.is_marked(Mark::kAwaitsTurns)) op.encoder.number(op.awaited_turns);
 }
 
-void note_entry(Operation& op) {
-  const Bytes head = op.encoder.bytes();
-  if (op.head.kind != CallKind::kLocal && op.head.form != CallForm::kPoll) return op.call->note_unfinished(head);
-  if (head.size() <= Call::kMaxBriefHead) return op.call->note_briefly(head);
+[[gnu::noinline]] void note_shortened(Operation& op) {
   op.call->note_briefly(format::CallEncoder().head(shortened(op.head)).bytes());
 }
 
+void note_entry(const Description& description, Operation& op) {
+  const Bytes head = op.encoder.bytes();
+  if (description.kind != CallKind::kLocal && description.form != CallForm::kPoll)
+    return op.call->note_unfinished(head);
+  head.size() <= Call::kMaxBriefHead ? op.call->note_briefly(head) : note_shortened(op);
+}
+
+[[gnu::noinline]] void tell_of_stop(std::string_view what) {
+  notify(fmt::format("{}{}", format::kReplayStopNote, what));
+}
+
+[[gnu::noinline]] void record_in_pieces(Operation& op) {
+  RegionReader pieces(op.payload);
+  op.call->record(op.encoder.bytes(), pieces);
+}
+
 void append(Operation& op, bool may_repeat) {
-  if (!op.outcome.unsupported.empty()) {
-    notify(fmt::format("{}{}", format::kReplayStopNote, op.outcome.unsupported));
-  }
+  if (!op.outcome.unsupported.empty()) tell_of_stop(op.outcome.unsupported);
+  const size_t request_size = op.encoder.bytes().size();
   encode_outcome(op);
   op.encoder.raw(op.results.written());
   const Bytes head = op.encoder.bytes();
-  if (may_repeat && op.payload.empty()) return op.call->record_poll(head);
+  if (may_repeat && op.payload.empty()) return op.call->record_poll(head, request_size, op.outcome.failed_poll);
 
-  op.payload_ranges.clear();
-  for (const Region& region : op.payload) {
-    const std::byte* range = region.range();
-    if (range == nullptr || region.block_hashes != nullptr) {
-      RegionReader pieces(op.payload);
-      return op.call->record(head, pieces);
-    }
-    op.payload_ranges.emplace_back(range, region.bytes);
-  }
-  op.call->record(head, op.payload_ranges);
+  if (op.payload.empty()) return op.call->record(head, Bytes());
+  const Region& region = op.payload.front();
+  const std::byte* range = region.range();
+  if (op.payload.size() > 1 || range == nullptr || region.block_hashes != nullptr) return record_in_pieces(op);
+  op.call->record(head, {range, region.bytes});
+}
+
+[[gnu::noinline]] void append_abandoned(Operation& op) {
+  op.outcome.error = op.handled_code;
+  if (!op.outcome.handled_on) op.cannot_replay("a call that was left by an exception or a thread's cancellation");
+  append(op, false);
 }
 
 // An error handler that throws will throw in the replay too. The exception is not for our copy of the C++ library to
 // catch, so a destructor stores the call.
-void run_library(Operation& op) {
+void run_library(const Description& description, Operation& op) {
   struct Return {
     ~Return() {
       op.lock.lock();
-      if (is_regular) return;
-      op.outcome.error = op.handled_code;
-      if (!op.outcome.handled_on) op.cannot_replay("a call that was left by an exception or a thread's cancellation");
-      append(op, false);
+      if (!is_regular) append_abandoned(op);
     }
     Operation& op;
     bool is_regular = false;
   } back{op};
   op.lock.unlock();
-  op.result = op.skips_library ? MPI_SUCCESS : call_library(*op.description, *op.invocation);
+  op.result = op.skips_library ? MPI_SUCCESS : call_library(description, *op.invocation);
   back.is_regular = true;
 }
 
 }  // namespace
 
-Word store_call(Operation& op) {
-  note_entry(op);
+Word store_call(const Description& description, Operation& op) {
+  note_entry(description, op);
   if (op.overwrites_input) take_digest(op);
-  note_changed_windows(op);
   const bool needed_turns = needs_turns();
-  run_library(op);
+  if (needed_turns) note_changed_windows(op);
+  run_library(description, op);
+  if (description.kind == CallKind::kLocal && op.reads_clock) op.call->steady(op.result);
 
   op.outcome.error = op.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(op.result);
-  op.outcome.failed_poll = op.poll_flag != nullptr && op.outcome.error == MPI_SUCCESS && *op.poll_flag == 0;
+  op.outcome.failed_poll = description.form == CallForm::kPoll && op.poll_flag != nullptr &&
+                           op.outcome.error == MPI_SUCCESS && *op.poll_flag == 0;
   if (op.outcome.error != MPI_SUCCESS) {
     op.mark(Mark::kHasFailureOutputs);
     // A handle that the journal does not know was simply invalid.
     if (op.outcome.unsupported == kForeignHandle) op.outcome.unsupported = {};
   }
-  exchange_results(op);
-  const bool achieves_nothing = op.outcome.failed_poll || op.head.kind == CallKind::kLocal;
+  exchange_results(description, op);
+  const bool achieves_nothing = op.outcome.failed_poll || description.kind == CallKind::kLocal;
   if (op.stores_for_others || (!achieves_nothing && (needed_turns || needs_turns()))) take_turn(op);
-  append(op, achieves_nothing && !op.invocation->returns_double);
+  append(op, achieves_nothing);
   return op.result;
 }
 

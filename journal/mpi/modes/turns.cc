@@ -21,7 +21,7 @@ std::condition_variable_any& turn_ended() {
 
 }  // namespace
 
-void take_turn(Operation& op) {
+[[gnu::noinline]] void take_turn(Operation& op) {
   op.mark(Mark::kTakesTurn);
   const uint64_t awaited = op.stores_for_others ? turns : last_storing_turn;
   if (awaited > implied_turns) {

@@ -126,6 +126,7 @@ void on_key(Operation& op, HandleKey handle) {
   if (context == nullptr) return op.cannot_replay(kForeignHandle);
   op.head.communicator = context->id;
   op.context = context;
+  if (op.kept_context != context) op.kept_context = context;
 }
 
 void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
@@ -182,7 +183,7 @@ void gives_parent(Operation& op, MPI_Comm* parent) {
 }
 
 void freed(Operation& op) {
-  std::erase(state().windows, op.context.get());
+  std::erase(state().windows, op.context);
   // Another thread may have been given the handle already.
   if (state().contexts.find(op.context->handle) == op.context) state().contexts.erase(op.context->handle);
 }

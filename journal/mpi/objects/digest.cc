@@ -94,18 +94,19 @@ Padding find_padding(MPI_Datatype type, const Recipe& recipe) {
   return padding;
 }
 
+[[gnu::noinline]] const Padding& learn_padding(Layout& layout) {
+  const bool is_worth_it = layout.size >= MPI_Count{sizeof(long double)} && layout.size <= kBulkyElement;
+  return layout.padding.emplace(is_worth_it ? find_padding(layout.type, Recipe(layout.type)) : Padding{});
+}
+
 bool is_padded(const Region& region) {
   Layout& layout = *region.layout;
-  if (!layout.padding) {
-    const bool is_worth_it = layout.size >= MPI_Count{sizeof(long double)} && layout.size <= kBulkyElement;
-    layout.padding = is_worth_it ? find_padding(layout.type, Recipe(layout.type)) : Padding{};
-  }
-  return !layout.padding->offsets.empty();
+  return !(layout.padding ? *layout.padding : learn_padding(layout)).offsets.empty();
 }
 
 uint64_t add_piece(uint64_t digest, Bytes piece) { return format::checksum(piece, 0) ^ digest * 31; }
 
-uint64_t add_region(uint64_t digest, Region region) {
+[[gnu::noinline]] uint64_t add_region(uint64_t digest, Region region) {
   const Padding* padding = is_padded(region) ? &*region.layout->padding : nullptr;
   region.ragged |= padding != nullptr;  // Has it packed, since the offsets go by that order.
   RegionReader reader({&region, 1});
@@ -128,7 +129,7 @@ uint64_t add_region(uint64_t digest, Region region) {
 
 }  // namespace
 
-std::optional<uint32_t> digest_of(std::span<const Region> regions) {
+std::optional<uint64_t> digest_of(std::span<const Region> regions) {
   uint64_t digest = 0;
   for (const Region& region : regions) {
     const std::byte* range = region.range();
@@ -136,7 +137,7 @@ std::optional<uint32_t> digest_of(std::span<const Region> regions) {
     digest =
         range != nullptr && !is_padded(region) ? add_piece(digest, {range, region.bytes}) : add_region(digest, region);
   }
-  return static_cast<uint32_t>(digest);
+  return digest;
 }
 
 bool has_padding(std::span<const Region> regions) { return std::any_of(regions.begin(), regions.end(), is_padded); }

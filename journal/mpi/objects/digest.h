@@ -9,7 +9,7 @@
 namespace mpirr::journal::mpi {
 
 // Leaves out padding. Null if the memory cannot be read, or if the digest would take much memory to work out.
-std::optional<uint32_t> digest_of(std::span<const Region> regions);
+std::optional<uint64_t> digest_of(std::span<const Region> regions);
 
 // Whether any holds a long double, six of whose sixteen bytes are whatever the memory held before.
 bool has_padding(std::span<const Region> regions);

@@ -23,10 +23,7 @@ class HandleMap {
   // Null if there is none.
   T* find(HandleKey key) {
     Cached& cached = cache_for(key);
-    if (cached.key != key || cached.object == nullptr) {
-      const auto found = all_.find(key);
-      cached = {key, found == all_.end() ? nullptr : found->second.get()};
-    }
+    if (cached.key != key || cached.object == nullptr) cached = {key, look_up(key)};
     return cached.object;
   }
 
@@ -49,6 +46,11 @@ class HandleMap {
     T* object = nullptr;
   };
   static constexpr int kCacheBits = 6;
+
+  [[gnu::noinline]] T* look_up(HandleKey key) const {
+    const auto found = all_.find(key);
+    return found == all_.end() ? nullptr : found->second.get();
+  }
 
   Cached& cache_for(HandleKey key) { return cache_[key * 0x9e3779b97f4a7c15 >> (64 - kCacheBits)]; }
 

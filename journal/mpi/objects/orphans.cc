@@ -33,7 +33,7 @@ void deliver_orphan(Operation& op, Request& orphan, MPI_Status status) {
 }  // namespace
 
 // The ordinal and the status of each, and then 0.
-void exchange_orphans(Operation& op) {
+[[gnu::noinline]] void exchange_orphans(Operation& op) {
   if (op.serves()) {
     while (const RequestId id = op.is_marked(Mark::kEndsOrphans) ? op.results.number(0) : 0) {
       const auto is_next = [&](Request& orphan) { return orphan.id == id && (deliver_orphan(op, orphan, {}), true); };
@@ -41,7 +41,7 @@ void exchange_orphans(Operation& op) {
     }
     return;
   }
-  if (state().orphans.empty() || op.head.kind == CallKind::kLocal) return;
+  if (op.head.kind == CallKind::kLocal) return;
   const size_t completed = drop_orphans_if([&](Request& orphan) {
     MPI_Status status{};
     int complete = 0;

@@ -66,6 +66,22 @@ class Elements {
   std::byte anchor_{};
 };
 
+[[gnu::noinline]] Layout& add_layout(MPI_Datatype type) { return state().layouts.put(key_of(type), new Layout(type)); }
+
+[[gnu::noinline]] bool has_readable_elements(const Region& region) {
+  const Layout& layout = *region.layout;
+  const auto has_element = [&](uint64_t index) {
+    const uintptr_t first = key_of(region.address) + index * layout.extent + layout.first_byte;
+    return can_read(handle_of<void*>(first)) && can_read(handle_of<void*>(first + layout.span - 1));
+  };
+  const uint64_t last = (region.bytes - 1) / layout.size;
+  const uint64_t per_page = std::max<MPI_Count>(kWindowBlock / std::max<MPI_Count>(std::abs(layout.extent), 1), 1);
+  for (uint64_t index = 0; index < last; index += per_page) {
+    if (!has_element(index)) return false;
+  }
+  return has_element(last);
+}
+
 }  // namespace
 
 Layout::Layout(MPI_Datatype datatype) : type(datatype) {
@@ -73,16 +89,16 @@ Layout::Layout(MPI_Datatype datatype) : type(datatype) {
   PMPI_Type_size_x(type, &size);
   PMPI_Type_get_extent_x(type, &lower_bound, &extent);
   PMPI_Type_get_true_extent_x(type, &first_byte, &span);
-  solid = size == span;
+  if (size == span) longest_range = size == extent ? UINT64_MAX : size;
 }
 
-Layout::~Layout() {
+[[gnu::noinline]] Layout::~Layout() {
   if (owns_type) PMPI_Type_free(&type);
 }
 
 Layout& layout_of(MPI_Datatype type) {
   Layout* known = state().layouts.find(key_of(type));
-  return known != nullptr ? *known : state().layouts.put(key_of(type), new Layout(type));
+  return known != nullptr ? *known : add_layout(type);
 }
 
 void release_layout(MPI_Datatype type) {
@@ -107,18 +123,8 @@ uint64_t hash_block(Bytes block) { return format::checksum(block, 0) | 1; }
 bool can_pack(const Region& region) { return region.range() != nullptr || region.layout->size <= INT_MAX; }
 
 bool is_readable(const Region& region) {
-  if (const std::byte* range = region.range()) return can_read(range, region.bytes);
-  const Layout& layout = *region.layout;
-  const auto has_element = [&](uint64_t index) {
-    const uintptr_t first = key_of(region.address) + index * layout.extent + layout.first_byte;
-    return can_read(handle_of<void*>(first)) && can_read(handle_of<void*>(first + layout.span - 1));
-  };
-  const uint64_t last = (region.bytes - 1) / layout.size;
-  const uint64_t per_page = std::max<MPI_Count>(kWindowBlock / std::max<MPI_Count>(std::abs(layout.extent), 1), 1);
-  for (uint64_t index = 0; index < last; index += per_page) {
-    if (!has_element(index)) return false;
-  }
-  return has_element(last);
+  const std::byte* range = region.range();
+  return range != nullptr ? can_read(range, region.bytes) : has_readable_elements(region);
 }
 
 void look_for_devices() {
@@ -176,7 +182,7 @@ Bytes RegionReader::copy_blocks(const Region& region) {
   return piece_;
 }
 
-void fill(const Region& region, Bytes bytes) {
+[[gnu::noinline]] void fill(const Region& region, Bytes bytes) {
   if (std::byte* range = region.range()) {
     std::memcpy(range, bytes.data(), bytes.size());
     return;

@@ -44,7 +44,7 @@ struct Layout : Counted<Layout> {
   MPI_Count extent = 0;
   MPI_Count first_byte = 0;
   MPI_Count span = 0;              // From an element's first byte to its last.
-  bool solid = false;              // An element covers one range of memory.
+  uint64_t longest_range = 0;      // So many bytes of elements have no gap in memory.
   std::optional<Padding> padding;  // Found when it is first sent.
 };
 
@@ -66,8 +66,7 @@ struct Region {
   // The start of the memory, if it is one range. Null if it must be packed.
   [[nodiscard]] std::byte* range() const {
     if (!layout) return address;
-    const bool has_gaps = !layout->solid || (layout->extent != layout->size && std::cmp_greater(bytes, layout->size));
-    return !has_gaps && !ragged ? address + layout->first_byte : nullptr;
+    return bytes <= layout->longest_range && !ragged ? address + layout->first_byte : nullptr;
   }
 
   void shorten(uint64_t most) {

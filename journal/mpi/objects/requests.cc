@@ -53,14 +53,14 @@ bool is_shared(MPI_Request handle, Request*& twin) {
   return twin != nullptr;
 }
 
-Request* request_with_id(RequestId id) {
+[[gnu::noinline]] Request* request_with_id(RequestId id) {
   for (const auto& [handle, request] : state().requests) {
     if (request->id == id) return request;
   }
   return nullptr;
 }
 
-void finish_shared(Operation& op, Request& request) {
+[[gnu::noinline]] void finish_shared(Operation& op, Request& request) {
   if (!request.pending) return;
   if (!receives_data(request)) return finish(op, request, {});
   if (!finish_unasked(op, request)) op.cannot_replay(kForeignHandle);
@@ -101,7 +101,7 @@ void forget(Request& request) {
   state().spare_requests.push_back(&request);
 }
 
-void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
+[[gnu::noinline]] void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
   MPI_Request& handle = op.handles[position];
   if (op.is_live() || handle == MPI_REQUEST_NULL) return;
   if (is_finished_request(handle)) {
@@ -243,7 +243,7 @@ void partition_arrives(Operation& op, int partition) {
   Region part = request->transfer.outputs[0];
   part.bytes /= request->transfer.partitions;
   part.address += partition * static_cast<int64_t>(part.bytes / part.layout->size) * part.layout->extent;
-  op.carry(std::move(part));
+  op.carry(part);
 }
 
 void cancels(Operation& op) {

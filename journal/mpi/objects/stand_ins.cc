@@ -150,7 +150,7 @@ MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shar
 }
 
 // A persistent receive that is never started.
-MPI_Request stand_in_request() {
+[[gnu::noinline]] MPI_Request stand_in_request() {
   MPI_Request made = MPI_REQUEST_NULL;
   if (retired_requests().empty()) {
     expect_made(PMPI_Recv_init(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &made), "request");
@@ -161,9 +161,9 @@ MPI_Request stand_in_request() {
   return made;
 }
 
-void retire_request(MPI_Request request) { retired_requests().push_back(request); }
+[[gnu::noinline]] void retire_request(MPI_Request request) { retired_requests().push_back(request); }
 
-MPI_Request finished_request() {
+[[gnu::noinline]] MPI_Request finished_request() {
   if (finished == MPI_REQUEST_NULL) finished = stand_in_request();
   return finished;
 }

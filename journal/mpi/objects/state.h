@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "format/call_record.h"
+#include "journal/core/quick_lock.h"
 #include "journal/mpi/library.h"
 #include "journal/mpi/objects/regions.h"
-#include "journal/mpi/objects/state_lock.h"
 
 namespace mpirr::journal::mpi {
 
@@ -57,6 +57,8 @@ struct Exposure {
 
 // A communicator, window or file.
 struct Context : format::Communicator, Counted<Context> {
+  [[gnu::noinline]] ~Context() = default;
+
   HandleKey handle = 0;
   int sources = 0;  // Its neighbours, if it has a topology.
   int destinations = 0;
@@ -89,7 +91,7 @@ struct Operation;
 
 struct State {
   // Guards all of this. It is not held while the library may block or call the program back.
-  StateLock mutex;
+  QuickLock mutex;
 
   HandleMap<Layout> layouts;
   HandleMap<Context> contexts;
@@ -109,13 +111,11 @@ struct State {
 
   // Kept for reuse, with their vectors' memory.
   std::vector<Request*> spare_requests;
-  std::vector<Operation*> spare_operations;
+  Operation* spare_operations = nullptr;
 };
 
 // Never destroyed, because programs call MPI from their own destructors.
-inline State& state() {
-  static State& instance = *new State;
-  return instance;
-}
+inline State& the_state = *new State;
+inline State& state() { return the_state; }
 
 }  // namespace mpirr::journal::mpi

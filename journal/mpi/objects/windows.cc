@@ -20,11 +20,10 @@ bool may_order_accesses(CallKind kind) {
 // Calls visit(window, index of the exposure) for the memory that this call may make visible.
 template <typename Visit>
 void for_each_ordered(Operation& op, Visit visit) {
-  if (state().windows.empty()) return;
   const bool orders = may_order_accesses(op.head.kind);
   for (Context* window : state().windows) {
     const bool whole =
-        op.orders_all_windows || (op.synchronizes_window && window == op.context.get() && !op.outcome.failed_poll);
+        op.orders_all_windows || (op.synchronizes_window && window == op.context && !op.outcome.failed_poll);
     for (size_t index = 0; index < window->exposures.size(); ++index) {
       const Exposure& exposure = window->exposures[index];
       if (!whole && (!orders || exposure.size > kSmallExposure)) continue;
@@ -58,7 +57,7 @@ void store_changed_blocks(Operation& op, Context& window, size_t index) {
     for (const size_t number : {size_t{window.id}, index, first, count}) op.results.number(number);
     Region region = blocks_of(exposure, first, count);
     region.block_hashes = &*run;
-    op.carry(std::move(region));
+    op.carry(region);
     op.stores_for_others = true;
     run = end;
   }
@@ -74,6 +73,14 @@ void restore_changed_blocks(Operation& op, CommunicatorId id) {
   const Exposure& exposure = (*window)->exposures[index];
   const uint64_t first = op.results.number(0, (exposure.size - 1) / kWindowBlock);
   op.carry(blocks_of(exposure, first, op.results.number(0, exposure.size)));
+}
+
+[[gnu::noinline]] void store_windows(Operation& op) {
+  for_each_ordered(op, [&](Context& window, size_t index) { store_changed_blocks(op, window, index); });
+}
+
+[[gnu::noinline]] void restore_windows(Operation& op) {
+  while (const CommunicatorId id = op.results.number(0, UINT32_MAX)) restore_changed_blocks(op, id);
 }
 
 void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
@@ -101,32 +108,29 @@ void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement
 
 }  // namespace
 
-void note_changed_windows(Operation& op) {
+[[gnu::noinline]] void note_changed_windows(Operation& op) {
   if (op.head.form == CallForm::kPoll) return;  // It tells peers nothing.
   for_each_ordered(op, [](Context& window, size_t index) { mark_changed_blocks(window.exposures[index]); });
 }
 
 // Runs of blocks, each led by its window's id, and then kNoCommunicator.
 void exchange_windows(Operation& op) {
-  if (op.serves()) {
-    while (const CommunicatorId id = op.results.number(0, UINT32_MAX)) restore_changed_blocks(op, id);
-    return;
-  }
-  for_each_ordered(op, [&](Context& window, size_t index) { store_changed_blocks(op, window, index); });
+  if (op.serves()) return restore_windows(op);
+  if (!state().windows.empty()) store_windows(op);
   op.results.number(format::kNoCommunicator);
 }
 
-uint64_t begin_fetch(Operation& op) {
+[[gnu::noinline]] uint64_t begin_fetch(Operation& op) {
   const uint64_t ordinal = op.results.number(++state().last_fetch);
   for (Region& output : op.transfer.outputs) op.context->fetches[ordinal] = {op.fetches_from.value_or(0), output};
   op.transfer.clear();
   return ordinal;
 }
 
-void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
+[[gnu::noinline]] void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
   auto fetch = context.fetches.extract(ordinal);
   if (!fetch) return;
-  op.carry(std::move(fetch.mapped().output));
+  op.carry(fetch.mapped().output);
   op.stores_for_others = true;
 }
 

@@ -1,5 +1,5 @@
-// The lock on the MPI layer's state. Every call takes it twice, nearly always uncontended, and std::recursive_mutex
-// would cost twice the atomic operations and two calls into libc each time.
+// For the locks that every MPI call takes, nearly always uncontended. std::recursive_mutex would cost twice the atomic
+// operations and two calls into libc each time.
 #pragma once
 
 #include <sched.h>
@@ -8,10 +8,10 @@
 #include <atomic>
 #include <cerrno>
 
-namespace mpirr::journal::mpi {
+namespace mpirr::journal {
 
 // Recursive, since the library may free datatypes or raise errors in what we ask of it.
-class StateLock {
+class QuickLock {
  public:
   void lock() {
     const void* self = __builtin_thread_pointer();
@@ -44,4 +44,4 @@ class StateLock {
   int depth_ = 0;
 };
 
-}  // namespace mpirr::journal::mpi
+}  // namespace mpirr::journal
