@@ -103,8 +103,7 @@ class Bench:
             for way, (speed, file) in found.items()}
 
     def seconds_to_write(self, size: int) -> float:
-        """To a new file in place of the recording, and like it without a sync."""
-        shutil.rmtree(self.runner.directory / "rec")
+        """To a new file, and like a recording without a sync. Memory that one had just freed would be quicker."""
         block = memoryview(os.urandom(MIB))
         with tempfile.TemporaryFile(dir=self.runner.directory, buffering=0) as file:
             start = time.monotonic()

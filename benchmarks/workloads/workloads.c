@@ -60,6 +60,7 @@ static void echo(int count, double* value) {
   static char room[1024];
   MPI_Buffer_attach(room, sizeof room);
   for (int i = 0; i < count; ++i) {
+    *value += 0.1;
     MPI_Bsend(value, 8, MPI_BYTE, rank, 0, MPI_COMM_WORLD);
     MPI_Recv(value, 8, MPI_BYTE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
@@ -86,7 +87,7 @@ int main(int argc, char** argv) {
   if (strcmp(name, "stencil") == 0) {
     stencil(count);
   } else if (strcmp(name, "pingpong") == 0) {
-    for (int i = 0; i < 2 * count; ++i) transfer(buffer, 8, i % 2);
+    for (int i = 0; i < 2 * count; ++i, *buffer += 0.1) transfer(buffer, 8, i % 2);  // Each has another digest.
   } else if (strcmp(name, "echo") == 0) {
     echo(count, buffer);
   } else if (strcmp(name, "stream") == 0) {
