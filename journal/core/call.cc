@@ -96,7 +96,7 @@ Call::~Call() {
 
 [[gnu::flatten]] void Call::note_unfinished(Bytes head) {
   if (mode_ != Mode::kRecord) return;
-  stamp_.start_ns = Recorder::now_ns();
+  stamp_.start_ns = now_ns();
   runtime.recorder->note_unfinished(current_thread, stamp_, head);
 }
 
@@ -109,7 +109,7 @@ void Call::append(Bytes head, Payload& payload) {
   if (mode_ != Mode::kRecord) return;
   const ErrnoKeeper keeper;
   recorded_ = true;
-  stamp_.end_ns = Recorder::now_ns();
+  stamp_.end_ns = now_ns();
   note_time_for_footholds(stamp_.end_ns);
   if (stamp_.start_ns == 0) stamp_.start_ns = stamp_.end_ns;
   runtime.recorder->write(
@@ -125,9 +125,8 @@ void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
   if (entered_record_ != 0) return record(head, Bytes());  // Its end must be found by its number.
   const ErrnoKeeper keeper;
   recorded_ = true;
-  runtime.recorder->write([&](JournalWriter& writer) {
-    writer.append_poll(current_thread.journal, stamp_, head, request_size, Recorder::now_ns);
-  });
+  runtime.recorder->write(
+      [&](JournalWriter& writer) { writer.append_poll(current_thread.journal, stamp_, head, request_size, now_ns); });
   current_thread.watch.return_from_poll(found_nothing);
 }
 
@@ -204,7 +203,7 @@ Callback::Callback() {
   call_ = thread.call;
   if (call_->mode_ == Mode::kRecord && call_->entered_record_ == 0) {
     const ErrnoKeeper keeper;
-    if (call_->stamp_.start_ns == 0) call_->stamp_.start_ns = Recorder::now_ns();
+    if (call_->stamp_.start_ns == 0) call_->stamp_.start_ns = now_ns();
     runtime.recorder->write([&](JournalWriter& writer) {
       call_->entered_record_ = writer.suspend_unfinished(thread.journal, call_->stamp_);
       writer.restore_unfinished(thread.journal, call_->stamp_, call_->entered_record_);

@@ -1,7 +1,6 @@
 #include "journal/core/recorder.h"
 
 #include <algorithm>
-#include <ctime>
 #include <new>
 
 #include "base/error.h"
@@ -12,32 +11,16 @@
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal {
-namespace {
 
 using format::JournalWriter;
-
-uint64_t journal_start_ns = 0;
-
-}  // namespace
-
-// The vDSO costs no system call natively and a buffered one under rr, where rdtsc would trap.
-uint64_t read_clock_ns(clockid_t clock) {
-  static constinit std::atomic<void*> found;
-  timespec time{};
-  reinterpret_cast<int (*)(clockid_t, timespec*)>(next_symbol(found, "clock_gettime"))(clock, &time);
-  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
-}
 
 Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process)
     : rank_directory_(std::move(rank_directory)),
       size_limit_(size_limit),
-      writer_(read_clock_ns(CLOCK_REALTIME)),
+      writer_(start_journal_clock()),
       files_(*this, rank_directory_) {
-  journal_start_ns = read_clock_ns(CLOCK_MONOTONIC) - 1;
   writer_.append(process);
 }
-
-uint64_t Recorder::now_ns() { return read_clock_ns(CLOCK_MONOTONIC) - journal_start_ns; }
 
 void Recorder::claim() {
   try {

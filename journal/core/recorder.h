@@ -2,12 +2,12 @@
 #pragma once
 
 #include <atomic>
-#include <ctime>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "format/journal_writer.h"
+#include "journal/core/clock.h"
 #include "journal/core/file_keeper.h"
 #include "journal/core/modules.h"
 #include "journal/core/quick_lock.h"
@@ -15,14 +15,9 @@
 
 namespace mpirr::journal {
 
-uint64_t read_clock_ns(clockid_t clock);
-
 class Recorder {
  public:
   Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process);
-
-  // Nanoseconds since the journal's start, and never 0.
-  static uint64_t now_ns();
 
   // Puts the journal on the disk. If that fails, the user is told and the process turns passive.
   void claim();

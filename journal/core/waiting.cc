@@ -52,7 +52,7 @@ void WaitWatch::steady(uint64_t clock, const void* site, std::span<std::byte> re
       format::store_bytes(reading.data(), format::text_bytes(held.bytes));
     } else if (!is_known || held.taken_ns < left_ns_) {
       held.bytes = format::as_text(reading);
-      held.taken_ns = Recorder::now_ns();
+      held.taken_ns = now_ns();
       held.outside_readings = outside_readings_;
     }
     if (static bool is_noted = false; age_ns >= kReadingAgeWorthANoteNs && !std::exchange(is_noted, true)) {
@@ -62,7 +62,7 @@ void WaitWatch::steady(uint64_t clock, const void* site, std::span<std::byte> re
 }
 
 void WaitWatch::note_return() {
-  returned_ns_ = Recorder::now_ns();
+  returned_ns_ = now_ns();
   if (since_ns_ == 0) since_ns_ = computed_until_ns_ = left_ns_ = returned_ns_;
   if (!has_polled_ || sampled_ns_ != 0) return;
   sampled_ns_ = returned_ns_;
@@ -70,7 +70,7 @@ void WaitWatch::note_return() {
 }
 
 [[gnu::noinline]] void WaitWatch::judge_gap() {
-  const uint64_t before_ns = std::exchange(left_ns_, Recorder::now_ns());
+  const uint64_t before_ns = std::exchange(left_ns_, now_ns());
   outside_readings_ = outside_readings;
   const uint64_t gap_ns = left_ns_ - returned_ns_;
   const bool was_busy = gap_ns > kLongestSpinNs && !has_slept(gap_ns);
