@@ -29,12 +29,10 @@ const char* program_for_child(const char* name) {
 // A wrapper on its way to the rank may set LD_PRELOAD for an allocator or a profiler, and so lose mpirr's libraries.
 char** with_own_preloads(Strings environment) {
   if (runtime.preload == nullptr || runtime.claimed || environment == nullptr) return const_cast<char**>(environment);
-  constexpr std::string_view kPreload = "LD_PRELOAD=";
-  size_t index = 0;
-  while (environment[index] != nullptr && !std::string_view(environment[index]).starts_with(kPreload)) ++index;
+  Strings entry = environment;
+  while (*entry != nullptr && !std::string_view(*entry).starts_with("LD_PRELOAD=")) ++entry;
   // Nothing is allocated in the common case, which may be a child of fork in a program with threads.
-  if (environment[index] == nullptr || contains(environment[index], kLibraryName))
-    return const_cast<char**>(environment);
+  if (*entry == nullptr || contains(*entry, kLibraryName)) return const_cast<char**>(environment);
   Environment changed(strings_of(environment));
   std::string own;
   for (const std::string_view library : split(runtime.preload, ':')) {

@@ -172,10 +172,9 @@ MPIRR_INTERPOSE(int, dup3, (int from, int to, int flags)) {
   return copy_state(from, MPIRR_NEXT(dup3)(from, to, flags));
 }
 
-MPIRR_INTERPOSE(int, fcntl, (int descriptor, int command, void* argument)) {
+MPIRR_INTERPOSE_64(int, fcntl, (int descriptor, int command, void* argument)) {
   const int result = MPIRR_NEXT(fcntl)(descriptor, command, argument);
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? copy_state(descriptor, result) : result;
 }
-MPIRR_ALIAS(fcntl64, fcntl);
 
 }  // namespace mpirr::journal

@@ -11,8 +11,8 @@ void take_standard_input();
 // The rest are for a replay.
 
 void clear_scratch_view();
-// Enters the directory, or its double in the scratch view if it is gone.
-void enter_directory(const std::string& path);
+// Enters the directory, or its double in the scratch view if it is gone. Returns 0, or stops the replay.
+int enter_directory(const std::string& path);
 void prepare_forked_child();
 int live_pid();
 

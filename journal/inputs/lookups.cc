@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "base/interpose.h"
+#include "journal/core/input.h"
 #include "journal/core/modules.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"
@@ -36,9 +37,8 @@ struct Lookup {
     if (!has_path && descriptor_tag(directory) == 0) return ask(path);
     const InputRequest request{InputKind::kLookUp, function, has_path ? path_as_subject(path) : "",
                                has_path ? argument : descriptor_tag(directory)};
-    return take_input(
-        request, out, capacity, [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); },
-        used);
+    const auto ask_in_view = [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); };
+    return take_input(request, out, capacity, ask_in_view, used);
   }
 
   template <typename Out, typename Ask>
@@ -82,50 +82,45 @@ dirent& served_entry(DIR* directory) {
 
 }  // namespace
 
-MPIRR_INTERPOSE(int, stat, (const char* path, struct stat* out)) {
+MPIRR_INTERPOSE_64(int, stat, (const char* path, struct stat* out)) {
   return Lookup{"stat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(stat)(name, out); });
 }
-MPIRR_ALIAS(stat64, stat);
 
-MPIRR_INTERPOSE(int, lstat, (const char* path, struct stat* out)) {
+MPIRR_INTERPOSE_64(int, lstat, (const char* path, struct stat* out)) {
   return Lookup{"lstat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(lstat)(name, out); });
 }
-MPIRR_ALIAS(lstat64, lstat);
 
-MPIRR_INTERPOSE(int, fstat, (int descriptor, struct stat* out)) {
+MPIRR_INTERPOSE_64(int, fstat, (int descriptor, struct stat* out)) {
   return Lookup{"fstat", descriptor, ""}.take(out, [&](const char*) { return MPIRR_NEXT(fstat)(descriptor, out); });
 }
-MPIRR_ALIAS(fstat64, fstat);
 
-MPIRR_INTERPOSE(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
+MPIRR_INTERPOSE_64(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
   return Lookup{"fstatat", directory, path}.take(
       out, [&](const char* name) { return MPIRR_NEXT(fstatat)(directory, name, out, flags); });
 }
-MPIRR_ALIAS(fstatat64, fstatat);
 
 // Programs built with glibc before 2.33 call these instead.
-MPIRR_INTERPOSE(int, __xstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_stat(path, out); }
-MPIRR_ALIAS(__xstat64, __xstat);
-MPIRR_INTERPOSE(int, __lxstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_lstat(path, out); }
-MPIRR_ALIAS(__lxstat64, __lxstat);
-MPIRR_INTERPOSE(int, __fxstat, (int /*version*/, int descriptor, struct stat* out)) {
+MPIRR_INTERPOSE_64(int, __xstat, (int /*version*/, const char* path, struct stat* out)) {
+  return mpirr_stat(path, out);
+}
+MPIRR_INTERPOSE_64(int, __lxstat, (int /*version*/, const char* path, struct stat* out)) {
+  return mpirr_lstat(path, out);
+}
+MPIRR_INTERPOSE_64(int, __fxstat, (int /*version*/, int descriptor, struct stat* out)) {
   return mpirr_fstat(descriptor, out);
 }
-MPIRR_ALIAS(__fxstat64, __fxstat);
-MPIRR_INTERPOSE(int, __fxstatat, (int /*version*/, int directory, const char* path, struct stat* out, int flags)) {
+MPIRR_INTERPOSE_64(int, __fxstatat, (int /*version*/, int directory, const char* path, struct stat* out, int flags)) {
   return mpirr_fstatat(directory, path, out, flags);
 }
-MPIRR_ALIAS(__fxstatat64, __fxstatat);
 
 MPIRR_INTERPOSE(int, statx, (int directory, const char* path, int flags, unsigned mask, struct statx* out)) {
   return Lookup{"statx", directory, path}.take(
       out, [&](const char* name) { return MPIRR_NEXT(statx)(directory, name, flags, mask, out); });
 }
 
-MPIRR_INTERPOSE(int, statvfs, (const char* path, struct statvfs* out)) {
+MPIRR_INTERPOSE_64(int, statvfs, (const char* path, struct statvfs* out)) {
   return Lookup{"statvfs", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(statvfs)(name, out); });
 }
-MPIRR_ALIAS(statvfs64, statvfs);
 
 MPIRR_INTERPOSE(int, access, (const char* path, int mode)) {
   return Lookup{"access", AT_FDCWD, path, static_cast<uint64_t>(mode)}.take(
@@ -175,10 +170,11 @@ MPIRR_INTERPOSE(char*, getcwd, (char* out, size_t size)) {
 }
 
 MPIRR_INTERPOSE(DIR*, opendir, (const char* path)) {
-  Opening opening(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
-  if (opening.fails()) return nullptr;
-  DIR* directory = MPIRR_NEXT(opendir)(opening.path());
-  opening.finish(directory != nullptr ? dirfd(directory) : -1);
+  DIR* directory = nullptr;
+  take_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, [&](const char* place, int /*flags*/) {
+    directory = MPIRR_NEXT(opendir)(place);
+    return directory != nullptr ? dirfd(directory) : -1;
+  });
   return directory;
 }
 
@@ -187,7 +183,7 @@ MPIRR_INTERPOSE(int, closedir, (DIR * directory)) {
   return MPIRR_NEXT(closedir)(directory);
 }
 
-MPIRR_INTERPOSE(dirent*, readdir, (DIR * directory)) {
+MPIRR_INTERPOSE_64(dirent*, readdir, (DIR * directory)) {
   const Mode mode = input_mode();
   if (mode < Mode::kRecord) return MPIRR_NEXT(readdir)(directory);
   const InputRequest request{InputKind::kLookUp, "readdir", {}, descriptor_tag(dirfd(directory))};
@@ -201,10 +197,9 @@ MPIRR_INTERPOSE(dirent*, readdir, (DIR * directory)) {
     record_input(request, entry != nullptr ? 1 : 0, {reinterpret_cast<const std::byte*>(entry), size});
   return entry;
 }
-MPIRR_ALIAS(readdir64, readdir);
 
 // glibc's own glob and scandir do not go through the functions above.
-MPIRR_INTERPOSE(int, glob, (const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found)) {
+MPIRR_INTERPOSE_64(int, glob, (const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found)) {
   if (input_mode() >= Mode::kRecord && found != nullptr && (flags & GLOB_ALTDIRFUNC) == 0) {
     flags |= GLOB_ALTDIRFUNC;
     found->gl_opendir = [](const char* path) -> void* { return mpirr_opendir(path); };
@@ -215,15 +210,14 @@ MPIRR_INTERPOSE(int, glob, (const char* pattern, int flags, int (*on_error)(cons
   }
   return MPIRR_NEXT(glob)(pattern, flags, on_error, found);
 }
-MPIRR_ALIAS(glob64, glob);
 
-MPIRR_INTERPOSE(int, scandir,
-                (const char* path, dirent*** list, int (*keep)(const dirent*),
-                 int (*compare)(const dirent**, const dirent**))) {
+MPIRR_INTERPOSE_64(int, scandir,
+                   (const char* path, dirent*** list, int (*keep)(const dirent*),
+                    int (*compare)(const dirent**, const dirent**))) {
   if (input_mode() < Mode::kRecord) return MPIRR_NEXT(scandir)(path, list, keep, compare);
   DIR* directory = mpirr_opendir(path);
   if (directory == nullptr) return -1;
-  std::vector<const dirent*> entries;
+  std::vector<dirent*> entries;
   while (const dirent* entry = mpirr_readdir(directory)) {
     if (keep != nullptr && keep(entry) == 0) continue;
     entries.push_back(static_cast<dirent*>(
@@ -233,9 +227,8 @@ MPIRR_INTERPOSE(int, scandir,
   if (compare != nullptr)
     std::ranges::stable_sort(entries, [&](const dirent* a, const dirent* b) { return compare(&a, &b) < 0; });
   *list = static_cast<dirent**>(calloc(entries.size() + 1, sizeof(void*)));
-  std::ranges::transform(entries, *list, [](const dirent* entry) { return const_cast<dirent*>(entry); });
+  std::ranges::copy(entries, *list);
   return static_cast<int>(entries.size());
 }
-MPIRR_ALIAS(scandir64, scandir);
 
 }  // namespace mpirr::journal

@@ -40,42 +40,31 @@ Endpoint endpoint_of(const sockaddr* address) {
 // Only an address of this host can be bound.
 bool is_this_host(const sockaddr* address, socklen_t size) {
   sockaddr_in6 any_port{};
-  std::memcpy(&any_port, address, std::min<size_t>(size, sizeof any_port));
+  size = std::min<socklen_t>(size, sizeof any_port);
+  std::memcpy(&any_port, address, size);
   any_port.sin6_port = 0;  // Both families keep it in the same place.
   const Fd probe(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any_port), std::min<socklen_t>(size, sizeof any_port)) ==
-         0;
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any_port), size) == 0;
 }
 
-class Listeners {
- public:
-  void add(int descriptor) {
-    const std::lock_guard lock(mutex_);
-    descriptors_.push_back(descriptor);
-  }
+constinit std::mutex listeners_mutex;
+std::vector<int>& listeners() {
+  static auto* const descriptors = new std::vector<int>;
+  return *descriptors;
+}
 
-  bool one_is_at(const sockaddr* address, socklen_t size) {
-    const std::lock_guard lock(mutex_);
-    const Endpoint wanted = endpoint_of(address);
-    return std::ranges::any_of(descriptors_, [&](int descriptor) {
-      sockaddr_in6 name{};
-      socklen_t name_size = sizeof name;
-      auto* const own = reinterpret_cast<sockaddr*>(&name);
-      if (getsockname(descriptor, own, &name_size) != 0 || !is_internet(own, name_size)) return false;
-      const auto [host, port] = endpoint_of(own);
-      return port == wanted.port &&
-             (host == wanted.host || ((host == "0.0.0.0" || host == "::") && is_this_host(address, size)));
-    });
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<int> descriptors_;
-};
-
-Listeners& listeners() {
-  static auto* const all = new Listeners;
-  return *all;
+bool listens_at(const sockaddr* address, socklen_t size) {
+  const std::lock_guard lock(listeners_mutex);
+  const Endpoint wanted = endpoint_of(address);
+  return std::ranges::any_of(listeners(), [&](int descriptor) {
+    sockaddr_in6 name{};
+    socklen_t name_size = sizeof name;
+    auto* const own = reinterpret_cast<sockaddr*>(&name);
+    if (getsockname(descriptor, own, &name_size) != 0 || !is_internet(own, name_size)) return false;
+    const auto [host, port] = endpoint_of(own);
+    return port == wanted.port &&
+           (host == wanted.host || ((host == "0.0.0.0" || host == "::") && is_this_host(address, size)));
+  });
 }
 
 // Returns, with errno set, only if the replay can go on.
@@ -101,7 +90,10 @@ int refuse_connection(const sockaddr* address) {
 }  // namespace
 
 MPIRR_INTERPOSE(int, listen, (int descriptor, int backlog)) {
-  if (runtime.replay != nullptr) listeners().add(descriptor);
+  if (runtime.replay != nullptr) {
+    const std::lock_guard lock(listeners_mutex);
+    listeners().push_back(descriptor);
+  }
   return MPIRR_NEXT(listen)(descriptor, backlog);
 }
 
@@ -109,7 +101,7 @@ MPIRR_INTERPOSE(int, connect, (int descriptor, const sockaddr* address, socklen_
   const auto ask = [&] { return MPIRR_NEXT(connect)(descriptor, address, size); };
   if (!is_internet(address, size)) return ask();
   if (runtime.replay != nullptr) {
-    return !current_thread.runs_program() && listeners().one_is_at(address, size) ? ask() : refuse_connection(address);
+    return !current_thread.runs_program() && listens_at(address, size) ? ask() : refuse_connection(address);
   }
   const int result = take_input({InputKind::kProcess, "connect"}, ask);
   if (input_mode() == Mode::kRecord && runtime.claimed && (result == 0 || errno == EINPROGRESS)) {

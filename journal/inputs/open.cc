@@ -3,11 +3,12 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdio>
 #include <cstring>
 
 #include "base/interpose.h"
+#include "base/text.h"
+#include "journal/core/input.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
@@ -18,20 +19,22 @@ namespace {
 int flags_of_stream(std::string_view mode) {
   mode = mode.substr(0, mode.find(','));
   const int creation = mode.starts_with('w') ? O_CREAT | O_TRUNC : mode.starts_with('a') ? O_CREAT | O_APPEND : 0;
-  const int access = mode.find('+') != std::string_view::npos ? O_RDWR : creation != 0 ? O_WRONLY : O_RDONLY;
-  return access | creation | (mode.find('x') != std::string_view::npos ? O_EXCL : 0);
+  const int access = contains(mode, "+") ? O_RDWR : creation != 0 ? O_WRONLY : O_RDONLY;
+  return access | creation | (contains(mode, "x") ? O_EXCL : 0);
 }
 
 template <typename Open>
 FILE* open_stream(const char* path, const char* mode, Open open) {
   if (runtime.started && runtime.replay == nullptr && input_mode() != Mode::kRecord) return open(path, mode);
   const int flags = flags_of_stream(mode);
-  Opening opening(AT_FDCWD, path, flags);
-  if (opening.fails()) return nullptr;
-  std::string new_mode = mode;
-  if (opening.flags() != flags) std::erase(new_mode, 'x');
-  FILE* stream = open(opening.path(), new_mode.c_str());
-  opening.finish(stream != nullptr ? fileno(stream) : -1);
+  FILE* stream = nullptr;
+  const auto open_as_stream = [&](const char* place, int new_flags) {
+    std::string new_mode = mode;
+    if (new_flags != flags) std::erase(new_mode, 'x');
+    stream = open(place, new_mode.c_str());
+    return stream != nullptr ? fileno(stream) : -1;
+  };
+  take_open(AT_FDCWD, path, flags, std::ref(open_as_stream));
   return stream;
 }
 
@@ -58,17 +61,15 @@ int choose_name(char* name, int suffix_size, Make make) {
 }  // namespace
 
 // The mode is a variadic argument, which the ABI passes as it would a named one.
-MPIRR_INTERPOSE(int, openat, (int directory, const char* path, int flags, mode_t mode)) {
-  Opening opening(directory, path, flags);
-  return opening.fails() ? -1 : opening.finish(MPIRR_NEXT(openat)(directory, opening.path(), opening.flags(), mode));
+MPIRR_INTERPOSE_64(int, openat, (int directory, const char* path, int flags, mode_t mode)) {
+  return take_open(directory, path, flags,
+                   [&](const char* place, int how) { return MPIRR_NEXT(openat)(directory, place, how, mode); });
 }
-MPIRR_ALIAS(openat64, openat);
 
-MPIRR_INTERPOSE(int, open, (const char* path, int flags, mode_t mode)) {
-  Opening opening(AT_FDCWD, path, flags);
-  return opening.fails() ? -1 : opening.finish(MPIRR_NEXT(open)(opening.path(), opening.flags(), mode));
+MPIRR_INTERPOSE_64(int, open, (const char* path, int flags, mode_t mode)) {
+  return take_open(AT_FDCWD, path, flags,
+                   [&](const char* place, int how) { return MPIRR_NEXT(open)(place, how, mode); });
 }
-MPIRR_ALIAS(open64, open);
 
 MPIRR_INTERPOSE(int, __open_2, (const char* path, int flags)) { return mpirr_open(path, flags, 0); }
 MPIRR_ALIAS(__open64_2, __open_2);
@@ -78,40 +79,33 @@ MPIRR_INTERPOSE(int, __openat_2, (int directory, const char* path, int flags)) {
 }
 MPIRR_ALIAS(__openat64_2, __openat_2);
 
-MPIRR_INTERPOSE(int, creat, (const char* path, mode_t mode)) {
+MPIRR_INTERPOSE_64(int, creat, (const char* path, mode_t mode)) {
   return mpirr_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
 }
-MPIRR_ALIAS(creat64, creat);
 
-MPIRR_INTERPOSE(FILE*, fopen, (const char* path, const char* mode)) {
+MPIRR_INTERPOSE_64(FILE*, fopen, (const char* path, const char* mode)) {
   return open_stream(path, mode, MPIRR_NEXT(fopen));
 }
-MPIRR_ALIAS(fopen64, fopen);
 
-MPIRR_INTERPOSE(FILE*, freopen, (const char* path, const char* mode, FILE* stream)) {
-  return open_stream(path, mode, [&](const char* new_path, const char* new_mode) {
-    return MPIRR_NEXT(freopen)(new_path, new_mode, stream);
-  });
+MPIRR_INTERPOSE_64(FILE*, freopen, (const char* path, const char* mode, FILE* stream)) {
+  return open_stream(path, mode,
+                     [&](const char* place, const char* how) { return MPIRR_NEXT(freopen)(place, how, stream); });
 }
-MPIRR_ALIAS(freopen64, freopen);
 
-MPIRR_INTERPOSE(int, mkostemps, (char* name, int suffix_size, int flags)) {
+MPIRR_INTERPOSE_64(int, mkostemps, (char* name, int suffix_size, int flags)) {
   int descriptor = -1;
   const auto make = [&] { return std::min(descriptor = MPIRR_NEXT(mkostemps)(name, suffix_size, flags), 0); };
   if (choose_name(name, suffix_size, make) != 0) return -1;
-  Opening opening(AT_FDCWD, name, flags | O_RDWR | O_CREAT | O_EXCL);
-  return opening.finish(descriptor >= 0 ? descriptor : MPIRR_NEXT(open)(opening.path(), opening.flags(), 0600));
+  return take_open(AT_FDCWD, name, flags | O_RDWR | O_CREAT | O_EXCL, [&](const char* place, int how) {
+    return descriptor >= 0 ? descriptor : MPIRR_NEXT(open)(place, how, 0600);
+  });
 }
-MPIRR_ALIAS(mkostemps64, mkostemps);
 
-MPIRR_INTERPOSE(int, mkstemps, (char* name, int suffix_size)) { return mpirr_mkostemps(name, suffix_size, 0); }
-MPIRR_ALIAS(mkstemps64, mkstemps);
+MPIRR_INTERPOSE_64(int, mkstemps, (char* name, int suffix_size)) { return mpirr_mkostemps(name, suffix_size, 0); }
 
-MPIRR_INTERPOSE(int, mkostemp, (char* name, int flags)) { return mpirr_mkostemps(name, 0, flags); }
-MPIRR_ALIAS(mkostemp64, mkostemp);
+MPIRR_INTERPOSE_64(int, mkostemp, (char* name, int flags)) { return mpirr_mkostemps(name, 0, flags); }
 
-MPIRR_INTERPOSE(int, mkstemp, (char* name)) { return mpirr_mkostemps(name, 0, 0); }
-MPIRR_ALIAS(mkstemp64, mkstemp);
+MPIRR_INTERPOSE_64(int, mkstemp, (char* name)) { return mpirr_mkostemps(name, 0, 0); }
 
 MPIRR_INTERPOSE(char*, mkdtemp, (char* name)) {
   if (choose_name(name, 0, [&] { return MPIRR_NEXT(mkdtemp)(name) != nullptr ? 0 : -1; }) != 0) return nullptr;
@@ -135,7 +129,7 @@ MPIRR_INTERPOSE(char*, tmpnam, (char* out)) {
   return take_input({InputKind::kRandom, "tmpnam"}, name, L_tmpnam, ask, used) == 0 ? name : nullptr;
 }
 
-MPIRR_INTERPOSE(FILE*, tmpfile, ()) {
+MPIRR_INTERPOSE_64(FILE*, tmpfile, ()) {
   if (!in_scratch_view()) return MPIRR_NEXT(tmpfile)();
   const OutsideProgram outside;
   std::string name = runtime.replay->path(kTemporaryName) + "/XXXXXX";
@@ -143,6 +137,5 @@ MPIRR_INTERPOSE(FILE*, tmpfile, ()) {
   unlink(name.c_str());
   return fdopen(descriptor, "w+");
 }
-MPIRR_ALIAS(tmpfile64, tmpfile);
 
 }  // namespace mpirr::journal

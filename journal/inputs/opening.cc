@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstring>
+#include <optional>
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
+#include "journal/core/input.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/descriptors.h"
@@ -194,9 +194,6 @@ Fd restore_mapped_file(int descriptor, uint64_t id) {
   return {};
 }
 
-// At its end at once, and as unable to seek as the pipe or terminal that it stands for.
-Fd ended_pipe() { return std::move(make_pipe().read_end); }
-
 }  // namespace
 
 std::string_view path_as_subject(std::string_view path) {
@@ -210,48 +207,45 @@ std::string_view path_as_subject(std::string_view path) {
   return is_draft ? path.substr(0, suffix + 5) : path;
 }
 
-Opening::Opening(int directory, const char* path, int flags)
-    : directory_(directory),
-      path_(path),
-      flags_(flags),
-      asked_flags_(flags),
-      mode_(path != nullptr ? input_mode() : Mode::kInert) {
-  if (path == nullptr || !(in_scratch_view() || (opens_for_writing(flags) && changes_in_constructor(path)))) return;
-  const auto answer = mode_ == Mode::kReplay ? serve_input(request()) : std::nullopt;
-  fails_ = answer && answer->deliver() == -1;
-  if (fails_ || *path == '\0') return;
-  const Unnoticed unnoticed;
-  if (!answer) {
-    stand_in_ = stand_in_without_record(absolute_path(directory, path), flags);
-    return;
-  }
-  const auto contents = static_cast<Contents>(answer->result);
-  const std::string whole_path = absolute_path(directory, path);
-  stand_in_ = stand_in_for(contents, opened_file_in(*answer), whole_path, flags);
-  served_ = true;
-  reads_ = stand_in_ ? reads_of(contents) : Reads::kLost;
-  // Fortran opens its outputs for reading too, and each run overwrites those of the last.
-  if (!stand_in_) stand_in_ = stand_in_for_followed(whole_path, opened_file_in(*answer).size, flags);
-  flags_ &= ~(O_EXCL | O_NOFOLLOW | O_DIRECT | O_NOATIME);
-}
-
-InputRequest Opening::request() const {
+int take_open(int directory, const char* path, int flags, const std::function<int(const char*, int)>& open) {
+  if (path == nullptr) return open(path, flags);
+  const Mode mode = input_mode();
+  const bool is_viewed = in_scratch_view() || (opens_for_writing(flags) && changes_in_constructor(path));
+  if (!is_viewed && mode < Mode::kRecord) return open(path, flags);
   constexpr int kTellingFlags = O_ACCMODE | O_APPEND | O_CREAT | O_TRUNC | O_DIRECTORY;
-  return {InputKind::kOpen, "open", path_as_subject(path_), static_cast<uint64_t>(asked_flags_ & kTellingFlags)};
-}
+  const InputRequest request{InputKind::kOpen, "open", path_as_subject(path),
+                             static_cast<uint64_t>(flags & kTellingFlags)};
+  const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt;
+  if (answer && answer->deliver() == -1) return -1;
 
-int Opening::finish(int descriptor) {
-  if (mode_ < Mode::kRecord) return descriptor;
-  if (mode_ == Mode::kRecord && descriptor < 0) return static_cast<int>(record_input(request(), -1));
-  const Unnoticed unnoticed;
-  const std::string whole_path = absolute_path(directory_, path_);
-  if (mode_ == Mode::kRecord) {
-    reads_ = reads_of(record_opened(request(), descriptor, whole_path, flags_));
-  } else if (served_ && descriptor < 0) {
-    stop_replay(StopReason::kUnsupported,
-                fmt::format("cannot open {} in place of {}: {}", path(), path_, error_text(unnoticed.keeper.value())));
+  std::optional<std::string> stand_in;
+  Reads reads = Reads::kLive;
+  if (is_viewed && *path != '\0') {
+    const Unnoticed unnoticed;
+    const std::string whole_path = absolute_path(directory, path);
+    if (answer) {
+      const auto contents = static_cast<Contents>(answer->result);
+      stand_in = stand_in_for(contents, opened_file_in(*answer), whole_path, flags);
+      reads = stand_in ? reads_of(contents) : Reads::kLost;
+      // Fortran opens its outputs for reading too, and each run overwrites those of the last.
+      if (!stand_in) stand_in = stand_in_for_followed(whole_path, opened_file_in(*answer).size, flags);
+      flags &= ~(O_EXCL | O_NOFOLLOW | O_DIRECT | O_NOATIME);
+    } else {
+      stand_in = stand_in_without_record(whole_path, flags);
+    }
   }
-  track_file(descriptor, path_as_subject(path_), whole_path, reads_, (flags_ & O_ACCMODE) != O_RDONLY);
+  const int descriptor = open(stand_in ? stand_in->c_str() : path, flags);
+  if (mode < Mode::kRecord) return descriptor;
+  if (mode == Mode::kRecord && descriptor < 0) return static_cast<int>(record_input(request, -1));
+
+  const Unnoticed unnoticed;
+  const std::string whole_path = absolute_path(directory, path);
+  if (mode == Mode::kRecord) reads = reads_of(record_opened(request, descriptor, whole_path, flags));
+  if (answer && stand_in && descriptor < 0) {
+    stop_replay(StopReason::kUnsupported, fmt::format("cannot open {} in place of {}: {}", *stand_in, path,
+                                                      error_text(unnoticed.keeper.value())));
+  }
+  track_file(descriptor, request.subject, whole_path, reads, (flags & O_ACCMODE) != O_RDONLY);
   return descriptor;
 }
 
@@ -292,10 +286,11 @@ void take_standard_input() {
   } else if (answer) {
     contents = static_cast<Contents>(answer->result);
     const OpenedFile file = opened_file_in(*answer);
+    // A pipe without a writer is at its end at once, and as unable to seek as the pipe or terminal that it stands for.
     Fd stand_in = contents == Contents::kStored
                       ? Fd(open(stand_in_for_stored(file.stored_id, O_RDONLY).value_or("").c_str(), O_RDONLY))
                   : file.position >= 0 ? Fd(open("/dev/null", O_RDONLY))
-                                       : ended_pipe();
+                                       : make_pipe().read_end;
     dup2(stand_in.get(), STDIN_FILENO);
     if (stand_in.get() == STDIN_FILENO) stand_in.release();
     lseek(STDIN_FILENO, file.position, SEEK_SET);

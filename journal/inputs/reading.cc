@@ -18,34 +18,21 @@ namespace mpirr::journal {
 namespace {
 
 // stdio sizes its buffer by the kind of file, so a replay may ask for less at a time than the recording got.
-class UnreadBytes {
- public:
-  // Nothing if the program has moved elsewhere in the file since.
-  std::optional<InputAnswer> take(int descriptor) {
-    const OutsideProgram outside;
-    const std::lock_guard lock(mutex_);
-    const auto found = rests_.extract(descriptor_tag(descriptor));
-    if (!found || found.mapped().position != lseek(descriptor, 0, SEEK_CUR)) return std::nullopt;
-    return found.mapped().answer;
-  }
-
-  void keep(int descriptor, off_t position, const InputAnswer& answer) {
-    const OutsideProgram outside;
-    const std::lock_guard lock(mutex_);
-    rests_[descriptor_tag(descriptor)] = {position, answer};
-  }
-
- private:
-  struct Rest {
-    off_t position;
-    InputAnswer answer;
-  };
-
-  std::mutex mutex_;
-  std::map<uint32_t, Rest> rests_;
+struct UnreadBytes {
+  off_t position;
+  InputAnswer answer;
 };
+constinit std::mutex unread_mutex;
+std::map<uint32_t, UnreadBytes>* unread_bytes = nullptr;  // By the descriptor's tag.
 
-UnreadBytes* unread_bytes = nullptr;
+// Nothing if the program has moved elsewhere in the file since.
+std::optional<InputAnswer> take_unread(int descriptor) {
+  const OutsideProgram outside;
+  const std::lock_guard lock(unread_mutex);
+  const auto found = unread_bytes->extract(descriptor_tag(descriptor));
+  if (!found || found.mapped().position != lseek(descriptor, 0, SEEK_CUR)) return std::nullopt;
+  return found.mapped().answer;
+}
 
 // A watchpoint sees no write of the kernel's, so under a debugger the last copy is ours. `read_into` takes a buffer.
 template <typename ReadInto>
@@ -75,7 +62,7 @@ ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
                              descriptor_tag(descriptor)};
   if (input_mode() == Mode::kRecord) return count_read(descriptor, take_bytes(request, out, size, ask));
 
-  auto answer = unread_bytes->take(descriptor);
+  auto answer = take_unread(descriptor);
   if (!answer) answer = serve_input(request);
   if (!answer) return ask();
   if (answer->result == -1) return answer->deliver();
@@ -84,7 +71,11 @@ ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
   answer->deliver({static_cast<std::byte*>(out), size});
   const off_t position = lseek(descriptor, static_cast<off_t>(size), SEEK_CUR);
   answer->data = answer->data.subspan(size);
-  if (!answer->data.empty()) unread_bytes->keep(descriptor, position, *answer);
+  if (!answer->data.empty()) {
+    const OutsideProgram outside;
+    const std::lock_guard lock(unread_mutex);
+    (*unread_bytes)[descriptor_tag(descriptor)] = {position, *answer};
+  }
   return static_cast<ssize_t>(size);
 }
 
@@ -141,7 +132,7 @@ void watch_stream(FILE* stream) {
     if (libc_stream_read == nullptr) return abandon_journal("the C library is not glibc");
     libc_stream_write = reinterpret_cast<decltype(libc_stream_write)>(dlsym(RTLD_NEXT, "_IO_file_write"));
     libc_stream_put = reinterpret_cast<decltype(libc_stream_put)>(dlsym(RTLD_NEXT, "_IO_file_xsputn"));
-    unread_bytes = new UnreadBytes;
+    unread_bytes = new std::map<uint32_t, UnreadBytes>;
     for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
       if (void* table = dlsym(RTLD_NEXT, name)) patch_stream_table(table);
     }
@@ -157,14 +148,13 @@ MPIRR_INTERPOSE(ssize_t, __read_chk, (int descriptor, void* out, size_t size, si
   return size <= capacity ? mpirr_read(descriptor, out, size) : MPIRR_NEXT(__read_chk)(descriptor, out, size, capacity);
 }
 
-MPIRR_INTERPOSE(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
+MPIRR_INTERPOSE_64(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
   const auto read_into = [&](void* buffer) { return MPIRR_NEXT(pread)(descriptor, buffer, size, offset); };
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor)) return ask();
   const uint64_t place = (static_cast<uint64_t>(offset) << 24) ^ descriptor_tag(descriptor) ^ size;
   return count_read(descriptor, take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask));
 }
-MPIRR_ALIAS(pread64, pread);
 
 MPIRR_INTERPOSE(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, off_t offset, size_t capacity)) {
   return size <= capacity ? mpirr_pread(descriptor, out, size, offset)
@@ -172,21 +162,19 @@ MPIRR_INTERPOSE(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, o
 }
 MPIRR_ALIAS(__pread64_chk, __pread_chk);
 
-MPIRR_INTERPOSE(off_t, lseek, (int descriptor, off_t offset, int whence)) {
+MPIRR_INTERPOSE_64(off_t, lseek, (int descriptor, off_t offset, int whence)) {
   const auto seek = [&] { return MPIRR_NEXT(lseek)(descriptor, offset, whence); };
   if (whence != SEEK_END || !follows_changes(descriptor)) return seek();
   return seek_from_end(descriptor, seek, [&](off_t position) { MPIRR_NEXT(lseek)(descriptor, position, SEEK_SET); });
 }
-MPIRR_ALIAS(lseek64, lseek);
 
-MPIRR_INTERPOSE(int, fseeko, (FILE * stream, off_t offset, int whence)) {
+MPIRR_INTERPOSE_64(int, fseeko, (FILE * stream, off_t offset, int whence)) {
   const auto next = MPIRR_NEXT(fseeko);
   if (whence != SEEK_END || !follows_changes(descriptor_of(stream))) return next(stream, offset, whence);
   const auto seek = [&] { return next(stream, offset, whence) == 0 ? ftello(stream) : -1; };
-  return seek_from_end(descriptor_of(stream), seek, [&](off_t position) { next(stream, position, SEEK_SET); }) < 0 ? -1
-                                                                                                                   : 0;
+  const auto go_to = [&](off_t position) { next(stream, position, SEEK_SET); };
+  return seek_from_end(descriptor_of(stream), seek, go_to) < 0 ? -1 : 0;
 }
-MPIRR_ALIAS(fseeko64, fseeko);
 MPIRR_ALIAS(fseek, fseeko);
 
 }  // namespace mpirr::journal

@@ -10,7 +10,6 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/interpose.h"
 #include "base/text.h"
 #include "format/file_store.h"
 #include "format/journal_checksum.h"
@@ -23,10 +22,6 @@ namespace mpirr::journal {
 namespace {
 
 std::string double_of(const std::string& path) { return runtime.replay->path(kViewName) + path; }
-
-std::string as_program_knows(const std::string& place) {
-  return runtime.replay != nullptr ? view::program_path(place) : place;
-}
 
 std::string removal_mark(const std::string& path) {
   return fmt::format("{}/{:x}", runtime.replay->path(kRemovedName), format::checksum(format::text_bytes(path), 0));
@@ -91,7 +86,7 @@ std::string absolute_path(int directory, std::string_view path) {
   std::string whole(path);
   if (!path.starts_with('/')) {
     const std::string base =
-        directory == AT_FDCWD ? as_program_knows(working_directory()) : path_of_descriptor(directory);
+        directory == AT_FDCWD ? view::program_path(working_directory()) : path_of_descriptor(directory);
     whole = base + '/' + whole;
   }
   std::string normal;
@@ -115,7 +110,7 @@ std::string place_of_code(const char* name) {
 }
 
 std::string path_of_descriptor(int descriptor) {
-  return as_program_knows(read_link(fmt::format("/proc/self/fd/{}", descriptor)));
+  return view::program_path(read_link(fmt::format("/proc/self/fd/{}", descriptor)));
 }
 
 bool is_live_path(std::string_view path) {
@@ -123,10 +118,8 @@ bool is_live_path(std::string_view path) {
                                                         "/dev/stdout", "/dev/stderr",     "/dev/fd/1",
                                                         "/dev/fd/2",   "/proc/self/fd/1", "/proc/self/fd/2"};
   constexpr std::array<std::string_view, 4> kMemoryFiles = {"maps", "mem", "pagemap", "auxv"};
-  const auto is_among = [](const auto& names, std::string_view name) {
-    return std::ranges::find(names, name) != names.end();
-  };
-  return is_among(kDevices, path) || (path.starts_with("/proc/") && is_among(kMemoryFiles, file_name(path)));
+  return std::ranges::count(kDevices, path) != 0 ||
+         (path.starts_with("/proc/") && std::ranges::count(kMemoryFiles, file_name(path)) != 0);
 }
 
 void clear_scratch_view() {
@@ -137,12 +130,11 @@ void clear_scratch_view() {
   }
 }
 
-void enter_directory(const std::string& path) {
-  if (chdir(view::for_reading(path).c_str()) == 0) return;
+int enter_directory(const std::string& path) {
+  if (chdir(view::for_reading(path).c_str()) == 0) return 0;
   view::make_directory(path);
-  if (chdir(double_of(path).c_str()) != 0) {
-    stop_replay(StopReason::kUnsupported, fmt::format("cannot enter {}: {}", path, error_text(errno)));
-  }
+  if (chdir(double_of(path).c_str()) == 0) return 0;
+  stop_replay(StopReason::kUnsupported, fmt::format("cannot enter {}: {}", path, error_text(errno)));
 }
 
 namespace view {
@@ -156,6 +148,7 @@ std::string place_of(const std::string& path) {
 }
 
 std::string program_path(const std::string& place) {
+  if (runtime.replay == nullptr) return place;
   const std::string root = double_of("/");
   return place.starts_with(root) ? place.substr(root.size() - 1) : place;
 }

@@ -189,23 +189,21 @@ MPIRR_INTERPOSE(ssize_t, write, (int descriptor, const void* data, size_t size))
                      [&] { return MPIRR_NEXT(write)(descriptor, data, size); });
 }
 
-MPIRR_INTERPOSE(ssize_t, pwrite, (int descriptor, const void* data, size_t size, off_t position)) {
+MPIRR_INTERPOSE_64(ssize_t, pwrite, (int descriptor, const void* data, size_t size, off_t position)) {
   return watch_write(descriptor, one_piece(data, size), position, is_library_text(descriptor),
                      [&] { return MPIRR_NEXT(pwrite)(descriptor, data, size, position); });
 }
-MPIRR_ALIAS(pwrite64, pwrite);
 
 MPIRR_INTERPOSE(ssize_t, writev, (int descriptor, const iovec* pieces, int count)) {
   return watch_write(descriptor, {pieces, static_cast<size_t>(std::max(count, 0))}, kInSequence,
                      is_library_text(descriptor), [&] { return MPIRR_NEXT(writev)(descriptor, pieces, count); });
 }
 
-MPIRR_INTERPOSE(ssize_t, pwritev, (int descriptor, const iovec* pieces, int count, off_t position)) {
+MPIRR_INTERPOSE_64(ssize_t, pwritev, (int descriptor, const iovec* pieces, int count, off_t position)) {
   return watch_write(descriptor, {pieces, static_cast<size_t>(std::max(count, 0))}, position,
                      is_library_text(descriptor),
                      [&] { return MPIRR_NEXT(pwritev)(descriptor, pieces, count, position); });
 }
-MPIRR_ALIAS(pwritev64, pwritev);
 
 // An MPI library that ends the process from inside a call runs the program's destructors, which flush Fortran's units.
 MPIRR_INTERPOSE(void, exit, (int status)) {
