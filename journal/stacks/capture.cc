@@ -2,17 +2,14 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <fmt/compile.h>
 #include <link.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <cerrno>
-#include <charconv>
 #include <climits>
 #include <csetjmp>
 #include <cstring>
@@ -31,36 +28,13 @@ constexpr size_t kLongestBuildId = 64;
 // What libgcc's unwinder needs, with a wide margin.
 constexpr size_t kUnwinderStackSize = 4096;
 
-// Text in a fixed space. What does not fit is dropped.
-template <size_t kCapacity>
-class FixedText {
- public:
-  FixedText& operator<<(std::string_view text) {
-    size_ += text.copy(bytes_.data() + size_, room());
-    return *this;
-  }
-  FixedText& number(uint64_t value, int base = 10) {
-    std::array<char, 20> digits{};
-    return *this << std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), value, base).ptr);
-  }
-
-  [[nodiscard]] const char* data() const { return bytes_.data(); }
-  [[nodiscard]] size_t size() const { return size_; }
-  [[nodiscard]] size_t room() const { return kCapacity - size_; }
-  void truncate(size_t size) { size_ = size; }
-
- private:
-  std::array<char, kCapacity> bytes_{};
-  size_t size_ = 0;
-};
-
-FixedText<PATH_MAX> stacks_path;
+std::array<char, PATH_MAX> stacks_path;
 std::array<char, PATH_MAX> executable_path;
 
-// One thread captures at a time, in static memory, since a signal stack may be tiny.
+// One thread captures at a time, in static memory, since a signal stack may be tiny. FMT_COMPILE spares it too.
 std::atomic<long> capturing_thread;
-FixedText<64 << 10> stack_text;
-size_t whole_lines_size;
+std::array<char, 64 << 10> stack_text;
+char* lines_end;  // Of the whole ones.
 size_t frame_count;
 sigjmp_buf abandon_unwinding;
 
@@ -101,10 +75,10 @@ void add_frame(uintptr_t address) {
     const char* name = *module.map->l_name != '\0' ? module.map->l_name : executable_path.data();
     if (*name != '\0' && std::strchr(name, '\n') == nullptr) path = name;
   }
-  (stack_text << format::kStackFrameWord << " ").number(address, 16) << " ";
-  for (const char byte : format::as_text(build_id)) stack_text.number(byte >> 4 & 15, 16).number(byte & 15, 16);
-  stack_text << (build_id.empty() ? format::kStackUnknownWord : "") << " " << path.substr(0, PATH_MAX) << "\n";
-  whole_lines_size = stack_text.size();
+  char* end = fmt::format_to(lines_end, FMT_COMPILE("{} {:x} "), format::kStackFrameWord, address);
+  for (const std::byte byte : build_id) end = fmt::format_to(end, FMT_COMPILE("{:02x}"), static_cast<unsigned>(byte));
+  lines_end = fmt::format_to(end, FMT_COMPILE("{} {}\n"), build_id.empty() ? format::kStackUnknownWord : "",
+                             path.substr(0, PATH_MAX));
   ++frame_count;
 }
 
@@ -121,8 +95,8 @@ _Unwind_Reason_Code add_caller(_Unwind_Context* frame, void* argument) {
     walk.past_handler = is_interrupted != 0 && address == walk.interrupted;
     return _URC_NO_REASON;
   }
-  if (address == 0 || frame_count == format::kMostSavedFrames || stack_text.room() < 2 * kLongestFrameLine)
-    return _URC_END_OF_STACK;
+  const bool is_full = frame_count == format::kMostSavedFrames || lines_end > stack_text.end() - 2 * kLongestFrameLine;
+  if (address == 0 || is_full) return _URC_END_OF_STACK;
   add_frame(is_interrupted != 0 ? address : address - 1);
   return _URC_NO_REASON;
 }
@@ -178,8 +152,8 @@ void add_frames_guarded(const ucontext_t* context) {
 
 bool prepare_capture(std::string_view rank_directory) {
   syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable_path.data(), executable_path.size() - 1);
-  stacks_path << rank_directory << "/" << format::kStacksName;
-  return stacks_path.room() > 0;
+  return fmt::format_to_n(stacks_path.data(), PATH_MAX - 1, "{}/{}", rank_directory, format::kStacksName).size <
+         PATH_MAX;
 }
 
 // System calls are made directly, since the journal interposes libc's and would take them for the program's.
@@ -197,17 +171,12 @@ void save_stack(int signal, const ucontext_t* context) {
     syscall(SYS_nanosleep, &kMoment, nullptr);
   }
 
-  stack_text.truncate(0);
-  stack_text << format::kStackBeginWord;
-  for (const long field : {own_process(), thread, long{signal}, now.tv_sec * 1'000'000'000 + now.tv_nsec}) {
-    (stack_text << " ").number(static_cast<uint64_t>(field));
-  }
-  whole_lines_size = (stack_text << "\n").size();
+  lines_end = fmt::format_to(stack_text.data(), FMT_COMPILE("{} {} {} {} {}\n"), format::kStackBeginWord, own_process(),
+                             thread, signal, now.tv_sec * 1'000'000'000 + now.tv_nsec);
   frame_count = 0;
   add_frames_guarded(context);
-  stack_text.truncate(whole_lines_size);
-  (stack_text << format::kStackEndWord << " ").number(static_cast<uint64_t>(thread)) << "\n";
-  append_to_file(stacks_path.data(), {stack_text.data(), stack_text.size()});
+  lines_end = fmt::format_to(lines_end, FMT_COMPILE("{} {}\n"), format::kStackEndWord, thread);
+  append_to_file(stacks_path.data(), {stack_text.data(), lines_end});
 
   capturing_thread = 0;
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
@@ -215,12 +184,9 @@ void save_stack(int signal, const ucontext_t* context) {
 
 void save_signal_line(std::string_view word, int signal, uint64_t call) {
   const ErrnoKeeper keeper;
-  FixedText<80> line;
-  line << word;
-  for (const uint64_t field : {static_cast<uint64_t>(own_process()), static_cast<uint64_t>(signal), call}) {
-    (line << " ").number(field);
-  }
-  append_to_file(stacks_path.data(), {line.data(), line.size()}, "\n");
+  std::array<char, 80> line{};
+  char* const end = fmt::format_to(line.data(), FMT_COMPILE("{} {} {} {}\n"), word, own_process(), signal, call);
+  append_to_file(stacks_path.data(), {line.data(), end});
 }
 
 }  // namespace mpirr::journal::stacks
