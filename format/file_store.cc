@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 
 #include "base/error.h"
@@ -79,9 +78,8 @@ std::string FileStore::hash(int descriptor, uint64_t size) {
     return hash_file(descriptor, size);
   }
   const std::string memo = fmt::format("{}/hash-of-{}", job_store_, file_version(status));
-  std::array<char, kHashLength> known{};
   const Fd earlier(open(memo.c_str(), O_RDONLY | O_CLOEXEC));
-  if (earlier && read_some(earlier.get(), known).size() == known.size()) return {known.begin(), known.end()};
+  if (std::string known = read_at(earlier.get(), 0, kHashLength); known.size() == kHashLength) return known;
 
   std::string found = hash_file(descriptor, size);
   mkdir(job_store_.c_str(), S_IRWXU);

@@ -2,23 +2,11 @@
 
 #include <unistd.h>
 
-#include <deque>
 #include <mutex>
 #include <utility>
 
 namespace mpirr::journal {
 namespace {
-
-// Keeps all that it hands out reachable, so that no leak checker blames the program for it.
-struct StringPool {
-  std::deque<std::string> strings;
-  std::deque<std::vector<char*>> arrays;
-};
-
-StringPool& string_pool() {
-  static auto* const pool = new StringPool;
-  return *pool;
-}
 
 constinit std::mutex environment_mutex;
 char** other_environment = nullptr;
@@ -26,7 +14,7 @@ int library_environment_users = 0;
 
 // The array is copied, since setenv() may free the one that it made last.
 void swap_environments() {
-  std::vector<char*>& present = string_pool().arrays.emplace_back();
+  std::vector<char*>& present = *new std::vector<char*>;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) present.push_back(*entry);
   present.push_back(nullptr);
   environ = std::exchange(other_environment, present.data());
@@ -49,11 +37,10 @@ void use_program_environment() {
   if (other_environment != nullptr && --library_environment_users == 0) swap_environments();
 }
 
+// No leak checker looks at the library's own heap.
 char** lasting_strings(const std::vector<std::string>& strings) {
-  const std::lock_guard lock(environment_mutex);
-  StringPool& pool = string_pool();
-  std::vector<char*>& array = pool.arrays.emplace_back();
-  for (const std::string& text : strings) array.push_back(pool.strings.emplace_back(text).data());
+  std::vector<char*>& array = *new std::vector<char*>;
+  for (std::string& text : *new std::vector(strings)) array.push_back(text.data());
   array.push_back(nullptr);
   return array.data();
 }

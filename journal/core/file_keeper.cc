@@ -19,30 +19,6 @@ constexpr uint64_t kLargestAlwaysKeptFile = 32 << 10;
 constexpr int kVersionsAlwaysKept = 4;
 constexpr size_t kMostRememberedVersions = 4096;
 
-std::optional<std::string> contents_of(int descriptor, uint64_t size) {
-  std::string contents = read_at(descriptor, 0, size);
-  return contents.size() == size ? std::optional(std::move(contents)) : std::nullopt;
-}
-
-// O_DIRECT refuses reads that are not aligned. Opening the file again instead would cost the program its locks on it.
-class BufferedReads {
- public:
-  explicit BufferedReads(int descriptor) : descriptor_(descriptor), flags_(fcntl(descriptor, F_GETFL)) {
-    set_flags(flags_ & ~O_DIRECT);
-  }
-  BufferedReads(const BufferedReads&) = delete;
-  BufferedReads& operator=(const BufferedReads&) = delete;
-  ~BufferedReads() { set_flags(flags_); }
-
- private:
-  void set_flags(int flags) const {
-    if ((flags_ & O_DIRECT) != 0) fcntl(descriptor_, F_SETFL, flags);
-  }
-
-  int descriptor_;
-  int flags_;
-};
-
 }  // namespace
 
 uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct stat& status) {
@@ -51,17 +27,20 @@ uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct 
   if (const auto known = ids_.find(version); known != ids_.end()) return known->second;
   if (ids_.size() == kMostRememberedVersions) ids_.clear();
 
-  const BufferedReads buffered(descriptor);
+  // O_DIRECT refuses reads that are not aligned. Opening the file again instead would cost the program its locks on it.
+  const int flags = fcntl(descriptor, F_GETFL);
+  if ((flags & O_DIRECT) != 0) fcntl(descriptor, F_SETFL, flags & ~O_DIRECT);
   const StoredFile file{.id = ++last_id_, .path = path, .size = static_cast<uint64_t>(status.st_size)};
   if (format::is_settled(status)) ids_[version] = file.id;
   if (storing_) {
     store(file, descriptor, true);
   } else if (file.size <= kLargestWaitingFile && waiting_bytes_ + file.size <= kMostWaitingBytes) {
-    waiting_.push_back({file, version, contents_of(descriptor, file.size)});
+    waiting_.push_back({file, version, read_at(descriptor, 0, file.size)});
     waiting_bytes_ += file.size;
   } else {
     waiting_.push_back({file, version});
   }
+  if ((flags & O_DIRECT) != 0) fcntl(descriptor, F_SETFL, flags);
   return file.id;
 }
 
@@ -112,8 +91,8 @@ void FileKeeper::store(StoredFile file, int descriptor, bool with_contents) {
 
 void FileKeeper::store_waiting(const Waiting& waiting) {
   Fd source;
-  if (waiting.contents) {
-    source = format::memory_file(*waiting.contents);
+  if (waiting.contents.size() == waiting.file.size) {
+    source = format::memory_file(waiting.contents);
   } else {
     source = Fd(open(waiting.file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status {};

@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,7 +39,7 @@ class FileKeeper {
   struct Waiting {
     format::StoredFile file;
     std::string version;
-    std::optional<std::string> contents;
+    std::string contents;  // Shorter than the file, if that has to be opened again.
   };
 
   struct History {

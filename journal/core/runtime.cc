@@ -1,9 +1,5 @@
 #include "journal/core/runtime.h"
 
-#include <unistd.h>
-
-#include <vector>
-
 #include "base/error.h"
 #include "base/interpose.h"
 #include "journal/core/environment.h"

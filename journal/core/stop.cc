@@ -12,7 +12,6 @@
 #include "base/ending.h"
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/interpose.h"
 #include "journal/core/modules.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"

@@ -64,8 +64,7 @@ void choose_ordinal(ThreadStart& start) {
 }  // namespace
 
 void adopt_thread(uint32_t ordinal, uint64_t offset) {
-  const ErrnoKeeper keeper;
-  const OutsideProgram outside;
+  const Unnoticed unnoticed;
   static const pthread_key_t key = [] {
     pthread_key_t made{};
     pthread_key_create(&made, release_thread);
