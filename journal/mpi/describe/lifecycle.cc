@@ -52,17 +52,7 @@ Word answer(const Invocation& question) {
   return MPI_SUCCESS;
 }
 
-bool is_first_of(MPI_Comm comm) {
-  int rank = 0;
-  PMPI_Comm_rank(comm, &rank);
-  return rank == 0;
-}
-
-int communicator_size(MPI_Comm comm) {
-  int size = 0;
-  if (comm != MPI_COMM_NULL) PMPI_Comm_size(comm, &size);
-  return size;
-}
+int communicator_size(MPI_Comm comm) { return comm != MPI_COMM_NULL ? number_of(PMPI_Comm_size, comm) : 0; }
 
 }  // namespace
 
@@ -149,17 +139,16 @@ void splits_by_hardware(Invocation& call) {
   if (!runs_isolated()) return;
   call.replacement = [](const Invocation& split) {
     const Word result = split.forward();
-    // Open MPI learns of its node from PMIx, where no proxy stands in between.
+    if (static_cast<int>(result) != MPI_SUCCESS) return result;
+    const auto parent = split.argument<MPI_Comm>(0);
     MPI_Comm& node = *split.argument<MPI_Comm*>(4);
-    if (kOpenMpi && static_cast<int>(result) == MPI_SUCCESS && split.argument<int>(1) == MPI_COMM_TYPE_SHARED) {
+    // Open MPI learns of its node from PMIx, where no proxy stands in between.
+    if (kOpenMpi && split.argument<int>(1) == MPI_COMM_TYPE_SHARED) {
       MPI_Comm whole = node;
-      int rank = 0;
-      PMPI_Comm_rank(whole, &rank);
-      PMPI_Comm_split(whole, rank, 0, &node);
+      PMPI_Comm_split(whole, number_of(PMPI_Comm_rank, whole), 0, &node);
       PMPI_Comm_free(&whole);
     }
-    if (static_cast<int>(result) == MPI_SUCCESS && communicator_size(*split.argument<MPI_Comm*>(4)) == 1 &&
-        communicator_size(split.argument<MPI_Comm>(0)) > 1 && is_first_of(split.argument<MPI_Comm>(0))) {
+    if (communicator_size(node) == 1 && communicator_size(parent) > 1 && number_of(PMPI_Comm_rank, parent) == 0) {
       notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
     }
     return result;

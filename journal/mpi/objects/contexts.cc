@@ -1,7 +1,6 @@
 #include "journal/mpi/objects/contexts.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "journal/mpi/describe/clauses.h"
@@ -26,9 +25,8 @@ MPI_Group world_group() {
 Members members_of(MPI_Comm comm, int (*get_group)(MPI_Comm, MPI_Group*)) {
   MPI_Group world = world_group();
   MPI_Group group = MPI_GROUP_NULL;
-  int size = 0;
   get_group(comm, &group);
-  PMPI_Group_size(group, &size);
+  const int size = number_of(PMPI_Group_size, group);
   std::vector<int> ranks(size);
   std::vector<int> world_ranks(size);
   std::iota(ranks.begin(), ranks.end(), 0);
@@ -43,20 +41,16 @@ Members members_of(MPI_Comm comm, int (*get_group)(MPI_Comm, MPI_Group*)) {
 
 Communicator inspect_communicator(MPI_Comm comm, CommunicatorId parent) {
   Communicator found{.id = ++state().last_communicator, .parent = parent, .local = members_of(comm, PMPI_Comm_group)};
-  int is_inter = 0;
   PMPI_Comm_rank(comm, &found.rank);
-  PMPI_Comm_test_inter(comm, &is_inter);
-  if (is_inter != 0) found.remote = members_of(comm, PMPI_Comm_remote_group);
+  if (number_of(PMPI_Comm_test_inter, comm) != 0) found.remote = members_of(comm, PMPI_Comm_remote_group);
   return found;
 }
 
 void count_neighbors(MPI_Comm comm, Context& context) {
-  int topology = MPI_UNDEFINED;
+  const int topology = number_of(PMPI_Topo_test, comm);
   int weighted = 0;
-  PMPI_Topo_test(comm, &topology);
   if (topology == MPI_CART) {
-    PMPI_Cartdim_get(comm, &context.sources);
-    context.destinations = context.sources *= 2;
+    context.destinations = context.sources = 2 * number_of(PMPI_Cartdim_get, comm);
     for (int neighbor = 0; neighbor < std::min(context.sources, 64); neighbor += 2) {
       int below = 0;
       int above = 0;
@@ -94,10 +88,8 @@ void add_predefined_contexts(Operation& op) {
   if (!state().contexts.all().empty()) return;
   if (op.stores()) {
     MPI_Group world = world_group();
-    int rank = 0;
-    int size = 0;
-    PMPI_Group_rank(world, &rank);
-    PMPI_Group_size(world, &size);
+    const int rank = number_of(PMPI_Group_rank, world);
+    const int size = number_of(PMPI_Group_size, world);
     PMPI_Group_free(&world);
     Members self;
     self.push_back(rank);
