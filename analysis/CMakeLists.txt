@@ -1,1 +1,1 @@
-mpirr_library(analysis USES mpirr_symbols)
+mpirr_library(analysis USES mpirr_symbols Boost::headers)

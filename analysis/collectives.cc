@@ -22,26 +22,18 @@ uint32_t signature_of(const Operation& collective, const format::CallRecord& cal
   return static_cast<uint32_t>(format::checksum(format::bytes_of(arguments), name));
 }
 
-class VariantFinder final : OperationListener {
- public:
-  VariantFinder(const recording::RecordedRank& rank, symbols::SourceResolver& resolver,
-                std::map<uint64_t, Mismatch>& mismatches)
-      : rank_(rank.start.rank), journal_(rank, resolver), mismatches_(&mismatches) {}
-
-  void read(size_t wanted) {
-    OperationReader operations(journal_.reader(), *this);
-    while (found_ < wanted && operations.next() != nullptr) continue;
-  }
-
- private:
-  void begun(Operation& operation, const format::CallRecord& by) override {
+// Adds what the rank called at the `wanted` mismatches that it has reached.
+void add_variants(const recording::RecordedRank& rank, ptrdiff_t wanted, symbols::SourceResolver& resolver,
+                  std::map<uint64_t, Mismatch>& mismatches) {
+  RankJournal journal(rank, resolver);
+  OperationReader operations(journal.reader(), [&](const Operation& operation, const format::CallRecord& by) {
     if (operation.kind != Operation::Kind::kCollective) return;
-    const auto mismatch = mismatches_->find(operation.context);
-    if (mismatch == mismatches_->end() || mismatch->second.position != operation.position) return;
-    ++found_;
+    const auto mismatch = mismatches.find(operation.context);
+    if (mismatch == mismatches.end() || mismatch->second.position != operation.position) return;
+    --wanted;
 
     const uint32_t signature = signature_of(operation, by);
-    const symbols::SourceLocation* location = &journal_.locate(by.site);
+    const symbols::SourceLocation* location = &journal.locate(by.site);
     std::vector<Mismatch::Variant>& variants = mismatch->second.variants;
     auto variant = std::ranges::find_if(variants, [&](const Mismatch::Variant& known) {
       return known.signature == signature && known.location == location;
@@ -51,14 +43,10 @@ class VariantFinder final : OperationListener {
       shown.communicator = format::kNoCommunicator;  // Its number means nothing to another rank.
       variant = variants.insert(variant, {{}, format::describe(shown), location, signature});
     }
-    variant->ranks.push_back(rank_);
-  }
-
-  int rank_;
-  RankJournal journal_;
-  std::map<uint64_t, Mismatch>* mismatches_;
-  size_t found_ = 0;
-};
+    variant->ranks.push_back(rank.start.rank);
+  });
+  while (wanted > 0 && operations.next() != nullptr) continue;
+}
 
 std::vector<int> outvoted_ranks(const std::vector<Mismatch::Variant>& variants) {
   std::map<uint32_t, size_t> votes;
@@ -114,7 +102,7 @@ std::map<uint64_t, Mismatch> find_mismatches(const CollectiveLedger& ledger,
     const auto wanted = std::ranges::count_if(ledger.first_mismatches(), [&](const auto& mismatch) {
       return ledger.has_begun(rank->start.rank, mismatch.first, mismatch.second);
     });
-    if (wanted > 0) VariantFinder(*rank, resolver, mismatches).read(static_cast<size_t>(wanted));
+    if (wanted > 0) add_variants(*rank, wanted, resolver, mismatches);
   }
   for (auto& [context, mismatch] : mismatches) mismatch.odd_ranks = outvoted_ranks(mismatch.variants);
   // The rank that differed may have a journal that turned out to be damaged.

@@ -41,7 +41,7 @@ class Diagnostician {
 
   void run(const fs::path& name) {
     if (job_.ranks.empty()) throw Error("{}", job_.gaps.begin()->first);
-    const bool has_failed = !failures_.empty() && (failures_[0].kind != Failure::Kind::kKilled || !is_deadlock());
+    const bool has_failed = !failures_.empty() && (failures_[0].cause != Cause::kKilled || !is_deadlock());
     if (has_failed) {
       explain_failure(failures_[0]);
     } else if (is_deadlock()) {
@@ -78,9 +78,8 @@ class Diagnostician {
   }
 
   void explain_failure(const Failure& first) {
-    constexpr std::array kCauses = {Cause::kSignal, Cause::kKilled, Cause::kAbort, Cause::kExit};
     const int rank = first.rank->rank();
-    result_->cause = kCauses.at(static_cast<size_t>(first.kind));
+    result_->cause = first.cause;
     culprits_ = {rank};
     result_->failure = {rank, first.rank->recorded.ending(), first.location,
                         first.crash != nullptr ? first.crash->frames : std::vector<Frame>()};
@@ -124,9 +123,7 @@ class Diagnostician {
     blame(in_cycles, "waits for itself", "wait for each other");
 
     // Any of the ranks that quit may be the one that a wildcard receive waits for.
-    blame(ranks_where([&](const RankSurvey& rank) {
-            return has_quit(rank) || std::ranges::binary_search(waits_.gone, rank.rank());
-          }),
+    blame(ranks_where([&](const RankSurvey& rank) { return has_quit(rank) || waits_.gone.contains(rank.rank()); }),
           "has finished, and is still waited for", "have finished, and are still waited for");
     if (mismatches_.empty()) {
       blame(waits_.out_of_step, "waits for ranks that have finished", "wait for ranks that have finished");
@@ -178,7 +175,7 @@ class Diagnostician {
       if (has_left(rank)) return rank.waits.empty() && !rank.recorded.ended_itself() && some_have_exited;
       // Ranks in MPI_Finalize wait for all the others.
       const bool holds_up_the_end = some_have_left && rank.waits.empty();
-      return holds_up_the_end || std::ranges::binary_search(waits_.awaited, rank.rank());
+      return holds_up_the_end || waits_.awaited.contains(rank.rank());
     });
     if (late.empty()) return;
     culprits_.insert(late.begin(), late.end());
@@ -206,7 +203,7 @@ class Diagnostician {
                                   balance.last_bytes,
                                   std::string(balance.last_send.function),
                                   balance.last_send.location};
-      const bool is_stuck = std::ranges::binary_search(waits_.stuck, channel.receiver);
+      const bool is_stuck = waits_.stuck.contains(channel.receiver);
       const RankSurvey& receiver = *job_.find(channel.receiver);
       if (may_blame && (is_stuck || receiver.is_long_silent)) find_near_miss(channel, messages);
       if (!receiver.finalizes && !(may_blame && is_stuck) && messages.near_miss.empty()) continue;
@@ -235,12 +232,11 @@ class Diagnostician {
       if (receive == nullptr ||
           (receive->kind != Operation::Kind::kReceive && receive->kind != Operation::Kind::kProbe))
         continue;
-      const NearMiss miss = near_miss(receive->channel(message.receiver), message);
-      if (miss == NearMiss::kNone) continue;
-      report.near_miss = miss == NearMiss::kTag ? "tag" : "communicator";
+      report.near_miss = near_miss(receive->channel(message.receiver), message);
+      if (report.near_miss.empty()) continue;
       report.wanted = fmt::format(
           "{} asks for {}", receive->call.describe(),
-          miss == NearMiss::kTag ? fmt::format("tag {}", receive->tag) : job_.name_context(receive->context));
+          report.near_miss == "tag" ? fmt::format("tag {}", receive->tag) : job_.name_context(receive->context));
       return;
     }
   }
@@ -259,8 +255,7 @@ class Diagnostician {
       unknown.push_back(fmt::format("How {} ended: the recording was never closed.", name_ranks_briefly(unclosed)));
 
     const std::vector<int> polling = ranks_where([&](const RankSurvey& rank) {
-      return std::ranges::binary_search(waits_.stuck, rank.rank()) &&
-             std::ranges::any_of(rank.waits, &Wait::is_polling);
+      return waits_.stuck.contains(rank.rank()) && std::ranges::any_of(rank.waits, &Wait::is_polling);
     });
     if (result_->cause == Cause::kDeadlock && !polling.empty()) {
       unknown.push_back(fmt::format("Whether {} would have stopped polling and gone on.", name_ranks_briefly(polling)));

@@ -19,8 +19,6 @@ class Report {
     text_.append(2 * depth, ' ').append(fmt::format(text, std::forward<Args>(args)...)) += '\n';
   }
 
-  void gap() { text_ += '\n'; }
-
   template <typename Item, typename Show>
   void list(size_t depth, const std::vector<Item>& items, size_t most, Show show) {
     // A line that says "1 more" might as well show it.
@@ -84,7 +82,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   if (!diagnosis.damage.empty()) report.line(0, "Part of the recording cannot be read. The rest shows this:");
   report.line(0, "{}", diagnosis.summary);
   if (diagnosis.failure) report.stack(1, diagnosis.failure->stack);
-  report.gap();
+  report.line(0, "");
   report.list(0, culprits_first(diagnosis.states, diagnosis.culprits), kMostStates,
               [&](const RankState& state) { report_state(report, state); });
   report.section("Collectives that do not match", diagnosis.mismatches, kMostItems,
@@ -102,9 +100,8 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   report.section("Not known", diagnosis.unknown, kMostItems,
                  [&](const std::string& what) { report.line(1, "{}", what); });
 
-  report.gap();
-  report.line(
-      0, "{}:", diagnosis.culprits.empty() ? "To look at a rank" : "Look at " + name_ranks_briefly(diagnosis.culprits));
+  report.line(0, "\n{}:",
+              diagnosis.culprits.empty() ? "To look at a rank" : "Look at " + name_ranks_briefly(diagnosis.culprits));
   report.line(1, "{}", diagnosis.command);
   return report.take();
 }

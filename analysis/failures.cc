@@ -10,22 +10,9 @@
 namespace mpirr::analysis {
 
 using recording::EndedBy;
+using Suspicion = Failure::Suspicion;
 
 namespace {
-
-// When a rank dies, its peers' MPI calls fail, often before its own supervisor has noticed; and hosts' clocks differ.
-// So failures are ordered by how they came about, and by time only among their like.
-enum class Suspicion {
-  kOwnDoing,
-  kFaultInMpi,  // More often a bad buffer than a lost peer.
-  kErrorInMpi,
-};
-
-struct RankedFailure {
-  Failure failure;
-  Suspicion suspicion;
-  int64_t time_ns;
-};
 
 bool is_sent_from_outside(int signal) {
   // The last four are how batch systems and watchdogs say that the time is up.
@@ -67,8 +54,7 @@ std::string whereabouts(const RankSurvey& rank, const Wait* inside) {
 }
 
 Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wait* inside) {
-  Failure failure{&rank, Failure::Kind::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(),
-                  &crash};
+  Failure failure{&rank, Cause::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(), &crash};
   const bool is_in_call =
       inside != nullptr && (failure.location == nullptr || failure.location->is_same_line(*inside->call.location));
   if (crash.is_in_recorder) failure.how += " inside mpirr,";
@@ -84,7 +70,7 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
 }
 
 Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
-  using enum Failure::Kind;
+  using enum Cause;
   if (rank.abort) {
     const std::string after = rank.last_call_failed ? ", after an error in " + rank.last_call->describe() : "";
     return {&rank, kAbort,
@@ -120,7 +106,7 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   return {&rank, kExit, fmt::format("exited with status {}{}", ending.exit_code, where)};
 }
 
-std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_counts) {
+std::optional<Failure> failure_of(const RankSurvey& rank, bool quitting_counts) {
   const Wait* failed = find_wait(rank, [](const Wait& wait) { return wait.has_failed; });
   const ThreadStack* crash = fatal_crash(rank);
   // Under PMIx an aborting rank is killed by the launcher like any other, and only its journal tells.
@@ -133,51 +119,21 @@ std::optional<RankedFailure> failure_of(const RankSurvey& rank, bool quitting_co
         find_wait(rank, [](const Wait& wait) { return wait.kind != format::CallKind::kAbort && !wait.is_polling; });
   }
   if (inside == nullptr) inside = fatal_brief_call(rank, crash);
-  RankedFailure ranked{crash != nullptr ? crash_failure(rank, *crash, inside) : plain_failure(rank, inside),
-                       Suspicion::kOwnDoing, rank.recorded.end ? rank.recorded.end->time_ns : INT64_MAX};
-  if (rank.abort) ranked.time_ns = rank.abort->unix_ns;
-  if (crash != nullptr) ranked.time_ns = crash->time_ns;
+  Failure failure = crash != nullptr ? crash_failure(rank, *crash, inside) : plain_failure(rank, inside);
+  if (rank.recorded.end) failure.time_ns = rank.recorded.end->time_ns;
+  if (rank.abort) failure.time_ns = rank.abort->unix_ns;
+  if (crash != nullptr) failure.time_ns = crash->time_ns;
 
   const int signal = crash != nullptr ? crash->signal : rank.recorded.ending().signal;
   const bool gave_up = signal == 0 || signal == SIGABRT || rank.abort;
-  const bool was_aborted =
-      !rank.abort && (ranked.failure.kind == Failure::Kind::kAbort || (inside != nullptr && gave_up));
+  const bool was_aborted = !rank.abort && (failure.cause == Cause::kAbort || (inside != nullptr && gave_up));
   if (was_aborted || signal == SIGPIPE || (rank.last_call_failed && gave_up)) {
-    ranked.suspicion = Suspicion::kErrorInMpi;
+    failure.suspicion = Suspicion::kErrorInMpi;
   } else if (inside != nullptr && crash != nullptr) {
-    ranked.suspicion = Suspicion::kFaultInMpi;
+    failure.suspicion = Suspicion::kFaultInMpi;
   }
-  return ranked;
+  return failure;
 }
-
-// Once a job is being ended from outside, the ranks that are left lose their peers.
-class OutsideEndings {
- public:
-  explicit OutsideEndings(const JobSurvey& job) {
-    for (const RankSurvey& rank : job.ranks) {
-      const std::optional<recording::RankEnd>& end = rank.recorded.end;
-      if (!end || end->ended_by == EndedBy::Itself || failure_of(rank, false)) continue;
-      by_mpirr_ = by_mpirr_ || end->ended_by != EndedBy::Launcher;
-      int64_t& first = first_by_host_.try_emplace(rank.recorded.start.host, end->time_ns).first->second;
-      first = std::min(first, end->time_ns);
-    }
-  }
-
-  [[nodiscard]] bool by_launcher_alone() const { return !first_by_host_.empty() && !by_mpirr_; }
-
-  [[nodiscard]] bool explain(const RankedFailure& ranked) const {
-    // Under PMIx, a rank that asks for an abort may outlive those that the launcher kills for it.
-    const recording::RankStart& start = ranked.failure.rank->recorded.start;
-    const bool may_follow = ranked.suspicion != Suspicion::kOwnDoing && (by_mpirr_ || start.protocol != "pmix");
-    if (!may_follow && !has_quit(*ranked.failure.rank)) return false;
-    const auto first = first_by_host_.find(start.host);
-    return first == first_by_host_.end() ? by_mpirr_ : first->second < ranked.time_ns;
-  }
-
- private:
-  std::map<std::string, int64_t> first_by_host_;
-  bool by_mpirr_ = false;
-};
 
 }  // namespace
 
@@ -187,21 +143,35 @@ bool has_quit(const RankSurvey& rank) {
 }
 
 std::vector<Failure> find_failures(const JobSurvey& job) {
-  const OutsideEndings outside(job);
+  // Once a job is being ended from outside, the ranks that are left lose their peers.
+  std::map<std::string, int64_t> first_endings;  // By host.
+  bool ended_by_mpirr = false;
+  for (const RankSurvey& rank : job.ranks) {
+    const std::optional<recording::RankEnd>& end = rank.recorded.end;
+    if (!end || end->ended_by == EndedBy::Itself || failure_of(rank, false)) continue;
+    ended_by_mpirr = ended_by_mpirr || end->ended_by != EndedBy::Launcher;
+    int64_t& first = first_endings.try_emplace(rank.recorded.start.host, end->time_ns).first->second;
+    first = std::min(first, end->time_ns);
+  }
+  const auto follows_from_ending = [&](const Failure& failure) {
+    // Under PMIx, a rank that asks for an abort may outlive those that the launcher kills for it.
+    const recording::RankStart& start = failure.rank->recorded.start;
+    const bool may_follow = failure.suspicion != Suspicion::kOwnDoing && (ended_by_mpirr || start.protocol != "pmix");
+    if (!may_follow && !has_quit(*failure.rank)) return false;
+    const auto first = first_endings.find(start.host);
+    return first == first_endings.end() ? ended_by_mpirr : first->second < failure.time_ns;
+  };
+
   // Leaving out MPI_Finalize is a failure only where something came of it.
   const bool quitting_counts =
-      outside.by_launcher_alone() ||
-      std::ranges::any_of(job.ranks, [](const RankSurvey& rank) { return rank.recorded.failed_by_itself(); });
-  std::vector<RankedFailure> ranked;
-  for (const RankSurvey& rank : job.ranks) {
-    std::optional<RankedFailure> failure = failure_of(rank, quitting_counts);
-    if (failure && !outside.explain(*failure)) ranked.push_back(std::move(*failure));
-  }
-  std::ranges::stable_sort(ranked, {}, [](const RankedFailure& one) { return std::pair(one.suspicion, one.time_ns); });
-
+      (!first_endings.empty() && !ended_by_mpirr) ||
+      std::ranges::any_of(job.ranks, &recording::RecordedRank::failed_by_itself, &RankSurvey::recorded);
   std::vector<Failure> failures;
-  failures.reserve(ranked.size());
-  for (RankedFailure& one : ranked) failures.push_back(std::move(one.failure));
+  for (const RankSurvey& rank : job.ranks) {
+    std::optional<Failure> failure = failure_of(rank, quitting_counts);
+    if (failure && !follows_from_ending(*failure)) failures.push_back(std::move(*failure));
+  }
+  std::ranges::stable_sort(failures, {}, [](const Failure& one) { return std::pair(one.suspicion, one.time_ns); });
   return failures;
 }
 

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "analysis/operations.h"
-#include "analysis/rank_journal.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -26,8 +25,7 @@ struct Transfer {
   }
 
   bool operator<(const Transfer& other) const {
-    if (channel != other.channel) return channel < other.channel;
-    return std::tie(call, order, state) < std::tie(other.call, other.order, other.state);
+    return std::tie(channel, call, order, state) < std::tie(other.channel, other.call, other.order, other.state);
   }
 
   MessageChannel channel;
@@ -88,13 +86,15 @@ class ChannelSide {
   MessageChannel channel_;
 };
 
-class Matcher final : OperationListener {
+class Matcher {
  public:
   void read(const recording::RecordedRank& rank, Progress* progress) {
-    if (!has_journal(rank)) return;
+    const std::optional<fs::path> path = rank.journal_path();
+    if (!path) return;
     rank_ = rank.start.rank;
-    const format::JournalReader journal(journal_path(rank));
-    OperationReader operations(journal, *this);
+    const format::JournalReader journal(*path);
+    OperationReader operations(journal, std::bind_front(&Matcher::begun, this),
+                               std::bind_front(&Matcher::finished, this));
     while (const format::CallRecord* call = operations.next()) {
       if (progress != nullptr) progress->advance(call->repeats);
     }
@@ -129,13 +129,12 @@ class Matcher final : OperationListener {
   }
 
  private:
-  void begun(Operation& operation, const format::CallRecord& /*by*/) override {
+  void begun(const Operation& operation, const format::CallRecord& /*by*/) {
     if (operation.kind != Operation::Kind::kSend) return;
     sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kWhole));
   }
 
-  void finished(const Operation& operation, const format::CallRecord& by,
-                const format::Completion& completion) override {
+  void finished(const Operation& operation, const format::CallRecord& by, const format::Completion& completion) {
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
       sends_.add(Transfer::of(operation, operation.channel(rank_), Transfer::State::kCancelled));
     }
@@ -176,36 +175,28 @@ class Matcher final : OperationListener {
   std::map<MessageChannel, uint64_t> open_wildcards_;  // The order of the first of each kind.
 };
 
-// Finds the first of a rank's collectives that `is_wanted` accepts.
-class CollectiveFinder final : OperationListener {
- public:
-  struct Found {
-    std::string function;
-    uint64_t call, context, position;
-    Pattern pattern;
-    int root;  // A world rank, or negative.
-  };
-
-  explicit CollectiveFinder(std::function<bool(const Operation&)> is_wanted) : is_wanted_(std::move(is_wanted)) {}
-
-  std::optional<Found> find(const recording::Recording& recording, int rank) && {
-    if (!std::ranges::binary_search(recording.ranks(), rank) || !has_journal(recording.rank(rank))) return std::nullopt;
-    const format::JournalReader journal(journal_path(recording.rank(rank)));
-    for (OperationReader operations(journal, *this); !found_ && operations.next() != nullptr;) continue;
-    return found_;
-  }
-
- private:
-  void begun(Operation& operation, const format::CallRecord& by) override {
-    if (operation.kind != Operation::Kind::kCollective || !is_wanted_(operation)) return;
-    found_ = {std::string(by.function), by.number,
-              operation.context,        operation.position,
-              operation.pattern,        operation.communicator->peers().world_rank(by.root.value_or(-1))};
-  }
-
-  std::function<bool(const Operation&)> is_wanted_;
-  std::optional<Found> found_;
+struct FoundCollective {
+  std::string function;
+  uint64_t call, context, position;
+  Pattern pattern;
+  int root;  // A world rank, or negative.
 };
+
+// The first of a rank's collectives that `is_wanted` accepts.
+std::optional<FoundCollective> find_collective(const recording::Recording& recording, int rank, auto is_wanted) {
+  const auto path =
+      std::ranges::binary_search(recording.ranks(), rank) ? recording.rank(rank).journal_path() : std::nullopt;
+  if (!path) return std::nullopt;
+  const format::JournalReader journal(*path);
+  std::optional<FoundCollective> found;
+  OperationReader operations(journal, [&](const Operation& each, const format::CallRecord& by) {
+    if (each.kind != Operation::Kind::kCollective || !is_wanted(each)) return;
+    const int root = each.communicator->peers().world_rank(by.root.value_or(-1));
+    found = {std::string(by.function), by.number, each.context, each.position, each.pattern, root};
+  });
+  while (!found && operations.next() != nullptr) continue;
+  return found;
+}
 
 }  // namespace
 
@@ -213,10 +204,7 @@ MatchedMessages::MatchedMessages(const recording::Recording& recording, const st
                                  Progress* progress) {
   Matcher matcher;
   for (const int rank : ranks) matcher.read(recording.rank(rank), progress);
-  matcher.match([&](uint64_t number, const Message& message) {
-    entries_.add({number, message});
-    ++size_;
-  });
+  matcher.match([&](uint64_t number, const Message& message) { entries_.add({number, message}); });
   entries_.sort();
 }
 
@@ -243,8 +231,7 @@ Message match_message(const recording::Recording& recording, int rank, size_t in
 }
 
 std::optional<CollectiveSource> collective_source(const recording::Recording& recording, int rank, uint64_t call) {
-  const auto own =
-      CollectiveFinder([&](const Operation& each) { return each.begun.number == call; }).find(recording, rank);
+  const auto own = find_collective(recording, rank, [&](const Operation& each) { return each.begun.number == call; });
   if (!own) return std::nullopt;
   CollectiveSource source{own->function, own->pattern};
   if (own->pattern != Pattern::kFromRoot || own->root < 0 || own->root == rank) return source;
@@ -252,7 +239,7 @@ std::optional<CollectiveSource> collective_source(const recording::Recording& re
   const auto is_same = [&](const Operation& each) {
     return each.context == own->context && each.position == own->position;
   };
-  if (const auto roots = CollectiveFinder(is_same).find(recording, own->root)) source.call = roots->call;
+  if (const auto roots = find_collective(recording, own->root, is_same)) source.call = roots->call;
   return source;
 }
 

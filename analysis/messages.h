@@ -42,7 +42,7 @@ class MatchedMessages {
   // `progress` counts the calls that have been read.
   MatchedMessages(const recording::Recording& recording, const std::vector<int>& ranks, Progress* progress = nullptr);
 
-  [[nodiscard]] uint64_t size() const { return size_; }
+  [[nodiscard]] uint64_t size() const { return entries_.size(); }
 
   // By receiver, and then in the order of reception.
   template <typename Visit>
@@ -60,7 +60,6 @@ class MatchedMessages {
   };
 
   SortedRecords<Entry> entries_;
-  uint64_t size_ = 0;
 };
 
 // The messages that `rank` received, in that order, and without the sends of other ranks.

@@ -1,7 +1,6 @@
 #include "analysis/operations.h"
 
 #include <algorithm>
-#include <map>
 
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
@@ -30,18 +29,11 @@ int world_peer(const format::Communicator& communicator, int peer) {
 // By format::operation_name(), which is the same for all forms of a call, in every version of the format.
 Pattern pattern_of(const CallRecord& collective) {
   using enum Pattern;
-  static const std::map<std::string, Pattern> kPatterns = {{"Barrier", kBarrier},
-                                                           {"Allreduce", kAllNeedAll},
-                                                           {"Bcast", kFromRoot},
-                                                           {"Scatter", kFromRoot},
-                                                           {"Scatterv", kFromRoot},
-                                                           {"Neighbor_allgather", kNeighbours},
-                                                           {"Neighbor_allgatherv", kNeighbours},
-                                                           {"Neighbor_alltoall", kNeighbours},
-                                                           {"Neighbor_alltoallv", kNeighbours},
-                                                           {"Neighbor_alltoallw", kNeighbours}};
-  const auto found = kPatterns.find(format::operation_name(collective));
-  return found != kPatterns.end() ? found->second : kOther;
+  const std::string name = format::operation_name(collective);
+  if (name == "Barrier") return kBarrier;
+  if (name == "Allreduce") return kAllNeedAll;
+  if (name == "Bcast" || name == "Scatter" || name == "Scatterv") return kFromRoot;
+  return name.starts_with("Neighbor_") ? kNeighbours : kOther;
 }
 
 }  // namespace
@@ -66,10 +58,6 @@ const CallRecord* OperationReader::next() {
     follow(*call);
   }
   return call;
-}
-
-void OperationReader::read_to_end() {
-  while (next() != nullptr) continue;
 }
 
 template <typename Visit>
@@ -108,7 +96,7 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
 void OperationReader::begin(Operation& operation, const CallRecord& call) {
   operation.order = operations_begun_++;
   if (operation.kind == Operation::Kind::kCollective) operation.position = collectives_begun_[operation.context]++;
-  listener_->begun(operation, call);
+  begun_(operation, call);
 }
 
 void OperationReader::start(format::RequestId request, const CallRecord& call) {
@@ -139,7 +127,7 @@ void OperationReader::follow(const CallRecord& call) {
     } else if (call.form == CallForm::kNonblocking) {
       open_.emplace(call.new_request, operation);
     } else {
-      listener_->finished(operation, call, {.matched = call.matched});
+      finished_(operation, call, {.matched = call.matched});
     }
   });
 
@@ -153,7 +141,7 @@ void OperationReader::follow(const CallRecord& call) {
   }
   for (const format::Completion& completion : call.completions) {
     const auto [first, last] = open_.equal_range(completion.request);
-    for (auto entry = first; entry != last; ++entry) listener_->finished(entry->second, call, completion);
+    for (auto entry = first; entry != last; ++entry) finished_(entry->second, call, completion);
     open_.erase(first, last);
   }
 }

@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -58,7 +59,7 @@ struct Operation {
   uint64_t bytes = 0;
   format::SendMode send_mode = format::SendMode::kStandard;
   uint64_t order = 0;     // Counts the rank's operations as they begin.
-  uint64_t position = 0;  // Of a collective, among those of its context. For a send, the listener may set it.
+  uint64_t position = 0;  // Of a collective, among those of its context. For a send, a Begun may set it.
 
   // The channel of a send or receive of `rank`. That of a receive may hold wildcards.
   [[nodiscard]] MessageChannel channel(int rank) const;
@@ -69,25 +70,18 @@ struct Operation {
 // Whether a receive, which may have wildcards, accepts a message.
 bool accepts(const MessageChannel& receive, const MessageChannel& message);
 
-class OperationListener {
- public:
-  virtual void begun(Operation& /*operation*/, const format::CallRecord& /*by*/) {}
-  virtual void finished(const Operation& /*operation*/, const format::CallRecord& /*by*/,
-                        const format::Completion& /*completion*/) {}
-
- protected:
-  ~OperationListener() = default;
-};
-
 // Memory grows only with the rank's open requests and its communicators.
 class OperationReader {
  public:
-  OperationReader(const format::JournalReader& journal, OperationListener& listener)
-      : calls_(journal), listener_(&listener) {}
+  using Begun = std::function<void(Operation&, const format::CallRecord& by)>;
+  using Finished = std::function<void(const Operation&, const format::CallRecord& by, const format::Completion&)>;
 
-  // As CallReader::next(), after the listener has heard what the call began and finished.
+  OperationReader(
+      const format::JournalReader& journal, Begun begun, Finished finished = [](const auto&...) {})
+      : calls_(journal), begun_(std::move(begun)), finished_(std::move(finished)) {}
+
+  // As CallReader::next(), after telling what the call began and finished.
   const format::CallRecord* next();
-  void read_to_end();
 
   // What an unfinished call, or a poll that found nothing, still needs.
   [[nodiscard]] std::vector<Operation> awaited_by(const format::CallRecord& call) const;
@@ -106,7 +100,8 @@ class OperationReader {
   void start(format::RequestId request, const format::CallRecord& call);
 
   format::CallReader calls_;
-  OperationListener* listener_;
+  Begun begun_;
+  Finished finished_;
   uint64_t operations_begun_ = 0;
   std::unordered_multimap<format::RequestId, Operation> open_;  // MPI_Isendrecv makes two.
   std::unordered_map<format::RequestId, Operation> persistent_;

@@ -6,13 +6,9 @@
 
 namespace mpirr::analysis {
 
-bool has_journal(const recording::RecordedRank& rank) { return rank.journal_path().has_value(); }
-
 fs::path journal_path(const recording::RecordedRank& rank) {
-  if (!has_journal(rank)) {
-    throw Error("rank {} has no journal of MPI calls: {}", rank.start.rank, rank.why_no_journal());
-  }
-  return rank.journal_path().value();
+  if (const std::optional<fs::path> path = rank.journal_path()) return *path;
+  throw Error("rank {} has no journal of MPI calls: {}", rank.start.rank, rank.why_no_journal());
 }
 
 const symbols::SourceLocation& RankJournal::locate(format::CallSite site) {

@@ -13,10 +13,7 @@
 
 namespace mpirr::analysis {
 
-// False if no process of the rank initialised MPI.
-bool has_journal(const recording::RecordedRank& rank);
-
-// Throws if there is none.
+// Throws if the rank has none.
 fs::path journal_path(const recording::RecordedRank& rank);
 
 class RankJournal {

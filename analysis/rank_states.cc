@@ -53,47 +53,33 @@ RankState state_of(const RankSurvey& rank) {
   return {.text = has_quit(rank) ? "exited with status 0, without MPI_Finalize" : "exited with status 0"};
 }
 
-class LackNamer {
- public:
-  LackNamer(const JobSurvey& job, const Waits& waits) : job_(&job) {
-    for (const Absence& absence : waits.absences)
-      absent_.push_back(absence.ranks + (absence.is_certain ? "" : " (unless already there)"));
-  }
+std::string name_peers(const OpenOperation& operation, const std::string& absent) {
+  if (operation.kind == Operation::Kind::kCollective)
+    return absent.empty() ? "a matching collective" : absent + " to join";
+  const std::string peer = operation.peer == format::kAnySource ? "any rank" : fmt::format("rank {}", operation.peer);
+  const std::string tag = operation.tag == format::kAnyTag ? "any tag" : fmt::format("tag {}", operation.tag);
+  if (operation.kind == Operation::Kind::kSend) return fmt::format("{} to receive its message with {}", peer, tag);
+  return fmt::format("a message from {} with {}", peer, tag);
+}
 
-  [[nodiscard]] std::string name(const std::vector<Lack>& lacks) const {
-    std::string text = name(lacks[0]);
-    for (size_t i = 1; i < std::min(lacks.size(), kMostLacksNamed); ++i) {
-      const bool is_either =
-          lacks[i].wait != lacks[i - 1].wait || lacks[i].wait->kind == format::CallKind::kCompleteAny;
-      text += (is_either ? ", or " : ", and ") + name(lacks[i]);
-    }
-    return lacks.size() > kMostLacksNamed ? fmt::format("{}, among {}", text, lacks.size()) : text;
-  }
+std::string name_lack(const JobSurvey& job, const Lack& lack) {
+  if (lack.operation == nullptr) return lack.absent + " to reach the start-up barrier";
+  const OpenOperation& operation = *lack.operation;
+  std::string text = name_peers(operation, lack.absent);
+  const std::string communicator = job.name_context(operation.communicator->identity);
+  if (communicator != "MPI_COMM_WORLD") text += " on " + communicator;
+  if (operation.call.number != lack.wait->call.number) text += fmt::format(" ({})", operation.call.describe());
+  return text;
+}
 
- private:
-  [[nodiscard]] std::string name(const Lack& lack) const {
-    if (lack.operation == nullptr) return absent_[lack.absent] + " to reach the start-up barrier";
-    const OpenOperation& operation = *lack.operation;
-    std::string text = name_peers(operation, lack.absent);
-    const std::string communicator = job_->name_context(operation.communicator->identity);
-    if (communicator != "MPI_COMM_WORLD") text += " on " + communicator;
-    if (operation.call.number != lack.wait->call.number) text += fmt::format(" ({})", operation.call.describe());
-    return text;
+std::string name_lacks(const JobSurvey& job, const std::vector<Lack>& lacks) {
+  std::string text = name_lack(job, lacks[0]);
+  for (size_t i = 1; i < std::min(lacks.size(), kMostLacksNamed); ++i) {
+    const bool is_either = lacks[i].wait != lacks[i - 1].wait || lacks[i].wait->kind == format::CallKind::kCompleteAny;
+    text += (is_either ? ", or " : ", and ") + name_lack(job, lacks[i]);
   }
-
-  [[nodiscard]] std::string name_peers(const OpenOperation& operation, size_t absent) const {
-    if (operation.kind == Operation::Kind::kCollective) {
-      return absent_[absent].empty() ? "a matching collective" : absent_[absent] + " to join";
-    }
-    const std::string peer = operation.peer == format::kAnySource ? "any rank" : fmt::format("rank {}", operation.peer);
-    const std::string tag = operation.tag == format::kAnyTag ? "any tag" : fmt::format("tag {}", operation.tag);
-    if (operation.kind == Operation::Kind::kSend) return fmt::format("{} to receive its message with {}", peer, tag);
-    return fmt::format("a message from {} with {}", peer, tag);
-  }
-
-  const JobSurvey* job_;
-  std::vector<std::string> absent_;
-};
+  return lacks.size() > kMostLacksNamed ? fmt::format("{}, among {}", text, lacks.size()) : text;
+}
 
 }  // namespace
 
@@ -110,7 +96,6 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
   std::unordered_map<int, const Failure*> failed;
   for (const Failure& failure : failures) failed[failure.rank->rank()] = &failure;
 
-  const LackNamer namer(job, waits);
   Grouper<RankState> states;
   std::vector<Grouper<Remark>> remarks;
   for (const RankSurvey& rank : job.ranks) {
@@ -121,7 +106,7 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
     const size_t index = states.add(rank.rank(), state.text, state);
     remarks.resize(std::max(remarks.size(), index + 1));
     if (const auto lacks = waits.lacks.find(rank.rank()); lacks != waits.lacks.end() && failure == failed.end()) {
-      const std::string text = namer.name(lacks->second);
+      const std::string text = name_lacks(job, lacks->second);
       remarks[index].add(rank.rank(), text, {.text = text});
     }
   }

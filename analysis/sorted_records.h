@@ -36,6 +36,8 @@ class SortedRecords {
     latest_.push_back(record);
   }
 
+  [[nodiscard]] size_t size() const { return spilled_runs_ * kRunLength + latest_.size(); }
+
   // Call it between add() and making a cursor.
   void sort() { std::sort(latest_.begin(), latest_.end()); }
 

@@ -1,6 +1,7 @@
 #include "analysis/survey.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "analysis/rank_journal.h"
 #include "analysis/thread_activity.h"
@@ -19,10 +20,10 @@ namespace {
 // A rank is long silent after this time, or after a quarter of a shorter run.
 constexpr uint64_t kLongSilenceNs = 1'000'000'000;
 
-class JournalSurveyor final : OperationListener {
+class JournalSurveyor {
  public:
   JournalSurveyor(JobSurvey& job, RankSurvey& rank, RankJournal& journal)
-      : job_(&job), rank_(&rank), journal_(&journal), operations_(journal.reader(), *this) {}
+      : job_(&job), rank_(&rank), journal_(&journal) {}
 
   void run() {
     while (const CallRecord* call = operations_.next()) note(*call);
@@ -45,7 +46,7 @@ class JournalSurveyor final : OperationListener {
     uint64_t last_bytes = 0;
   };
 
-  void begun(Operation& operation, const CallRecord& by) override {
+  void begun(Operation& operation, const CallRecord& by) {
     if (operation.kind == Operation::Kind::kCollective) job_->collectives.add(operation, by);
     if (operation.kind != Operation::Kind::kSend) return;
     Traffic& traffic = traffic_[operation.channel(rank_->rank())];
@@ -53,7 +54,7 @@ class JournalSurveyor final : OperationListener {
     traffic = {traffic.surplus + 1, traffic.sends + 1, {operation.function, operation.begun}, operation.bytes};
   }
 
-  void finished(const Operation& operation, const CallRecord& /*by*/, const format::Completion& completion) override {
+  void finished(const Operation& operation, const CallRecord& /*by*/, const format::Completion& completion) {
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
       --traffic_[operation.channel(rank_->rank())].surplus;
     } else if (operation.kind == Operation::Kind::kReceive && completion.matched && !completion.cancelled) {
@@ -102,7 +103,6 @@ class JournalSurveyor final : OperationListener {
             .kind = call.kind,
             .is_polling = call.failed_poll,
             .has_failed = call.error != 0,
-
             .duration = std::chrono::nanoseconds(end_ns ? *end_ns - std::min(*end_ns, call.start_ns) : INT64_MAX)});
         for (const Operation& operation : operations_.awaited_by(call)) wait.operations.push_back(keep(operation));
       }
@@ -138,9 +138,7 @@ class JournalSurveyor final : OperationListener {
   }
 
   PlacedCall place(std::string_view function, const format::CallStamp& stamp) {
-    auto name = job_->function_names.find(function);
-    if (name == job_->function_names.end()) name = job_->function_names.emplace(function).first;
-    return {*name, stamp.number, &journal_->locate(stamp.site)};
+    return {*job_->function_names.emplace(function).first, stamp.number, &journal_->locate(stamp.site)};
   }
 
   [[nodiscard]] int64_t unix_ns(uint64_t ns) const {
@@ -150,7 +148,8 @@ class JournalSurveyor final : OperationListener {
   JobSurvey* job_;
   RankSurvey* rank_;
   RankJournal* journal_;
-  OperationReader operations_;
+  OperationReader operations_{journal_->reader(), std::bind_front(&JournalSurveyor::begun, this),
+                              std::bind_front(&JournalSurveyor::finished, this)};
   std::map<uint32_t, ThreadActivity> threads_;
   std::map<MessageChannel, Traffic> traffic_;
   LastCall last_;
@@ -158,7 +157,7 @@ class JournalSurveyor final : OperationListener {
 
 // Returns the process that wrote the journal, or 0.
 int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& resolver) {
-  if (!has_journal(rank.recorded)) return 0;
+  if (!rank.recorded.journal_path()) return 0;
   rank.journal = RankSurvey::Journal::kPartial;
   RankJournal journal(rank.recorded, resolver);
   if (const auto incomplete = journal.reader().incomplete()) {

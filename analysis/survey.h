@@ -110,7 +110,7 @@ struct JobSurvey {
   };
   std::unordered_map<uint64_t, Origin> origins;                            // By identity.
   std::map<std::pair<uint64_t, int>, format::Communicator> communicators;  // By identity and first local member.
-  std::set<std::string, std::less<>> function_names;
+  std::set<std::string> function_names;
 };
 
 }  // namespace mpirr::analysis

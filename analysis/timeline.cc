@@ -106,8 +106,8 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
 uint64_t count_calls(const recording::Recording& recording, const std::vector<int>& ranks) {
   uint64_t calls = 0;
   for (const int number : ranks) {
-    const recording::RecordedRank rank = recording.rank(number);
-    if (has_journal(rank)) calls += format::JournalReader(journal_path(rank)).header().last_call;
+    if (const auto path = recording.rank(number).journal_path())
+      calls += format::JournalReader(*path).header().last_call;
   }
   return calls;
 }
@@ -120,25 +120,24 @@ TimelineTotals write_timeline(const recording::Recording& recording, const std::
   const uint64_t calls = count_calls(recording, ranks);
   std::optional<Progress> progress(std::in_place, "matching messages", calls);
   const MatchedMessages messages(recording, ranks, &*progress);
-  const TimeAxis axis(recording, ranks, messages);
+  const std::map<int, uint64_t> starts = starts_on_axis(recording, ranks, messages);
 
   progress.emplace("writing the timeline", calls + messages.size());
   symbols::SourceResolver resolver;
   TimelineTotals totals;
-  for (const int number : ranks) {
+  for (const auto& [number, start_ns] : starts) {
     const recording::RecordedRank rank = recording.rank(number);
-    if (!has_journal(rank)) continue;
     RankJournal journal(rank, resolver);
-    totals.calls += write_calls(trace, rank, journal, axis.start_of(number), *progress);
+    totals.calls += write_calls(trace, rank, journal, start_ns, *progress);
   }
   messages.for_each([&](const Message& message) {
     progress->advance(1);
     const auto& [sent, received] = std::tie(message.sent, message.received);
     if (sent.call == 0) return;
     const uint64_t id = ++totals.messages;
-    trace.event('s', sent.rank, sent.thread, axis.start_of(sent.rank) + sent.time_ns,
+    trace.event('s', sent.rank, sent.thread, starts.at(sent.rank) + sent.time_ns,
                 R"("cat":"message","name":"message","id":{})", id);
-    trace.event('f', received.rank, received.thread, axis.start_of(received.rank) + received.time_ns,
+    trace.event('f', received.rank, received.thread, starts.at(received.rank) + received.time_ns,
                 R"("cat":"message","name":"message","id":{},"bp":"e")", id);
   });
   trace.close();

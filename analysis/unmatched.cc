@@ -43,11 +43,10 @@ bool Unmatched::is_met(int rank, const OpenOperation& operation) const {
   return left == messages_.end() || operation.later_sends >= static_cast<uint64_t>(left->second.surplus);
 }
 
-NearMiss near_miss(const MessageChannel& receive, const MessageChannel& message) {
-  if (accepts(receive, message)) return NearMiss::kNone;
-  if (accepts({receive.receiver, receive.sender, receive.context, message.tag}, message)) return NearMiss::kTag;
-  const bool fits_elsewhere = accepts({receive.receiver, receive.sender, message.context, receive.tag}, message);
-  return fits_elsewhere ? NearMiss::kCommunicator : NearMiss::kNone;
+std::string near_miss(const MessageChannel& receive, const MessageChannel& message) {
+  if (accepts(receive, message)) return "";
+  if (accepts({receive.receiver, receive.sender, receive.context, message.tag}, message)) return "tag";
+  return accepts({receive.receiver, receive.sender, message.context, receive.tag}, message) ? "communicator" : "";
 }
 
 }  // namespace mpirr::analysis

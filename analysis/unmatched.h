@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <string>
 #include <utility>
 
 #include "analysis/survey.h"
@@ -28,8 +29,7 @@ class Unmatched {
   std::set<std::pair<int, uint64_t>> met_receives_;  // By rank and Operation::order.
 };
 
-// How a message differs from what a receive asks for, if that is in one respect only.
-enum class NearMiss { kNone, kTag, kCommunicator };
-NearMiss near_miss(const MessageChannel& receive, const MessageChannel& message);
+// "tag" or "communicator", if a message differs from what a receive asks for in that respect only. Otherwise empty.
+std::string near_miss(const MessageChannel& receive, const MessageChannel& message);
 
 }  // namespace mpirr::analysis

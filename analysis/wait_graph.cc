@@ -1,7 +1,8 @@
 #include "analysis/wait_graph.h"
 
 #include <algorithm>
-#include <utility>
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/strong_components.hpp>
 
 namespace mpirr::analysis {
 
@@ -32,61 +33,37 @@ void WaitGraph::solve() {
   }
 }
 
-// Without recursion, since a chain of waits may be as long as the job is large.
-std::vector<WaitGraph::Node> WaitGraph::stuck_in_postorder(const std::vector<Node>& from) const {
-  std::vector<Node> order;
-  std::vector<bool> seen(nodes_.size());
-  std::vector<std::pair<Node, size_t>> path;
-  const auto visit = [&](Node node) {
-    if (seen[node] || !is_stuck(node)) return;
-    seen[node] = true;
-    path.emplace_back(node, 0);
-  };
-  for (const Node start : from) {
-    for (visit(start); !path.empty();) {
-      auto& [node, next] = path.back();
-      if (next < nodes_[node].needed.size()) {
-        visit(nodes_[node].needed[next++]);
-      } else {
-        order.push_back(node);
-        path.pop_back();
-      }
-    }
+// Neither this nor Boost's search recurses, and a chain of waits may be as long as the job is large.
+std::set<WaitGraph::Node> WaitGraph::reached_from(std::vector<Node> from, bool only_stuck) const {
+  std::set<Node> reached;
+  while (!from.empty()) {
+    const Node node = from.back();
+    from.pop_back();
+    if ((only_stuck && !is_stuck(node)) || !reached.insert(node).second) continue;
+    from.insert(from.end(), needed_by(node).begin(), needed_by(node).end());
   }
-  return order;
+  return reached;
 }
 
-// The strongly connected components, by Kosaraju's method.
 std::vector<std::vector<WaitGraph::Node>> WaitGraph::roots(const std::vector<Node>& from) const {
-  constexpr Node kUnreached = UINT32_MAX;
-  constexpr Node kUnassigned = UINT32_MAX - 1;
-  std::vector<Node> order = stuck_in_postorder(from);
-  std::ranges::reverse(order);
-  std::vector<Node> leaders(nodes_.size(), kUnreached);
-  for (const Node node : order) leaders[node] = kUnassigned;
-
-  std::vector<std::vector<Node>> found;
-  for (const Node leader : order) {
-    if (leaders[leader] != kUnassigned) continue;
-    std::vector<Node> component = {leader};
-    leaders[leader] = leader;
-    for (size_t i = 0; i < component.size(); ++i) {
-      for (const Node waiting : nodes_[component[i]].waiting) {
-        if (leaders[waiting] != kUnassigned) continue;
-        leaders[waiting] = leader;
-        component.push_back(waiting);
-      }
-    }
-    const auto is_outside = [&](Node node) { return leaders[node] != leader; };
-    const auto has_way_out = [&](Node node) {
-      return nodes_[node].needs == Needs::kAny && std::ranges::any_of(nodes_[node].needed, is_outside);
-    };
-    const bool is_dead_end = nodes_[leader].needed.empty();
-    if (is_dead_end || (component.size() > 1 && std::ranges::none_of(component, has_way_out))) {
-      found.push_back(std::move(component));
-    }
+  const std::set<Node> stuck = reached_from(from, /*only_stuck=*/true);
+  boost::adjacency_list<> graph(nodes_.size());
+  for (const Node node : stuck) {
+    for (const Node needed : needed_by(node)) boost::add_edge(node, needed, graph);
   }
-  return found;
+  std::vector<size_t> component_of(nodes_.size());
+  std::vector<std::vector<Node>> components(boost::strong_components(graph, component_of.data()));
+  for (const Node node : stuck) components[component_of[node]].push_back(node);
+
+  const auto has_way_out = [&](Node node) {
+    const auto is_outside = [&](Node needed) { return component_of[needed] != component_of[node]; };
+    return nodes_[node].needs == Needs::kAny && std::ranges::any_of(needed_by(node), is_outside);
+  };
+  std::erase_if(components, [&](const std::vector<Node>& component) {
+    if (component.size() == 1) return !needed_by(component[0]).empty();  // Unless it is a dead end.
+    return component.empty() || std::ranges::any_of(component, has_way_out);
+  });
+  return components;
 }
 
 }  // namespace mpirr::analysis

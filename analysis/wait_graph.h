@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 namespace mpirr::analysis {
@@ -22,6 +23,9 @@ class WaitGraph {
 
   [[nodiscard]] bool is_stuck(Node node) const { return nodes_[node].stuck; }
 
+  // The nodes in `from`, and all that they need, directly or not.
+  [[nodiscard]] std::set<Node> reached_from(std::vector<Node> from, bool only_stuck) const;
+
   // Why the nodes in `from`, which are stuck, can never go on: the dead ends, and the sets of nodes that would wait
   // for each other even if all else went on.
   [[nodiscard]] std::vector<std::vector<Node>> roots(const std::vector<Node>& from) const;
@@ -33,8 +37,6 @@ class WaitGraph {
     std::vector<Node> waiting;
     bool stuck = true;
   };
-
-  [[nodiscard]] std::vector<Node> stuck_in_postorder(const std::vector<Node>& from) const;
 
   std::vector<Entry> nodes_;
 };

@@ -37,8 +37,8 @@ class WaitAnalysis {
   // A collective, or start-up, that some ranks have not reached.
   struct Meeting {
     Node node;
-    size_t absent;
-    size_t departed;  // How many of the absent have left MPI.
+    std::string absent;  // As in Lack.
+    size_t departed;     // How many of the absent have left MPI.
   };
 
   // A rank in MPI_Init waits for the ranks that are not there yet. Those that are behind may only be slow.
@@ -88,8 +88,7 @@ class WaitAnalysis {
       for (const Wait& wait : rank.waits) ways_on.push_back(wait_node(rank.rank(), wait));
     } else if (!is_late_to_start(rank)) {
       ways_on.push_back(startup().node);
-      if (!result_.absences[startup().absent].ranks.empty())
-        result_.lacks[rank.rank()] = {{.absent = startup().absent}};
+      if (!startup().absent.empty()) result_.lacks[rank.rank()] = {{.absent = startup().absent}};
     }
     waits_.insert(waits_.end(), ways_on.begin(), ways_on.end());
     if (!is_blocked(rank)) return;
@@ -157,23 +156,23 @@ class WaitAnalysis {
     std::vector<int> late;
     for (const int rank : known_among(members)) (has_arrived(rank) ? arrived : late).push_back(rank);
     const auto departed = std::ranges::count_if(late, [&](int rank) { return is_gone(rank); });
-    const Meeting meeting{graph_.add(needs), result_.absences.size(), static_cast<size_t>(departed)};
-    for (const int rank : late) graph_.connect(meeting.node, rank_node(rank));
+    const Node node = graph_.add(needs);
+    for (const int rank : late) graph_.connect(node, rank_node(rank));
 
     const RankSet absent = members.without(arrived);
     const bool is_certain = absent.size() == late.size();
-    if (!is_certain) graph_.connect(meeting.node, free_);
-    result_.absences.push_back({absent.size() == 0 ? "" : absent.name(), is_certain});
-    return meeting;
+    if (!is_certain) graph_.connect(node, free_);
+    const std::string name = absent.size() == 0 ? "" : absent.name() + (is_certain ? "" : " (unless already there)");
+    return {node, name, static_cast<size_t>(departed)};
   }
 
-  Meeting startup() {
+  const Meeting& startup() {
     const auto has_arrived = [&](int rank) { return !is_late_to_start(*job_->find(rank)); };
     if (!startup_) startup_ = add_meeting(RankSet::all(job_->size), has_arrived);
     return *startup_;
   }
 
-  Meeting meeting_of(const OpenOperation& collective) {
+  const Meeting& meeting_of(const OpenOperation& collective) {
     const std::pair key(collective.context, collective.position);
     if (const auto known = meetings_.find(key); known != meetings_.end()) return known->second;
     const RankSet members({&collective.communicator->local, &collective.communicator->remote}, job_->size);
@@ -184,9 +183,9 @@ class WaitAnalysis {
 
   Node collective_node(int rank, Lack& lack) {
     const OpenOperation& collective = *lack.operation;
-    const Meeting meeting = meeting_of(collective);
+    const Meeting& meeting = meeting_of(collective);
     lack.absent = meeting.absent;
-    const bool all_are_there = result_.absences[meeting.absent].ranks.empty();
+    const bool all_are_there = meeting.absent.empty();
     const bool is_blocked_in_it = lack.wait->duration >= kSurelyBlocked;
 
     if (const auto found = mismatches_->find(collective.context); found != mismatches_->end()) {
@@ -211,9 +210,8 @@ class WaitAnalysis {
     for (const auto& [rank, node] : rank_nodes_) {
       if (!graph_.is_stuck(node) || is_gone(rank)) continue;
       stuck.push_back(node);
-      result_.stuck.push_back(rank);
+      result_.stuck.insert(rank);
     }
-    std::set<int> gone;
     std::set<int> out_of_step;
     for (const std::vector<Node>& root : graph_.roots(stuck)) {
       std::vector<int> ranks;
@@ -224,26 +222,19 @@ class WaitAnalysis {
       if (root.size() > 1) {
         result_.cycles.push_back(std::move(ranks));
       } else {
-        gone.insert(ranks.begin(), ranks.end());
+        result_.gone.insert(ranks.begin(), ranks.end());
         out_of_step.insert(blamed_[root[0]].begin(), blamed_[root[0]].end());
       }
     }
     std::ranges::sort(result_.cycles);
-    result_.gone.assign(gone.begin(), gone.end());
     result_.out_of_step.assign(out_of_step.begin(), out_of_step.end());
   }
 
   void find_awaited() {
-    std::set<Node> reached;
-    for (std::vector<Node> next = waits_; !next.empty();) {
-      const Node node = next.back();
-      next.pop_back();
-      if (reached.insert(node).second)
-        next.insert(next.end(), graph_.needed_by(node).begin(), graph_.needed_by(node).end());
-    }
+    const std::set<Node> reached = graph_.reached_from(waits_, /*only_stuck=*/false);
     for (const auto& [rank, node] : rank_nodes_) {
       if (reached.contains(node) && !graph_.is_stuck(node) && !result_.lacks.contains(rank))
-        result_.awaited.push_back(rank);
+        result_.awaited.insert(rank);
     }
   }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,27 +18,20 @@ namespace mpirr::analysis {
 struct Lack {
   const Wait* wait = nullptr;
   const OpenOperation* operation = nullptr;  // Null in MPI_Init.
-  size_t absent = 0;                         // For a collective or MPI_Init, an index into Waits::absences.
-};
-
-// The ranks that have not arrived somewhere.
-struct Absence {
-  std::string ranks;  // Their name; empty if all have arrived.
-  bool is_certain;    // The calls of all of them are known.
+  std::string absent;  // For a collective or MPI_Init, names the ranks that have not arrived, if any.
 };
 
 struct Waits {
   std::map<int, std::vector<Lack>> lacks;  // By rank.
-  std::vector<Absence> absences;
 
   // All of these are sorted.
-  std::vector<int> stuck;  // Ranks whose waits can never be met.
+  std::set<int> stuck;  // Ranks whose waits can never be met.
   // Where that comes from: ranks that wait for each other; ranks that are waited for, but have left MPI for good;
   // and ranks that are alone in what they call.
   std::vector<std::vector<int>> cycles;
-  std::vector<int> gone;
+  std::set<int> gone;
   std::vector<int> out_of_step;
-  std::vector<int> awaited;  // Ranks that others wait for, and that do not themselves wait for any.
+  std::set<int> awaited;  // Ranks that others wait for, and that do not themselves wait for any.
 };
 
 // The result points into `job`.

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <deque>
 
@@ -40,7 +39,7 @@ bool has_same_content(const fs::path& one, const fs::path& other) {
 
 DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Console& console)
     : rank_(std::move(rank)), engine_(replay::choose_engine(rank_, {.engine = engine})) {
-  if (analysis::has_journal(rank_)) journal_.emplace(rank_, resolver_);
+  if (rank_.journal_path()) journal_.emplace(rank_, resolver_);
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
   const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
   if (engine_ == recording::Engine::Calls)
