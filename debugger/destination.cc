@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "debugger/protocol/packets.h"
 
 namespace mpirr::debugger {
 

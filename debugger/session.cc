@@ -36,9 +36,9 @@ std::string Session::command(std::string_view line) {
   const auto is = [&](std::string_view name, size_t least, size_t most) {
     return words.size() > least && words.size() <= most + 1 && words[0] == name;
   };
-  const uint64_t present = rank().cursor().present().progress.call;
+  const StopRecord& moment = rank().cursor().present();
+  const uint64_t present = moment.progress.call;
   if (is("position", 0, 0)) {
-    const StopRecord& moment = rank().cursor().present();
     return fmt::format("{} {} {:d} {}", rank().number(), present, moment.is_start_of_call(),
                        moment.progress.first_difference);
   }
@@ -51,8 +51,13 @@ std::string Session::command(std::string_view line) {
     return rank().list_calls(words.size() > 1 ? parse_count(words[1]) : present,
                              words.size() > 2 ? parse_count(words[2]) : kListedCalls);
   }
-  if (is("sender", 0, 1))
-    return plan_for_sender(words.size() > 1 ? std::optional(parse_count(words[1])) : std::nullopt);
+  if (is("sender", 0, 1)) {
+    const std::optional<uint64_t> call = words.size() > 1 ? std::optional(parse_count(words[1])) : std::nullopt;
+    if (call) rank().check({Destination::Kind::Call, *call});
+    const Sender sender = find_sender(recording_, rank().number(), moment, call);
+    plan({sender.rank, {Destination::Kind::Call, sender.call}});
+    return sender.explanation;
+  }
   if (is("goto", 1, 1)) {
     plan({rank().number(), Destination::parse(words[1])});
   } else if (is("rank", 1, 2)) {
@@ -68,13 +73,6 @@ std::string Session::command(std::string_view line) {
 void Session::plan(const Move& move) {
   DebuggedRank::check(recording_.rank(move.rank), move.destination);
   planned_ = move;
-}
-
-std::string Session::plan_for_sender(std::optional<uint64_t> call) {
-  if (call) rank().check({Destination::Kind::Call, *call});
-  const Sender sender = find_sender(recording_, rank().number(), rank().cursor().present(), call);
-  plan({sender.rank, {Destination::Kind::Call, sender.call}});
-  return sender.explanation;
 }
 
 MoveResult Session::make_planned_move() {

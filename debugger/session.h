@@ -28,7 +28,6 @@ class Session {
   };
 
   void plan(const Move& move);
-  std::string plan_for_sender(std::optional<uint64_t> call);
 
   const recording::Recording& recording_;
   std::optional<recording::Engine> engine_;

@@ -4,7 +4,6 @@
 #include <sys/user.h>
 
 #include <cstddef>
-#include <cstring>
 
 namespace mpirr::debugger {
 namespace {

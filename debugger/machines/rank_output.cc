@@ -32,9 +32,8 @@ void RankOutput::attach(Launch& launch) const {
 bool RankOutput::forward(size_t index) {
   constexpr size_t kKeptErrors = 4096;
   std::array<char, 4096> buffer;
-  const ssize_t size = ::read(channels_[index].read_end.get(), buffer.data(), buffer.size());
-  if (size <= 0) return false;
-  const std::string_view bytes(buffer.data(), size);
+  const std::string_view bytes = read_some(channels_[index].read_end.get(), buffer);
+  if (bytes.empty()) return false;
   if (index == 1) {
     recent_errors_ += bytes;
     recent_errors_.erase(0, recent_errors_.size() - std::min(recent_errors_.size(), kKeptErrors));
@@ -56,8 +55,7 @@ bool RankOutput::wait(int fd) {
 
 void RankOutput::drain() {
   for (size_t index = 0; index < channels_.size(); ++index) {
-    while (forward(index)) {
-    }
+    while (forward(index)) continue;
   }
 }
 

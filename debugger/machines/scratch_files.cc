@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -81,16 +80,8 @@ std::optional<ScratchFiles::Saved> ScratchFiles::save(const Inodes& in_use, Allo
   return saved;
 }
 
-Inodes ScratchFiles::held_by_any() {
-  Inodes all;
-  for (const auto& holder : holders_) {
-    if (const auto held = holder.lock()) all.insert(held->begin(), held->end());
-  }
-  return all;
-}
-
 bool ScratchFiles::restore(const Saved& saved) {
-  take_out_others(list(), saved);
+  take_out_others(saved);
   for (const std::string_view tree : kScratchTrees) fs::create_directory(scratch_ / tree);
   for (const auto& [path, file] : saved.files) {
     if (saved.held->contains(file.status.st_ino) && !fs::exists(path)) {
@@ -102,10 +93,11 @@ bool ScratchFiles::restore(const Saved& saved) {
   return true;
 }
 
-void ScratchFiles::clear() { take_out_others(list(), {}); }
-
-void ScratchFiles::take_out_others(const Listing& present, const Saved& wanted) {
-  const Inodes held = held_by_any();
+void ScratchFiles::take_out_others(const Saved& wanted) {
+  Inodes held;
+  for (const auto& holder : holders_) {
+    if (const auto inodes = holder.lock()) held.insert(inodes->begin(), inodes->end());
+  }
   const auto can_stay = [&](const std::string& path, const struct stat& status) {
     const auto found = wanted.files.find(path);
     if (found == wanted.files.end() || S_ISLNK(status.st_mode)) return false;
@@ -114,7 +106,7 @@ void ScratchFiles::take_out_others(const Listing& present, const Saved& wanted) 
     return status.st_mode == then.st_mode && !held.contains(status.st_ino);
   };
   std::map<std::string, ino_t, std::greater<>> leaving;
-  for (const auto& [path, status] : present) {
+  for (const auto& [path, status] : list()) {
     if (!can_stay(path, status) || leaving.contains(path.substr(0, path.rfind('/')))) leaving[path] = status.st_ino;
   }
   for (const auto& [path, inode] : leaving) {

@@ -56,14 +56,13 @@ class ScratchFiles {
   // False if another copy of the rank has removed a held file, since Linux gives such a file no name again.
   [[nodiscard]] bool restore(const Saved& saved);
   // Before a rank starts, as that removes all it finds.
-  void clear();
+  void clear() { take_out_others(Saved()); }
 
  private:
   using Listing = std::map<std::string, struct stat>;  // A directory sorts before what it holds.
 
   Listing list() const;
-  Inodes held_by_any();
-  void take_out_others(const Listing& present, const Saved& wanted);
+  void take_out_others(const Saved& wanted);
   fs::path shelved(ino_t inode) const { return shelf_ / std::to_string(inode); }
 
   fs::path scratch_;

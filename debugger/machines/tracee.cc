@@ -150,16 +150,15 @@ void Tracee::resume(const Resume& resume) {
   // The others stand still for a step, unless it may wait for them.
   const pid_t stepped = resume.step ? live_thread(*resume.step) : 0;
   const bool is_alone = stepped != 0 && !is_about_to_call_kernel(stepped);
-  const auto takes_part = [&](const auto& entry) { return !is_alone || entry.first == stepped; };
-  for (auto& entry : threads_) {
-    if (resume.drops_signal) entry.second.signal = 0;
-    if (takes_part(entry) && entry.second.unreported) {
-      entry.second.is_running = true;  // For poll() to find.
+  for (auto& [live, thread] : threads_) {
+    if (resume.drops_signal) thread.signal = 0;
+    if ((!is_alone || live == stepped) && thread.unreported) {
+      thread.is_running = true;  // For poll() to find.
       return;
     }
   }
-  for (auto& entry : threads_) {
-    if (takes_part(entry)) restart_thread(entry.first, entry.second);
+  for (auto& [live, thread] : threads_) {
+    if (!is_alone || live == stepped) restart_thread(live, thread);
   }
 }
 
@@ -173,8 +172,6 @@ void Tracee::restart_thread(pid_t live, Thread& thread) {
 void Tracee::restore_signal(pid_t live, int signal) {
   threads_[live].signal = signal == SIGTRAP || signal == SIGSTOP ? 0 : signal;
 }
-
-void Tracee::pause() { is_pausing_ = true; }
 
 std::optional<Stop> Tracee::poll() {
   for (auto next = threads_.begin(); next != threads_.end();) {

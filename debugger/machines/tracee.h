@@ -29,7 +29,7 @@ class Tracee {
   // After gdb has called a function, whose return it catches by a SIGSEGV: the signal at which the thread stood before.
   void restore_signal(pid_t live, int signal);
   // Makes poll() return soon.
-  void pause();
+  void pause() { is_pausing_ = true; }
   // Does not wait for the first thread to stop.
   std::optional<Stop> poll();
 

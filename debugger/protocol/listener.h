@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/files.h"
+#include "base/fd.h"
 #include "base/janitor.h"
 
 namespace mpirr::debugger {

@@ -1,8 +1,5 @@
 #include "debugger/protocol/packets.h"
 
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -29,18 +26,10 @@ std::string framed(std::string_view packet) {
   return fmt::format("${}#{:02x}", packet, static_cast<uint8_t>(std::accumulate(packet.begin(), packet.end(), 0)));
 }
 
-void send_bytes(int socket, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t sent = TEMP_FAILURE_RETRY(send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
-    if (sent < 0) return;  // The next read finds the peer gone.
-    bytes.remove_prefix(sent);
-  }
-}
-
 }  // namespace
 
 void PacketStream::send(std::string_view packet, std::optional<std::string_view> second) {
-  send_bytes(fd(), framed(packet) + (second ? framed(*second) : ""));
+  write_all(fd(), framed(packet) + (second ? framed(*second) : ""));
 }
 
 // Checksums are not verified, since every transport here is reliable.
@@ -50,7 +39,7 @@ std::optional<std::string> PacketStream::take() {
   if (end == std::string::npos || input_.size() < end + 3) return std::nullopt;
   std::string packet = input_.substr(1, end - 1);
   input_.erase(0, end + 3);
-  if (acknowledges_) send_bytes(fd(), "+");
+  if (acknowledges_) write_all(fd(), "+");
   return packet;
 }
 
@@ -59,13 +48,6 @@ void PacketStream::fill() {
   const std::string_view bytes = read_some(fd(), buffer);
   input_ += bytes;
   closed_ = closed_ || bytes.empty() || input_.size() > kLongestPacket;
-}
-
-std::optional<std::string> PacketStream::receive() {
-  for (;; fill()) {
-    if (auto packet = take()) return packet;
-    if (closed_) return std::nullopt;
-  }
 }
 
 bool PacketStream::take_interrupt() {

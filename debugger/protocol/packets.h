@@ -10,6 +10,7 @@
 
 namespace mpirr::debugger {
 
+// SIGPIPE must be blocked. A write to a peer that has gone is lost, and the next read finds that out.
 class PacketStream {
  public:
   explicit PacketStream(Fd socket) : socket_(std::move(socket)) {}
@@ -25,8 +26,6 @@ class PacketStream {
   std::optional<std::string> take();
   // Waits for more bytes.
   void fill();
-  // Nothing once the peer has gone.
-  std::optional<std::string> receive();
 
   // Whether Ctrl-C has arrived, without waiting.
   bool take_interrupt();

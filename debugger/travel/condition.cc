@@ -76,11 +76,8 @@ class Evaluation {
       : bytecode_(bytecode), registers_(registers), machine_(machine) {}
 
   uint64_t result() {
-    for (;;) {
-      const auto op = static_cast<Op>(operand(1));
-      if (op == Op::End) return pop();
-      execute(op);
-    }
+    for (Op op{}; (op = static_cast<Op>(operand(1))) != Op::End;) execute(op);
+    return pop();
   }
 
  private:
@@ -157,12 +154,10 @@ class Evaluation {
 
 }  // namespace
 
-bool may_hold(std::string_view bytecode, const Registers& registers, Machine& machine) {
-  try {
-    return Evaluation(bytecode, registers, machine).result() != 0;
-  } catch (const CannotEvaluate&) {
-    return true;
-  }
+bool may_hold(std::string_view bytecode, const Registers& registers, Machine& machine) try {
+  return Evaluation(bytecode, registers, machine).result() != 0;
+} catch (const CannotEvaluate&) {
+  return true;
 }
 
 }  // namespace mpirr::debugger

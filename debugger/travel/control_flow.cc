@@ -16,7 +16,7 @@ const ControlFlow::Function& ControlFlow::function_at(Address pc) {
   }
   static const Function kUnknown;
   const Span span = image_.function_at(pc);
-  const std::string bytes = span.holds(pc) ? machine_.read(span.begin, span.end - span.begin) : "";
+  const std::string bytes = span.holds(pc) ? machine_.read(span.begin, span.size()) : "";
   if (bytes.empty()) return kUnknown;
 
   Function& function = functions_[span.begin] = {.span = span};
@@ -67,8 +67,6 @@ bool ControlFlow::follows_call(Address pc) {
     return instruction.next() == pc && instruction.flow == Instruction::Flow::Call;
   });
 }
-
-const std::set<Address>& ControlFlow::blocks_of(Address pc) { return function_at(pc).blocks; }
 
 std::set<Address> ControlFlow::exits_of(Address pc) {
   const Function& function = function_at(pc);

@@ -22,7 +22,7 @@ class ControlFlow {
   // `return_address`. Computed jumps, longjmp, exceptions and signals are not seen.
   std::set<Address> blocks_before(Address pc, Address return_address);
   // The blocks of the function around `pc`: all, or those that may leave it other than by a call.
-  const std::set<Address>& blocks_of(Address pc);
+  const std::set<Address>& blocks_of(Address pc) { return function_at(pc).blocks; }
   std::set<Address> exits_of(Address pc);
 
   // Also true for code in no known function.

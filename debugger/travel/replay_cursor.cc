@@ -142,15 +142,10 @@ MoveResult ReplayCursor::forward(const Breakpoints& breakpoints, std::optional<T
   conclude_gdb_writes();
   catch_up();
   if (present_.stop.kind == Stop::Kind::End) return {MoveResult::Kind::End};
-  try {
-    return run_forward(breakpoints, step);
-  } catch (const Error&) {
-    distrust_machine();
-    throw;
-  }
+  return run_forward(breakpoints, step);
 }
 
-MoveResult ReplayCursor::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
+MoveResult ReplayCursor::run_forward(const Breakpoints& breakpoints, std::optional<ThreadId> step) try {
   const std::optional<Position> origin = present_.position;
   const Address origin_pc = present_.registers.pc();
   Tallies tallies = tallies_for_run(breakpoints, step);
@@ -171,6 +166,9 @@ MoveResult ReplayCursor::run_forward(const Breakpoints& breakpoints, std::option
       return take_as_present(position, watch);
     }
   }
+} catch (const Error&) {
+  distrust_machine();
+  throw;
 }
 
 MoveResult ReplayCursor::move_or_stay(const std::function<MoveResult()>& move) {
@@ -202,8 +200,6 @@ MoveResult ReplayCursor::go_to(const Position& position) {
   });
 }
 
-MoveResult ReplayCursor::go_to_start() { return go_to(seeker_.start()); }
-
 MoveResult ReplayCursor::go_to_call(uint64_t call) {
   if (call <= seeker_.start().call) throw Error("call {} is made before the program's entry point", call);
   if (!runner_.has_calls()) throw Error("this rank ran without the call journal, so its calls have no numbers");
@@ -234,7 +230,9 @@ MoveResult ReplayCursor::backward(Breakpoints breakpoints, std::optional<ThreadI
   require_repeatable(runner_, present_.stop);
   if (!present_.position) find_position();
   breakpoints.is_backward = true;
-  return step ? step_backward(breakpoints.watches) : continue_backward(breakpoints);
+  if (!step) return continue_backward(breakpoints);
+  if (present_.position == seeker_.start()) return {MoveResult::Kind::Start};
+  return move_or_stay([&] { return MoveResult{MoveResult::Kind::Trap, take_footstep(breakpoints.watches)}; });
 }
 
 MoveResult ReplayCursor::reverse_in_machine(const Breakpoints& breakpoints, std::optional<ThreadId> step) {
@@ -264,11 +262,6 @@ MoveResult ReplayCursor::continue_backward(const Breakpoints& breakpoints) {
     if (may_race(runner_, present_.progress)) catch_up();
     return {MoveResult::Kind::Trap, hit->watch};
   });
-}
-
-MoveResult ReplayCursor::step_backward(const std::set<Watch>& watches) {
-  if (present_.position == seeker_.start()) return {MoveResult::Kind::Start};
-  return move_or_stay([&] { return MoveResult{MoveResult::Kind::Trap, take_footstep(watches)}; });
 }
 
 std::optional<Watch> ReplayCursor::take_footstep(const std::set<Watch>& watches) {

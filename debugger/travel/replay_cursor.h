@@ -35,7 +35,7 @@ class ReplayCursor {
 
   MoveResult forward(const Breakpoints& breakpoints, std::optional<ThreadId> step);
   MoveResult backward(Breakpoints breakpoints, std::optional<ThreadId> step);
-  MoveResult go_to_start();
+  MoveResult go_to_start() { return go_to(seeker_.start()); }
   MoveResult go_to_call(uint64_t call);
   // The first delivery of the fatal signal, or else as far as the replay goes.
   MoveResult go_to_end();
@@ -68,7 +68,6 @@ class ReplayCursor {
   // If `move` throws, the present is as before.
   MoveResult move_or_stay(const std::function<MoveResult()>& move);
   MoveResult continue_backward(const Breakpoints& breakpoints);
-  MoveResult step_backward(const std::set<Watch>& watches);
   std::optional<Watch> take_footstep(const std::set<Watch>& watches);
   void find_position();
 

@@ -1,7 +1,5 @@
 #include "debugger/travel/retrace.h"
 
-#include "base/error.h"
-
 namespace mpirr::debugger {
 namespace {
 

@@ -22,7 +22,7 @@ std::string native_fingerprint(TrapRunner& runner) {
     fingerprint += registers.hex.substr(2 * Registers::kR12, 2 * (Registers::kRip - Registers::kR12));
   }
   if (may_race(runner, runner.progress())) {
-    fingerprint += runner.machine().read(data.begin, std::min(data.end - data.begin, kMostComparedData));
+    fingerprint += runner.machine().read(data.begin, std::min(data.size(), kMostComparedData));
   }
   return fingerprint;
 }
