@@ -17,13 +17,6 @@ void remove_quietly(const fs::path& path) {
   fs::remove_all(path, ignored);
 }
 
-// Whoever reads our owner's output must not be kept waiting by us.
-void close_all_but(int kept) {
-  for (const int fd : descriptors_of(getpid())) {
-    if (fd != kept) close(fd);
-  }
-}
-
 fs::path temporary_name() {
   const char* parent = getenv("TMPDIR");
   return fs::absolute(parent != nullptr && access(parent, W_OK) == 0 ? parent : "/tmp") / "mpirr-tmp.XXXXXX";
@@ -48,7 +41,10 @@ Janitor::Janitor(fs::path path) : path_(std::move(path)) {
     setsid();
     if (fork() != 0) _exit(0);
     lifeline.write_end.close();
-    close_all_but(lifeline.read_end.get());
+    // Whoever reads our owner's output must not be kept waiting by us.
+    for (const int fd : descriptors_of(getpid())) {
+      if (fd != lifeline.read_end.get()) close(fd);
+    }
     read_to_end(lifeline.read_end.get());
     remove_quietly(path_);
     _exit(0);

@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -56,12 +56,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-  std::string text;
-  for (const std::string& piece : pieces) {
-    if (&piece != &pieces.front()) text += separator;
-    text += piece;
-  }
-  return text;
+  return fmt::format("{}", fmt::join(pieces, separator));
 }
 
 bool is_utf8(std::string_view text) {
@@ -93,12 +88,9 @@ std::string shell_quote(std::string_view word) {
   const bool needs_escapes = printable(word) != word;
   std::string quoted;
   for (const char c : word) {
-    if (needs_escapes) {
-      if (c == '\\' || c == '\'') quoted += '\\';
-      quoted += c;
-    } else {
-      quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
-    }
+    if (needs_escapes && (c == '\\' || c == '\'')) quoted += '\\';
+    quoted += c;
+    if (!needs_escapes && c == '\'') quoted += "\\''";
   }
   return needs_escapes ? fmt::format("$'{}'", printable(quoted)) : fmt::format("'{}'", quoted);
 }
