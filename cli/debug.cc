@@ -9,14 +9,14 @@ namespace {
 
 int run_debug(Options& options) {
   RecordingOption recording_option(options);
-  const RankOption rank(options);
-  const EngineOption engine(options);
+  const auto open_rank = rank_option(options);
+  const auto named_engine = engine_option(options);
   const auto& at = options.value("--at", "end|call:N", "Start at the rank's crash or end, or at its N-th MPI call");
   const auto& port =
       options.value("--listen", "PORT", "Wait for a gdb on this port of 127.0.0.1 (0 for any) instead of starting one");
   debugger::DebugRequest request{.gdb_arguments = options.parse(Syntax::Tail::kAfterDashes, " [-- GDB ARGS...]")};
 
-  request.engine = engine.choice();
+  request.engine = named_engine();
   if (at) request.at = debugger::Destination::parse(*at);
   if (port) {
     request.port = parse_integer<uint16_t>(*port);
@@ -25,7 +25,7 @@ int run_debug(Options& options) {
       throw Error("--listen starts no gdb; give its arguments to the gdb that attaches");
   }
   const recording::Recording recording = recording_option.open();
-  return debugger::debug(recording, rank.open(recording), request);
+  return debugger::debug(recording, open_rank(recording), request);
 }
 
 const Registration kDebug({run_debug, 3, "debug", "Debug one recorded rank in gdb, forwards and backwards",

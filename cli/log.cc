@@ -134,13 +134,13 @@ void print_transcript(const recording::RecordedRank& rank, bool as_json) {
 
 int run_log(Options& options) {
   RecordingOption recording_option(options);
-  const RankOption rank(options);
+  const auto open_rank = rank_option(options);
   const bool& pmi = options.flag("--pmi", "List its exchange with the launcher instead");
   const bool& as_json = options.flag("--json", "Print a JSON array");
   options.parse();
 
   const recording::Recording recording = recording_option.open();
-  (pmi ? print_transcript : print_calls)(rank.open(recording), as_json);
+  (pmi ? print_transcript : print_calls)(open_rank(recording), as_json);
   return 0;
 }
 

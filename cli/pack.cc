@@ -9,7 +9,7 @@ namespace {
 
 int run_pack(Options& options) {
   RecordingOption recording_option(options);
-  const RankListOption ranks(options);
+  const auto choose_ranks = rank_list_option(options);
   const auto& output = options.value("-o,--output", "FILE", "The .tar.zst file to write");
   const auto& engine = options.value("--engine", "rr|calls", "With calls, leave out the rr traces");
   const bool& keep_secrets = options.flag("--keep-secrets", "Keep the environment variables that look like secrets");
@@ -22,7 +22,7 @@ int run_pack(Options& options) {
   if (engine && request.with_traces && recording.job().engine != recording::Engine::Rr) {
     throw Error("{} was recorded without rr; leave out --engine rr", shell_quote(recording.path().string()));
   }
-  request.ranks = ranks.choose(recording);
+  request.ranks = choose_ranks(recording);
   pack::write_pack(recording, request);
   return 0;
 }

@@ -5,6 +5,7 @@
 #include "analysis/diagnosis.h"
 #include "base/error.h"
 #include "base/rank_list.h"
+#include "pack/unpacked.h"
 
 namespace mpirr::cli {
 namespace {
@@ -33,40 +34,39 @@ RecordingOption::RecordingOption(Options& options)
 recording::Recording RecordingOption::open() {
   if (!path_) return recording::Recording(recording::Recording::newest_in("."));
   if (!fs::is_regular_file(quiet_status(*path_))) return recording::Recording(*path_);
-  return {unpacked_.emplace(*path_).directory(), *path_};
+  return {pack::unpack(*path_, unpacked_.emplace().path()), *path_};
 }
 
-RankOption::RankOption(Options& options)
-    : rank_(options.value("-r,--rank", "RANK", "The rank (default: the one that failed first, else the lowest)")) {}
-
-recording::RecordedRank RankOption::open(const recording::Recording& recording) const {
-  if (rank_) return recording.rank(parse_rank(*rank_));
-  try {
-    return recording.rank(default_rank(recording));
-  } catch (const Error& error) {
-    if (recording.ranks().size() == 1) throw;
-    throw Error("{}, or name another rank with -r", error.what());
-  }
+std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options) {
+  const auto& rank =
+      options.value("-r,--rank", "RANK", "The rank (default: the one that failed first, else the lowest)");
+  return [&rank](const recording::Recording& recording) {
+    if (rank) return recording.rank(parse_rank(*rank));
+    try {
+      return recording.rank(default_rank(recording));
+    } catch (const Error& error) {
+      if (recording.ranks().size() == 1) throw;
+      throw Error("{}, or name another rank with -r", error.what());
+    }
+  };
 }
 
-EngineOption::EngineOption(Options& options)
-    : engine_(options.value("--engine", "rr|calls", "Default: rr for a rank that has a usable trace")) {}
-
-std::optional<recording::Engine> EngineOption::choice() const {
-  return engine_ ? std::optional(recording::parse_engine(*engine_)) : std::nullopt;
+std::function<std::vector<int>(const recording::Recording&)> rank_list_option(Options& options) {
+  const auto& ranks = options.value("-r,--ranks", "LIST", "The ranks, such as 0,2-5 (default: all)");
+  return [&ranks](const recording::Recording& recording) {
+    if (!ranks) return recording.ranks();
+    std::vector<int> chosen = parse_rank_list(*ranks, recording.ranks().size() + 1);
+    for (const int rank : chosen) {
+      // Opening a missing rank throws the error that names the ones that are there.
+      if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);
+    }
+    return chosen;
+  };
 }
 
-RankListOption::RankListOption(Options& options)
-    : ranks_(options.value("-r,--ranks", "LIST", "The ranks, such as 0,2-5 (default: all)")) {}
-
-std::vector<int> RankListOption::choose(const recording::Recording& recording) const {
-  if (!ranks_) return recording.ranks();
-  std::vector<int> chosen = parse_rank_list(*ranks_, recording.ranks().size() + 1);
-  for (const int rank : chosen) {
-    // Opening a missing rank throws the error that names the ones that are there.
-    if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);
-  }
-  return chosen;
+std::function<std::optional<recording::Engine>()> engine_option(Options& options) {
+  const auto& engine = options.value("--engine", "rr|calls", "Default: rr for a rank that has a usable trace");
+  return [&engine] { return engine ? std::optional(recording::parse_engine(*engine)) : std::nullopt; };
 }
 
 }  // namespace mpirr::cli

@@ -1,11 +1,12 @@
 // The arguments that name a recording, its ranks and an engine, which mean the same in every subcommand.
 #pragma once
 
+#include <functional>
 #include <optional>
-#include <string>
+#include <vector>
 
+#include "base/janitor.h"
 #include "cli/command.h"
-#include "pack/unpacked.h"
 #include "recording/recording.h"
 
 namespace mpirr::cli {
@@ -18,36 +19,12 @@ class RecordingOption {
 
  private:
   Options::Value path_;
-  std::optional<pack::Unpacked> unpacked_;
+  std::optional<TemporaryDirectory> unpacked_;
 };
 
-class RankOption {
- public:
-  explicit RankOption(Options& options);
-  recording::RecordedRank open(const recording::Recording& recording) const;
-
- private:
-  Options::Value rank_;
-};
-
-// The engine to replay with, if the user names one.
-class EngineOption {
- public:
-  explicit EngineOption(Options& options);
-  std::optional<recording::Engine> choice() const;
-
- private:
-  Options::Value engine_;
-};
-
-// -r LIST, by default every rank of the recording.
-class RankListOption {
- public:
-  explicit RankListOption(Options& options);
-  std::vector<int> choose(const recording::Recording& recording) const;
-
- private:
-  Options::Value ranks_;
-};
+// Each declares an option, and returns the function that gives the user's choice, or the default, after parse().
+std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options);
+std::function<std::vector<int>(const recording::Recording&)> rank_list_option(Options& options);
+std::function<std::optional<recording::Engine>()> engine_option(Options& options);
 
 }  // namespace mpirr::cli

@@ -7,8 +7,8 @@ namespace {
 
 int run_replay(Options& options) {
   RecordingOption recording_option(options);
-  const RankOption rank(options);
-  const EngineOption engine(options);
+  const auto open_rank = rank_option(options);
+  const auto named_engine = engine_option(options);
   const bool& startup = options.flag("--startup", "Run the real MPI_Init against the recorded PMI exchange");
   const auto& under =
       options.value("--under", "'TOOL ARGS'", "Run the rank under valgrind, heaptrack, perf or the like");
@@ -16,8 +16,8 @@ int run_replay(Options& options) {
   const auto& keep_files = options.value("--keep-files", "DIR", "Keep the files that the rank writes");
   options.parse();
 
-  const replay::ReplayRequest request{engine.choice(), startup, under, executable, keep_files};
-  return replay::replay_rank(rank.open(recording_option.open()), request);
+  const replay::ReplayRequest request{named_engine(), startup, under, executable, keep_files};
+  return replay::replay_rank(open_rank(recording_option.open()), request);
 }
 
 const Registration kReplay({run_replay, 2, "replay", "Run one recorded rank again, alone",

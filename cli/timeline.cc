@@ -10,13 +10,13 @@ namespace {
 
 int run_timeline(Options& options) {
   RecordingOption recording_option(options);
-  const RankListOption ranks(options);
+  const auto choose_ranks = rank_list_option(options);
   const auto& output = options.value("-o,--output", "FILE", "The JSON file to write");
   options.parse();
 
   if (!output || output->empty()) throw Error("name the file to write, as in: mpirr timeline -o timeline.json");
   const recording::Recording recording = recording_option.open();
-  const auto [calls, messages] = analysis::write_timeline(recording, ranks.choose(recording), *output);
+  const auto [calls, messages] = analysis::write_timeline(recording, choose_ranks(recording), *output);
   say("wrote {} (calls: {}, messages: {}); open it in Perfetto", shell_quote(*output), calls, messages);
   return 0;
 }

@@ -57,17 +57,17 @@ Json verdicts_json(std::vector<Verdict> verdicts) {
 
 int run_verify(Options& options) {
   RecordingOption recording_option(options);
-  const RankListOption ranks(options);
-  const EngineOption engine(options);
+  const auto choose_ranks = rank_list_option(options);
+  const auto named_engine = engine_option(options);
   const bool& strict =
       options.flag("--strict", "Fail too if a rank only differs in sent data, standard error or files");
   const bool& as_json = options.flag("--json", "Print JSON");
   options.parse();
 
-  const replay::ReplayRequest request{engine.choice()};
+  const replay::ReplayRequest request{named_engine()};
   const launcher::Placement placement = own_placement();
   const recording::Recording recording = recording_option.open();
-  const std::vector<int> chosen = ranks.choose(recording);
+  const std::vector<int> chosen = choose_ranks(recording);
   std::vector<int> share;
   for (size_t i = placement.rank; i < chosen.size(); i += placement.size) share.push_back(chosen[i]);
 

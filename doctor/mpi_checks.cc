@@ -22,16 +22,15 @@ TrialJob plan_trial(const fs::path& launcher) {
   const std::string version = run_captured({.arguments = {launcher, "--version"}}, kJobLimit).output;
   const bool is_open_mpi = contains(version, "Open MPI") || contains(version, "OpenRTE");
   TrialJob job{.launcher = {.arguments = {launcher, "-n", "2"}}, .program = {installed_part("mpirr-mpi-trial")}};
-  // Inside an allocation the launcher would use other nodes, which do not see our temporary directory.
   std::vector<std::string>& words = job.launcher.arguments;
+  std::vector<std::string> names{"libmpi.so.40"};
+  // Inside an allocation the launcher would use other nodes, which do not see our temporary directory.
   if (is_open_mpi) {
     words.insert(words.end(), {"--host", "localhost:2", "--oversubscribe", "--allow-run-as-root"});
   } else {
     words.insert(words.end(), {"-launcher", "fork", "-hosts", "localhost"});
+    names = {"libmpi.so.12", "libmpi.so.0", "libmpich.so.12"};
   }
-  const std::vector<std::string> names =
-      is_open_mpi ? std::vector<std::string>{"libmpi.so.40"}
-                  : std::vector<std::string>{"libmpi.so.12", "libmpi.so.0", "libmpich.so.12"};
   for (const std::string& name : names) job.program.push_back(launcher.parent_path().parent_path() / "lib" / name);
   job.program.insert(job.program.end(), names.begin(), names.end());
   return job;

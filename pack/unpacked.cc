@@ -155,17 +155,13 @@ class Extractor {
   uint64_t streamed_ = 0;
 };
 
-// An archive usually has one directory at its top.
-fs::path top_of(const fs::path& directory) {
-  const std::vector<fs::path> entries(fs::directory_iterator(directory), fs::directory_iterator{});
-  return entries.size() == 1 && fs::is_directory(entries[0]) ? entries[0] : directory;
-}
-
 }  // namespace
 
-Unpacked::Unpacked(const fs::path& pack) {
-  Extractor(pack, scratch_.path()).run();
-  directory_ = top_of(scratch_.path());
+fs::path unpack(const fs::path& pack, const fs::path& directory) {
+  Extractor(pack, directory).run();
+  // An archive usually has one directory at its top.
+  const std::vector<fs::path> entries(fs::directory_iterator(directory), fs::directory_iterator{});
+  return entries.size() == 1 && fs::is_directory(entries[0]) ? entries[0] : directory;
 }
 
 }  // namespace mpirr::pack

@@ -1,4 +1,4 @@
-// A pack, unpacked into a private directory for as long as this object lives.
+// Unpacks a pack.
 //
 // The file may be hostile. Only directories, regular files and hard links among them are made, none with a name that
 // leaves the directory, and never a symbolic link, so no later name can lead outside either.
@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "base/files.h"
-#include "base/janitor.h"
 
 namespace mpirr::pack {
 
@@ -16,16 +15,7 @@ inline constexpr uint64_t kMostUnpackedBytes = uint64_t{64} << 30U;
 inline constexpr uint64_t kMostUnpackedFiles = 1'000'000;
 inline constexpr int kDeepestUnpackedName = 64;
 
-class Unpacked {
- public:
-  explicit Unpacked(const fs::path& pack);
-
-  // The recording.
-  const fs::path& directory() const { return directory_; }
-
- private:
-  TemporaryDirectory scratch_;
-  fs::path directory_;
-};
+// `directory` is private and empty. Returns the recording within it.
+fs::path unpack(const fs::path& pack, const fs::path& directory);
 
 }  // namespace mpirr::pack
