@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <map>
 #include <thread>
 
 #include "base/error.h"
@@ -13,14 +14,10 @@ namespace {
 
 constexpr std::chrono::seconds kLongestPeerClosing(10);
 
-struct Peer {
-  fs::path directory;
-  ProcessIdentity keeper;
-};
-
+// Returns their keepers, by their directories.
 // Ranks that cannot be reached would run on meanwhile, lose their peers, and abort with a code of their own.
-std::vector<Peer> signal_peers(const Plan& plan, int number) {
-  std::vector<Peer> peers;
+std::map<fs::path, ProcessIdentity> signal_peers(const Plan& plan, int number) {
+  std::map<fs::path, ProcessIdentity> peers;
   const Placement& placement = plan.placement;
   if (placement.launcher != "hydra" || placement.local_size != placement.size || plan.request.ranks) return peers;
   for (int rank = 0; rank < placement.size; ++rank) {
@@ -29,7 +26,7 @@ std::vector<Peer> signal_peers(const Plan& plan, int number) {
       const fs::path directory = plan.job_directory / fmt::format("{}{}", format::kRankDirectoryPrefix, rank);
       const recording::RankStart start = recording::read_start(directory);
       if (start.job_id == placement.job_id && start.front.is_alive() && kill(start.front.pid, number) == 0)
-        peers.push_back({directory, start.keeper});
+        peers[directory] = start.keeper;
     } catch (const Error&) {
       continue;  // It has not started yet.
     }
@@ -43,9 +40,9 @@ void announce_abort(const Plan& plan) { signal_peers(plan, kAbortAheadSignal); }
 
 void close_peers(const Plan& plan) {
   const auto deadline = std::chrono::steady_clock::now() + kLongestPeerClosing;
-  for (const Peer& peer : signal_peers(plan, kCloseNowSignal)) {
+  for (const auto& [directory, keeper] : signal_peers(plan, kCloseNowSignal)) {
     // Removing its pulse is the last that a keeper does to the recording.
-    while (fs::exists(peer.directory / format::kPulseName) && peer.keeper.is_alive() &&
+    while (fs::exists(directory / format::kPulseName) && keeper.is_alive() &&
            std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }

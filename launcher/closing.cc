@@ -7,7 +7,6 @@
 #include "format/journal_seal.h"
 #include "format/layout.h"
 #include "journal/stacks/control.h"
-#include "launcher/rank_process.h"
 #include "launcher/space_guard.h"
 #include "launcher/trace_files.h"
 #include "recording/recording.h"
@@ -74,10 +73,9 @@ void examine_trace(const fs::path& trace, const std::set<int>& launcher_signals,
     end.notes.emplace_back(shortage == rr::Shortage::Disk ? kFullDiskNote : "its rr trace ends early, at ulimit -f");
   }
   const std::set<int> own_signals{journal::kSaveStackSignal, journal::kGentleKillSignal};
-  const rr::EventFacts events = rr::examine_events(trace, {facts.pid, facts.counters, own_signals});
+  const rr::EventFacts events = rr::examine_events(trace, facts.pid, facts.counters, own_signals);
   facts.exec_event = events.exec_event;
   facts.last_event = events.last_event;
-  facts.fatal_signal_event = events.fatal_signal_event;
   facts.longest_gap_ns = events.longest_gap.count();
   if (!events.horizon && shortage != rr::Shortage::None) {
     facts.unplaced = {.event = facts.last_event + 1,

@@ -1,8 +1,6 @@
 // Having the launcher end the whole job, without losing what the ranks have printed or recorded.
 #pragma once
 
-#include <string>
-
 #include "pmi_proxy/launcher_link.h"
 
 namespace mpirr::launcher {

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <csignal>
-
 #include "base/error.h"
 #include "base/host.h"
 #include "base/installation.h"
@@ -110,7 +108,6 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   Launch command = plan.command;
   std::optional<recording::Pulse> pulse;
   std::optional<OutputCapture> output;
-  std::optional<SpaceGuard> space;
   std::optional<Audit> audit;
   std::optional<RankProxy> proxy;
   if (link != nullptr) command.redirects.push_back(proxy.emplace(plan, *link).rank_socket());
@@ -119,7 +116,6 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
                    plan.placement.launcher != "none");
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
     pulse.emplace(plan.rank_directory);
-    space.emplace(plan);
     audit.emplace(plan);
     recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front, output->rank_end()));
   }
@@ -127,7 +123,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   RankProcess rank(plan, std::move(command));
   if (output) output->start();
   if (proxy) proxy->start();
-  RankWatcher watcher(plan, rank, if_present(proxy), if_present(space), if_present(audit), from_front);
+  RankWatcher watcher(plan, rank, if_present(proxy), if_present(audit), from_front);
   watcher.run();
   if (pulse) pulse->begin_closing();
 

@@ -1,7 +1,6 @@
 // What the user is told while a job is recorded. Many ranks find the same, and only the first says it.
 #pragma once
 
-#include <algorithm>
 #include <cctype>
 #include <string>
 #include <string_view>

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/error.h"
@@ -21,48 +22,24 @@ struct KnownLauncher {
   const char* size;
   const char* local_rank;
   const char* local_size;
-  std::vector<const char*> job;  // Those of them that are set make the job's id.
+  const char* job;  // Those of these variables that are set make the job's id.
   bool names_job_over_pmi = false;
 };
 
 // Innermost first: an mpirun inside an allocation passes on the batch system's variables, which are not the rank's.
-const std::vector<KnownLauncher>& known_launchers() {
-  static const std::vector<KnownLauncher> launchers{
-      // Open MPI 4's namespace is a 16-bit hash of host and pid, so its random transport key is added.
-      {"open-mpi",
-       "OMPI_COMM_WORLD_RANK",
-       "OMPI_COMM_WORLD_RANK",
-       "OMPI_COMM_WORLD_SIZE",
-       "OMPI_COMM_WORLD_LOCAL_RANK",
-       "OMPI_COMM_WORLD_LOCAL_SIZE",
-       {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"}},
-      {"hydra",
-       "MPI_LOCALNRANKS",
-       "PMI_RANK",
-       "PMI_SIZE",
-       "MPI_LOCALRANKID",
-       "MPI_LOCALNRANKS",
-       {"I_MPI_HYDRA_UUID"},
-       true},
-      {"flux",
-       "FLUX_TASK_RANK",
-       "FLUX_TASK_RANK",
-       "FLUX_JOB_SIZE",
-       "FLUX_TASK_LOCAL_ID",
-       "",
-       {"FLUX_JOB_ID_PATH", "FLUX_JOB_ID"}},
-      {"pals", "PALS_RANKID", "PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", {"PALS_APID"}},
-      {"slurm",
-       "SLURM_STEP_NUM_TASKS",
-       "SLURM_PROCID",
-       "SLURM_STEP_NUM_TASKS",
-       "SLURM_LOCALID",
-       "SLURM_STEP_TASKS_PER_NODE",
-       {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"}},
-      {"other", "PMI_FD", "PMI_RANK", "PMI_SIZE", "", "", {"PMI_JOBID"}, true},
-  };
-  return launchers;
-}
+constexpr std::array<KnownLauncher, 6> kKnownLaunchers{{
+    // Open MPI 4's namespace is a 16-bit hash of host and pid, so its random transport key is added.
+    {"open-mpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+     "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE OMPI_MCA_ess_base_jobid OMPI_MCA_orte_precondition_transports"},
+    {"hydra", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "I_MPI_HYDRA_UUID",
+     true},
+    {"flux", "FLUX_TASK_RANK", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID", "",
+     "FLUX_JOB_ID_PATH FLUX_JOB_ID"},
+    {"pals", "PALS_RANKID", "PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", "PALS_APID"},
+    {"slurm", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID",
+     "SLURM_STEP_TASKS_PER_NODE", "SLURM_JOB_ID SLURM_STEP_ID SLURM_RESTART_COUNT"},
+    {"other", "PMI_FD", "PMI_RANK", "PMI_SIZE", "", "", "PMI_JOBID", true},
+}};
 
 // Slurm writes "32(x4),16" for all nodes. The first stands in for ours, since it only sizes margins.
 int leading_number(const std::string& text) {
@@ -77,7 +54,7 @@ Placement read_placement(const KnownLauncher& known, const Environment& environm
                 known.mark, known.rank, known.size, kMaxRanks);
   }
   std::vector<std::string> job;
-  for (const char* name : known.job) {
+  for (const std::string_view name : split(known.job, ' ')) {
     if (const auto value = environment.get(name)) job.push_back(*value);
   }
   return {.launcher = known.name,
@@ -92,13 +69,14 @@ Placement read_placement(const KnownLauncher& known, const Environment& environm
 
 Placement find_placement(const Environment& environment, const std::function<std::string()>& ask_job_name) {
   Placement placement;
-  for (const KnownLauncher& known : known_launchers()) {
+  for (const KnownLauncher& known : kKnownLaunchers) {
     if (!environment.has(known.mark) || (known.names_job_over_pmi && !ask_job_name)) continue;
     placement = read_placement(known, environment);
     if (placement.size == 1) break;
     if (placement.job_id.empty() && known.names_job_over_pmi) placement.job_id = ask_job_name();
     if (placement.job_id.empty()) {
-      throw Error("{} is set, but {} is not, so jobs cannot be told apart; set it", known.mark, known.job.front());
+      throw Error("{} is set, but {} is not, so jobs cannot be told apart; set it", known.mark,
+                  split(known.job, ' ').front());
     }
     return placement;
   }

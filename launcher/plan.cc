@@ -21,12 +21,6 @@ namespace {
 
 using recording::Engine;
 
-void check_ranks(const RecordRequest& request, const Placement& placement) {
-  if (request.ranks && request.ranks->back() >= placement.size) {
-    throw Error("--ranks names rank {}, but the job's ranks are 0 to {}", request.ranks->back(), placement.size - 1);
-  }
-}
-
 fs::path find_rank_program(const RecordRequest& request, const Placement& placement) {
   const std::string& name = request.command.front();
   const std::string file = fs::path(name).filename();
@@ -87,7 +81,9 @@ void announce(const Plan& plan) {
 }  // namespace
 
 Plan make_plan(const RecordRequest& request, const Placement& placement, Environment environment, bool has_pmi) {
-  check_ranks(request, placement);
+  if (request.ranks && request.ranks->back() >= placement.size) {
+    throw Error("--ranks names rank {}, but the job's ranks are 0 to {}", request.ranks->back(), placement.size - 1);
+  }
   Plan plan{.request = request,
             .placement = placement,
             .job_directory = request.output.value_or(recording::default_job_directory(placement.job_id)),

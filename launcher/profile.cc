@@ -85,22 +85,21 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"GOMP_SPINCOUNT", "0"},
       {"KMP_BLOCKTIME", "0"},
   };
-  const auto add = [&](std::initializer_list<Setting> more) { profile.insert(profile.end(), more); };
 
   // Without a proxy to rewrite the node map, as under PMIx, MPICH has a switch of its own.
-  if (!facts.has_pmi_proxy) add({{"MPIR_CVAR_NOLOCAL", "1"}});
+  if (!facts.has_pmi_proxy) profile.push_back({"MPIR_CVAR_NOLOCAL", "1"});
 
   for (const char* name : {"MPIR_CVAR_CH4_NETMOD", "MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}) {
-    if (environment.get(name).value_or("ofi") != "ofi") add({{name, ""}});
+    if (environment.get(name).value_or("ofi") != "ofi") profile.push_back({name, ""});
   }
 
   if (const auto devices = environment.get("UCX_NET_DEVICES"))
-    add({{"UCX_NET_DEVICES", network_interfaces_among(*devices)}});
+    profile.push_back({"UCX_NET_DEVICES", network_interfaces_among(*devices)});
   // With an interface that it does not have, libfabric offers no provider at all.
   const char* choice = facts.fabric.provider == "tcp" ? "FI_TCP_IFACE" : "FI_SOCKETS_IFACE";
   const std::vector<std::string>& offered = facts.fabric.interfaces;
   if (const auto own = environment.get(choice); own && !offered.empty() && std::ranges::count(offered, *own) == 0) {
-    add({{choice, ""}});
+    profile.push_back({choice, ""});
   }
   return profile;
 }

@@ -41,9 +41,8 @@ bool take_own_signal(int number, std::chrono::nanoseconds limit) {
 
 }  // namespace
 
-RankWatcher::RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit,
-                         int from_front)
-    : plan_(plan), rank_(rank), proxy_(proxy), space_(space), audit_(audit), from_front_(from_front) {
+RankWatcher::RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, int from_front)
+    : plan_(plan), rank_(rank), proxy_(proxy), audit_(audit), from_front_(from_front) {
   if (plan.request.timeout) deadline_ = Clock::now() + *plan.request.timeout;
 }
 
@@ -51,7 +50,7 @@ void RankWatcher::run() {
   while (!rank_.has_ended()) {
     std::array<pollfd, 3> watched{
         {{rank_.exit_fd(), POLLIN}, {from_front_, POLLIN}, {proxy_ != nullptr ? proxy_->event_fd() : -1, POLLIN}}};
-    poll(watched.data(), watched.size(), (space_ != nullptr && space_->is_tight() ? kTightTick : kWatchTick).count());
+    poll(watched.data(), watched.size(), (space_.is_tight() ? kTightTick : kWatchTick).count());
     if (watched[0].revents != 0) break;
     if (watched[1].revents != 0) hear_front();
     if (watched[2].revents != 0) hear_proxy();
@@ -118,7 +117,7 @@ void RankWatcher::check_limits() {
                        S_IRUSR | S_IWUSR));
     save_stacks();
     kill_time_ = Clock::now() + kTimeoutGrace;
-  } else if (const auto reason = space_ != nullptr ? space_->reason_to_stop() : std::nullopt) {
+  } else if (const auto reason = space_.reason_to_stop()) {
     intervene(EndedBy::SizeLimit);
     notes_.push_back(fmt::format("ended the job because {}", *reason));
     say_once(plan_, fmt::format("rank {}: {}", plan_.placement.rank, notes_.back()));

@@ -16,8 +16,8 @@ namespace mpirr::launcher {
 
 class RankWatcher {
  public:
-  // `proxy` may be null, and so may `space` and `audit` for a rank that is not recorded.
-  RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, SpaceGuard* space, Audit* audit, int from_front);
+  // `proxy` may be null, and so may `audit` for a rank that is not recorded.
+  RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, int from_front);
 
   // Returns when the rank's first process has ended.
   void run();
@@ -45,8 +45,8 @@ class RankWatcher {
   const Plan& plan_;
   RankProcess& rank_;
   RankProxy* proxy_;
-  SpaceGuard* space_;
   Audit* audit_;
+  SpaceGuard space_{plan_};
   SpinNotice spin_notice_;
   int from_front_;
   Clock::time_point deadline_ = Clock::time_point::max();

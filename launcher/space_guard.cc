@@ -17,8 +17,6 @@ constexpr uint64_t kFileLimitMargin = 64 << 20;
 
 }  // namespace
 
-SpaceGuard::SpaceGuard(const Plan& plan) : plan_(plan), file_limit_(file_size_limit()) {}
-
 bool SpaceGuard::is_tight() const { return plan_.recorder && file_limit_ / 2 < kFileLimitMargin; }
 
 std::optional<std::string> SpaceGuard::reason_to_stop() {
@@ -37,10 +35,9 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
       std::max(data, events) > file_limit_ - std::min(file_limit_ / 2, kFileLimitMargin)) {
     return fmt::format("its trace nears ulimit -f ({})", format_size(file_limit_));
   }
-  if (max_size && data + events + size_or_zero(plan_.rank_directory / format::kJournalName) +
-                          size_or_zero(plan_.rank_directory / format::kDataName) +
-                          size_or_zero(plan_.rank_directory / format::kStdoutName) >
-                      *max_size) {
+  const auto size_of = [&](std::string_view name) { return size_or_zero(plan_.rank_directory / name); };
+  const uint64_t others = size_of(format::kJournalName) + size_of(format::kDataName) + size_of(format::kStdoutName);
+  if (max_size && data + events + others > *max_size) {
     return fmt::format("its recording has reached --max-size {}", format_size(*max_size));
   }
   return std::nullopt;

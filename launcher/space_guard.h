@@ -14,7 +14,7 @@ inline constexpr std::string_view kFullDiskNote = "its rr trace ends early, to l
 
 class SpaceGuard {
  public:
-  explicit SpaceGuard(const Plan& plan);
+  explicit SpaceGuard(const Plan& plan) : plan_(plan) {}
 
   // Why the job must end now, while rr can still write what it holds. A full disk is no reason: that is only said.
   std::optional<std::string> reason_to_stop();
@@ -24,7 +24,7 @@ class SpaceGuard {
 
  private:
   const Plan& plan_;
-  uint64_t file_limit_;
+  uint64_t file_limit_ = file_size_limit();
   bool has_told_of_disk_ = false;
 };
 

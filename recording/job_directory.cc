@@ -31,12 +31,6 @@ Error in_the_way(const fs::path& path) {
   return Error("{} exists, and a recording needs that name; name a new directory with -o", shell_quote(path.string()));
 }
 
-void make_private_directory(const fs::path& directory) {
-  std::error_code ignored;
-  fs::create_directories((directory / "").parent_path().parent_path(), ignored);  // Also with a slash at its end.
-  if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw unwritable(directory);
-}
-
 bool holds_a_rank(const fs::path& directory) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
@@ -68,7 +62,9 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
   const auto claim_for = [&](Engine chosen) { return fmt::format("{} {}\n", engine_name(chosen), job_id); };
   const fs::path path = directory / format::kJobClaimName;
   if (access(path.c_str(), F_OK) != 0) {
-    make_private_directory(directory);
+    std::error_code ignored;
+    fs::create_directories((directory / "").parent_path().parent_path(), ignored);  // Also with a slash at its end.
+    if (mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw unwritable(directory);
     // Rank directories that were copied together have no claim. Ours appear only after the claim.
     if (holds_a_rank(directory) && access(path.c_str(), F_OK) != 0) throw occupied(directory);
     const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));

@@ -35,8 +35,8 @@ MPIRR_FIELDS(ProcessIdentity, boot_id, pid, start_ticks)
 MPIRR_FIELDS(Ending, exit_code, signal)
 MPIRR_FIELDS(Seal, size, checksum)
 MPIRR_FIELDS(UnplacedEvent, event, what, is_lack_of_room)
-MPIRR_FIELDS(TraceFacts, rr_version, counters, problem, pid, exec_event, last_event, fatal_signal_event, unplaced,
-             unplaced_is_final_kill, longest_gap_ns, outside_files)
+MPIRR_FIELDS(TraceFacts, rr_version, counters, problem, pid, exec_event, last_event, unplaced, unplaced_is_final_kill,
+             longest_gap_ns, outside_files)
 MPIRR_FIELDS(SharedMapping, path, device, inode, offset, size, writable)
 MPIRR_FIELDS(RankStart, mpirr_version, job_id, rank, size, engine, launcher, protocol, command, directory, host, kernel,
              cpu, time_ns, terminal, output, settings, notes_outputs, front, keeper)

@@ -69,7 +69,6 @@ struct TraceFacts {
   int pid = 0;              // The rank, among the processes in the trace.
   uint64_t exec_event = 0;  // The rank's program has been loaded by this event.
   uint64_t last_event = 0;
-  uint64_t fatal_signal_event = 0;            // The first delivery of the signal that the rank died of, or 0.
   std::optional<UnplacedEvent> unplaced;      // The first one. The trace has been cut before it.
   bool unplaced_is_final_kill = false;        // Only the rank's death follows it.
   int64_t longest_gap_ns = 0;                 // Between two events.

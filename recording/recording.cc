@@ -1,6 +1,5 @@
 #include "recording/recording.h"
 
-#include <algorithm>
 #include <csignal>
 #include <thread>
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "recording/recording.h"
@@ -18,11 +19,8 @@ class SharedMemoryIndex {
   std::vector<std::string> find(const RecordedRank& rank);
 
  private:
-  struct Writer {
-    int rank;
-    SharedMapping mapping;
-  };
-  using Writers = std::multimap<std::string, Writer>;  // By boot id and path.
+  // Ranks and their mappings, by boot id and path.
+  using Writers = std::multimap<std::string, std::pair<int, SharedMapping>>;
 
   static Writers read_writers(const RecordedRank& rank);
 

@@ -38,13 +38,6 @@ std::vector<std::string> prepare_rr(const Program& rr, bool counters, Environmen
   return {rr.path, kQuietFlag, "--microarch=AMD Zen"};
 }
 
-void block_shielded_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : kShieldedSignals) sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-}
-
 }  // namespace
 
 Launch record_command(const Recorder& recorder, Launch command, const RecordOptions& options) {
@@ -64,7 +57,7 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
   command.redirects.push_back({options.pid_fd, kPidFdNumber});
   command.before_exec = [earlier = std::move(command.before_exec)] {
     if (earlier) earlier();
-    block_shielded_signals();
+    mask_shielded_signals(SIG_BLOCK);
   };
   return command;
 }

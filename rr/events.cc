@@ -45,16 +45,6 @@ RankTasks read_rank_tasks(const fs::path& trace, pid_t rank) {
   return tasks;
 }
 
-struct FrameSignal {
-  int number = 0;
-  bool is_fault = false;  // The thread's own instruction raised it.
-};
-
-FrameSignal signal_of(Frame::Reader frame) {
-  if (frame.getKind() != FrameKind::SIGNAL) return {};
-  return {value_in<int>(text_of(frame.getSignal().getInfo())), frame.getSignal().getIsFault()};
-}
-
 // How much of the file `data` belongs to the frame.
 uint64_t data_size_of(Frame::Reader frame) {
   uint64_t size = 0;
@@ -78,7 +68,10 @@ class Landmarks {
     const std::optional<user_regs_struct> recorded = registers_of(frame);
     if (!recorded) return false;
     const user_regs_struct& registers = *recorded;
-    if (kind == FrameKind::PATCH_SYSCALL || kind == FrameKind::PATCH_AFTER_SYSCALL) note_patch(frame);
+    // rr holds back a signal that arrives in its buffer's code until the thread is back behind the patched call.
+    if (kind == FrameKind::PATCH_SYSCALL || kind == FrameKind::PATCH_AFTER_SYSCALL) {
+      for (const auto write : frame.getWrites()) after_syscalls_.insert(write.getAddress() + write.getSize());
+    }
     const std::pair here{registers.rip, registers.rsp};
     const bool has_not_moved = std::exchange(last_places_[frame.getThread()], here) == here;
     const bool is_at_syscall = static_cast<int64_t>(registers.orig_rax) >= 0;
@@ -87,11 +80,6 @@ class Landmarks {
   }
 
  private:
-  // rr holds back a signal that arrives in its buffer's code until the thread is back behind the patched call.
-  void note_patch(Frame::Reader frame) {
-    for (const auto write : frame.getWrites()) after_syscalls_.insert(write.getAddress() + write.getSize());
-  }
-
   std::unordered_map<pid_t, std::pair<unsigned long long, unsigned long long>> last_places_;
   std::unordered_set<uint64_t> after_syscalls_;
 };
@@ -100,37 +88,33 @@ class Landmarks {
 
 std::optional<Ending> ending_of(const fs::path& trace, pid_t process) { return read_rank_tasks(trace, process).ending; }
 
-EventFacts examine_events(const fs::path& trace, const EventQuestion& question) {
-  const RankTasks tasks = read_rank_tasks(trace, question.rank);
-  EventFacts facts{.exec_event = tasks.exec_event};
+EventFacts examine_events(const fs::path& trace, pid_t rank, bool counters, const std::set<int>& last_signals) {
+  EventFacts facts{.exec_event = read_rank_tasks(trace, rank).exec_event};
   Landmarks landmarks;
   pid_t horizon_thread = 0;
   std::optional<double> last_seconds;
   for_each_record<Frame>(trace / "events", [&](Frame::Reader frame, uint64_t position) {
     const auto thread = frame.getThread();
     const auto kind = frame.getKind();
-    const auto [signal, is_fault] = signal_of(frame);
+    const int signal = kind == FrameKind::SIGNAL ? value_in<int>(text_of(frame.getSignal().getInfo())) : 0;
+    const bool is_fault = kind == FrameKind::SIGNAL && frame.getSignal().getIsFault();  // Of its own instruction.
     if (facts.horizon) {
       // What the thread does from then on is mpirr's doing.
-      if (question.last_signals.contains(signal)) horizon_thread = 0;
+      if (last_signals.contains(signal)) horizon_thread = 0;
       const bool is_syscall = kind == FrameKind::SYSCALL || kind == FrameKind::BUFFERED_SYSCALLS;
       if (thread == horizon_thread && (is_syscall || is_fault)) facts.horizon->is_thread_end = false;
       return;
     }
 
     const bool is_asynchronous = kind == FrameKind::PREEMPTION || (signal != 0 && !is_fault);
-    const bool is_placed = question.counters || landmarks.visit(frame, kind) || !is_asynchronous;
-    if (!is_placed || question.last_signals.contains(signal)) {
+    const bool is_placed = counters || landmarks.visit(frame, kind) || !is_asynchronous;
+    if (!is_placed || last_signals.contains(signal)) {
       facts.horizon = {.event = facts.last_event + 1, .position = position, .signal = signal, .is_thread_end = true};
       horizon_thread = thread;
       return;
     }
 
     ++facts.last_event;
-    if (signal != 0 && signal == tasks.ending.value_or(Ending{}).signal && facts.fatal_signal_event == 0 &&
-        tasks.threads.contains(thread)) {
-      facts.fatal_signal_event = facts.last_event;
-    }
     const auto seconds = frame.getSeconds();
     const std::chrono::duration<double> gap(seconds - std::exchange(last_seconds, seconds).value_or(seconds));
     facts.longest_gap = std::max(facts.longest_gap, std::chrono::duration_cast<std::chrono::nanoseconds>(gap));

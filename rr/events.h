@@ -10,19 +10,12 @@
 #include <cstdint>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "base/ending.h"
 #include "base/files.h"
 
 namespace mpirr::rr {
-
-struct EventQuestion {
-  pid_t rank = 0;
-  bool counters = false;
-  std::set<int> last_signals;  // mpirr's own, after which the rank does nothing of its own.
-};
 
 // The first event that a replay must not reach.
 struct Horizon {
@@ -36,7 +29,6 @@ struct Horizon {
 struct EventFacts {
   uint64_t exec_event = 0;
   uint64_t last_event = 0;
-  uint64_t fatal_signal_event = 0;
   std::chrono::nanoseconds longest_gap{};
   std::optional<Horizon> horizon;
 };
@@ -44,7 +36,8 @@ struct EventFacts {
 // rr ends as its first process did, but with status 1 if that was by a signal which rr has blocked.
 std::optional<Ending> ending_of(const fs::path& trace, pid_t process);
 
-EventFacts examine_events(const fs::path& trace, const EventQuestion& question);
+// `last_signals` are mpirr's own, after which the rank does nothing of its own.
+EventFacts examine_events(const fs::path& trace, pid_t rank, bool counters, const std::set<int>& last_signals);
 
 // By event number: whether rr can copy its processes on the way to that event, for a checkpoint.
 std::vector<bool> cloneable_events(const fs::path& trace);

@@ -1,7 +1,6 @@
 #include "rr/header.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "rr/stream.h"
 
 namespace mpirr::rr {

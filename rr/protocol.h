@@ -1,8 +1,9 @@
 // What mpirr, the shim inside rr, and the stub inside the recording agree on.
 #pragma once
 
-#include <array>
 #include <csignal>
+
+#include "base/ending.h"
 
 namespace mpirr::rr {
 
@@ -30,6 +31,9 @@ inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
 
 // Slurm signals every process of a step. These would end rr, or make it kill the rank after 5 s, so rr starts with them
 // blocked, and the stub unblocks them. SIGXFSZ is for the shim to see `ulimit -f` as a failed write.
-inline constexpr std::array kShieldedSignals{SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
+inline void mask_shielded_signals(int how) {
+  const sigset_t signals = signal_set({SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ});
+  sigprocmask(how, &signals, nullptr);
+}
 
 }  // namespace mpirr::rr

@@ -72,16 +72,13 @@ std::string remedy_for(const std::string& failure) {
   return fmt::format("name a newer rr in {}", kRrVariable);
 }
 
-// rr gives its own descriptors numbers around 1000, and aborts if it cannot.
-void check_descriptor_limit() {
+void check_limits() {
+  // rr gives its own descriptors numbers around 1000, and aborts if it cannot.
   constexpr rlim_t kNeeded = 1024;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   if (limit.rlim_cur < kNeeded) throw Error("ulimit -n is {}, and rr needs {}; raise it", limit.rlim_cur, kNeeded);
-}
-
-// rr makes a file for each thread's buffer.
-void check_file_size_limit() {
+  // It makes a file for each thread's buffer.
   if (file_size_limit() >= kBufferSize) return;
   throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(file_size_limit()), format_size(kBufferSize));
 }
@@ -134,8 +131,7 @@ Program find_rr() {
 Probe probe(bool afresh) {
   try {
     const Program program = find_rr();
-    check_descriptor_limit();
-    check_file_size_limit();
+    check_limits();
     const std::string wish = Environment::current().get(kCountersVariable).value_or("");
     const bool may_count = wish != "0" && has_hardware_counter();
     // Containers on one node may share the cache and differ in what they allow.

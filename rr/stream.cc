@@ -68,15 +68,13 @@ class BlockReader : public kj::BufferedInputStream {
     if (got != sizeof header || std::max(header.compressed_size, header.size) > kBlockSizeLimit) {
       throw damaged_stream(path_, block_offset_);
     }
-    compressed_.resize(header.compressed_size);
+    const std::string compressed = read_at(file_.get(), block_offset_ + sizeof header, header.compressed_size);
     block_position_ += std::exchange(used_, 0);
     block_.resize(header.size);
     size_t size = block_.size();
-    if (pread(file_.get(), compressed_.data(), compressed_.size(), static_cast<off_t>(block_offset_ + sizeof header)) !=
-            header.compressed_size ||
-        BrotliDecoderDecompress(compressed_.size(), compressed_.data(), &size, block_.data()) !=
-            BROTLI_DECODER_RESULT_SUCCESS ||
-        size != block_.size()) {
+    const BrotliDecoderResult result = BrotliDecoderDecompress(
+        compressed.size(), reinterpret_cast<const uint8_t*>(compressed.data()), &size, block_.data());
+    if (compressed.size() != header.compressed_size || result != BROTLI_DECODER_RESULT_SUCCESS || size != header.size) {
       throw damaged_stream(path_, block_offset_);
     }
     next_offset_ += sizeof header + header.compressed_size;
@@ -85,7 +83,6 @@ class BlockReader : public kj::BufferedInputStream {
 
   fs::path path_;
   Fd file_;
-  std::vector<uint8_t> compressed_;
   std::vector<uint8_t> block_;
   size_t used_ = 0;
   uint64_t block_position_ = 0;

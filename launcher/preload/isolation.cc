@@ -23,8 +23,7 @@ MPIRR_INTERPOSE(void*, ucp_disconnect_nb, (void* /*endpoint*/)) { return nullptr
 
 // ROMIO waits for glibc's I/O thread by asking this in a loop, with no system call at which rr could run that thread.
 MPIRR_INTERPOSE(int, aio_error, (const aiocb* request)) {
-  const auto next = MPIRR_NEXT(aio_error);
-  const int state = next(request);
+  const int state = MPIRR_NEXT(aio_error)(request);
   if (state == EINPROGRESS) syscall(SYS_sched_yield);
   return state;
 }
@@ -33,25 +32,20 @@ MPIRR_ALIAS(aio_error64, aio_error);
 // The stub's filter would refuse these too. But without counters, rr takes a call that follows ENOSYS with the same
 // registers for one that it has replayed already, as in a loop that asks move_pages about each page.
 MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
-  const auto next = MPIRR_NEXT(syscall);
   std::array<long, 6> a{};
   va_list list;
   va_start(list, number);
   for (long& argument : a) argument = va_arg(list, long);
   va_end(list);
-  if (!mpirr::rr::is_unknown_call(number)) return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+  if (!mpirr::rr::is_unknown_call(number)) return MPIRR_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
   errno = ENOSYS;
   return -1;
 }
 
 // rr aborts at a question about a network adapter that it does not know, such as ETHTOOL_GLINKSETTINGS in 5.6 to 5.9.
 // The stub's filter cannot see which is asked. All but the commonest get the answer of an adapter that lacks them.
-MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, ...)) {
-  const auto next = MPIRR_NEXT(ioctl);
-  va_list list;
-  va_start(list, request);
-  void* argument = va_arg(list, void*);
-  va_end(list);
+MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, void* argument)) {
+  const auto next = MPIRR_LIBC(ioctl);
   if (request != SIOCETHTOOL) return next(fd, request, argument);
   const void* question = argument != nullptr ? static_cast<ifreq*>(argument)->ifr_data : nullptr;
   switch (question != nullptr ? *static_cast<const uint32_t*>(question) : 0) {

@@ -189,8 +189,7 @@ MPIRR_EXPORT void mpirr_blocking_call(int entering) {
 
 // A poll that cannot block is made by number, for the reason in sockets.cc.
 MPIRR_INTERPOSE(int, epoll_wait, (int fd, epoll_event* events, int capacity, int timeout)) {
-  const auto next = MPIRR_NEXT(epoll_wait);
-  if (timeout != 0) return next(fd, events, capacity, timeout);
+  if (timeout != 0) return MPIRR_NEXT(epoll_wait)(fd, events, capacity, timeout);
   pthread_testcancel();
   const auto ready = static_cast<int>(syscall(SYS_epoll_wait, fd, events, capacity, 0));
   const pollfd source{fd, POLLIN};
@@ -199,8 +198,7 @@ MPIRR_INTERPOSE(int, epoll_wait, (int fd, epoll_event* events, int capacity, int
 }
 
 MPIRR_INTERPOSE(int, poll, (pollfd * sources, nfds_t count, int timeout)) {
-  const auto next = MPIRR_NEXT(poll);
-  if (timeout != 0) return next(sources, count, timeout);
+  if (timeout != 0) return MPIRR_NEXT(poll)(sources, count, timeout);
   pthread_testcancel();
   const auto ready = static_cast<int>(syscall(SYS_poll, sources, count, 0));
   waiter.saw(ready, {sources, count});
@@ -208,27 +206,21 @@ MPIRR_INTERPOSE(int, poll, (pollfd * sources, nfds_t count, int timeout)) {
 }
 
 // MPICH 5 and Open MPI yield after each empty poll, and each yield stops in rr: 271 us of latency instead of 14.
-MPIRR_INTERPOSE(int, sched_yield, ()) {
-  const auto next = MPIRR_NEXT(sched_yield);
-  return waiter.can_skip_yield() ? 0 : next();
-}
+MPIRR_INTERPOSE(int, sched_yield, ()) { return waiter.can_skip_yield() ? 0 : MPIRR_NEXT(sched_yield)(); }
 
 MPIRR_INTERPOSE(int, pthread_mutex_lock, (pthread_mutex_t * mutex)) {
-  const auto next = MPIRR_NEXT(pthread_mutex_lock);
   waiter.took_mutex();  // Beforehand, so that no frame of ours is on the stack of a thread that waits here.
-  return next(mutex);
+  return MPIRR_NEXT(pthread_mutex_lock)(mutex);
 }
 
 MPIRR_INTERPOSE(int, pthread_mutex_trylock, (pthread_mutex_t * mutex)) {
-  const auto next = MPIRR_NEXT(pthread_mutex_trylock);
-  const int error = next(mutex);
+  const int error = MPIRR_NEXT(pthread_mutex_trylock)(mutex);
   error == 0 ? waiter.took_mutex() : waiter.step();
   return error;
 }
 
 MPIRR_INTERPOSE(int, pthread_mutex_unlock, (pthread_mutex_t * mutex)) {
-  const auto next = MPIRR_NEXT(pthread_mutex_unlock);
-  const int error = next(mutex);
+  const int error = MPIRR_NEXT(pthread_mutex_unlock)(mutex);
   waiter.released_mutex();
   return error;
 }

@@ -1,5 +1,4 @@
 // Preloaded into rr itself, so that an unmodified rr runs where it otherwise would not.
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -78,7 +77,6 @@ bool is_installed_or_elf(const char* path) {
 }  // namespace
 
 MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
-  const auto next = MPIRR_NEXT(syscall);
   std::array<long, 6> a{};
   va_list list;
   va_start(list, number);
@@ -88,25 +86,19 @@ MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
       reinterpret_cast<const perf_event_attr*>(a[0])->type != PERF_TYPE_SOFTWARE) {
     return open_still_counter(static_cast<pid_t>(a[1]));
   }
-  return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+  return MPIRR_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 // A still counter is a plain file, which knows none of perf's requests.
-MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, ...)) {
-  const auto next = MPIRR_NEXT(ioctl);
-  va_list list;
-  va_start(list, request);
-  void* argument = va_arg(list, void*);
-  va_end(list);
-  const int result = next(fd, request, argument);
+MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, void* argument)) {
+  const int result = MPIRR_LIBC(ioctl)(fd, request, argument);
   return result < 0 && errno == ENOTTY && _IOC_TYPE(request) == _IOC_TYPE(PERF_EVENT_IOC_ENABLE) ? 0 : result;
 }
 
 // rr copies a mapped file that it could write, which for root is every library: 25 MB and seconds for each rank.
 // mpirr checks these files against their checksums before a replay, so a link will do.
 MPIRR_INTERPOSE(int, access, (const char* path, int mode)) {
-  const auto next = MPIRR_NEXT(access);
-  if (mode != W_OK || geteuid() != 0 || !is_installed_or_elf(path)) return next(path, mode);
+  if (mode != W_OK || geteuid() != 0 || !is_installed_or_elf(path)) return MPIRR_NEXT(access)(path, mode);
   errno = EACCES;
   return -1;
 }
@@ -127,16 +119,10 @@ MPIRR_INTERPOSE(ssize_t, pread64, (int fd, void* buffer, size_t size, off64_t of
 
 // The debugger's count of an instruction ends with a SIGTRAP, since on its way to a fault rr would swallow its own
 // signal. Told that a debug register has fired, rr finds no watchpoint for it, and just looks for the next request.
-MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, ...)) {
-  const auto next = MPIRR_NEXT(ptrace);
+MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, pid_t thread, size_t address, void* data)) {
+  const auto next = MPIRR_LIBC(ptrace);
   constexpr size_t kDebugStatus = offsetof(user, u_debugreg[6]);
   constexpr long kLastRegisterFired = 8;
-  va_list list;
-  va_start(list, request);  // NOLINT(clang-diagnostic-varargs): glibc declares it with this enum.
-  const pid_t thread = va_arg(list, pid_t);
-  const size_t address = va_arg(list, size_t);
-  void* data = va_arg(list, void*);
-  va_end(list);
   note_ptrace_request(request, thread);
   const long result = next(request, thread, address, data);
   if (request != PTRACE_PEEKUSER || address != kDebugStatus || !applies(mpirr::rr::kCureDebugging)) return result;
@@ -149,7 +135,6 @@ MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, ...)) {
 MPIRR_INTERPOSE(int, isatty, (int /*fd*/)) { return 0; }
 
 MPIRR_INTERPOSE(FILE*, fopen, (const char* path, const char* mode)) {
-  const auto next = MPIRR_NEXT(fopen);
-  return with_merged_vvar(path, next(path, mode));
+  return with_merged_vvar(path, MPIRR_NEXT(fopen)(path, mode));
 }
 MPIRR_ALIAS(fopen64, fopen);

@@ -25,13 +25,6 @@ bool replace_shim_in_preload(const char* ahead, const char* behind) {
   return asprintf(&preload, "LD_PRELOAD=%s:%.*s:%s", ahead, kept, present, behind) > 0 && putenv(preload) == 0;
 }
 
-void unblock_shielded_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : mpirr::rr::kShieldedSignals) sigaddset(&signals, number);
-  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -41,7 +34,7 @@ int main(int argc, char** argv) {
 
   // Signals for the rank go to its process group, which must not hold rr.
   setpgid(0, 0);
-  unblock_shielded_signals();
+  mpirr::rr::mask_shielded_signals(SIG_UNBLOCK);
   unsetenv(mpirr::rr::kShimVariable);
   unsetenv(mpirr::rr::kCpuLockVariable);
   unsetenv(mpirr::rr::kTraceVariable);
