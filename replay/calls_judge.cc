@@ -35,6 +35,13 @@ std::vector<journal::Report> CallsReplay::reports() const {
   return journal::decode_reports(read_system_file(scratch_.path() / journal::kReportsName).value_or(""));
 }
 
+std::optional<journal::Report> CallsReplay::stop_report() const {
+  for (const journal::Report& report : reports()) {
+    if (!goes_on(report.reason)) return report;
+  }
+  return std::nullopt;
+}
+
 const symbols::SourceLocation* CallsReplay::locate(const journal::Report& report) {
   if (report.module.empty()) return nullptr;
   // The module is the one that ran just now, which under --exe is not the recorded one.
@@ -60,7 +67,9 @@ CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
         "{} ended with {} before the journal was loaded into {}; it must be linked dynamically, and find its libraries",
         printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
   }
-  CallsVerdict verdict = judge_course(outcome);
+  const std::optional<journal::Report> stop = stop_report();
+  CallsVerdict verdict = stop ? judge_stop(*stop, outcome) : judge_own_end(outcome);
+  if (stop) verdict.stop = stop->reason;
   if (!journal_) return verdict;
   count_differences(verdict);
   // Any other stop says its own reason.
@@ -103,16 +112,6 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
     signals.insert(signal.signal);
   return advise(rank_,
                 {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
-}
-
-CallsVerdict CallsReplay::judge_course(const CallsOutcome& outcome) {
-  for (const journal::Report& report : reports()) {
-    if (goes_on(report.reason)) continue;
-    CallsVerdict verdict = judge_stop(report, outcome);
-    verdict.stop = report.reason;
-    return verdict;
-  }
-  return judge_own_end(outcome);
 }
 
 std::string CallsReplay::how_rank_ended() const {

@@ -72,12 +72,6 @@ void restore_cpu_count(const std::vector<uint32_t>& recorded) {
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-void make_keep_directory(const fs::path& directory) {
-  std::error_code error;
-  fs::create_directories(directory, error);
-  if (error) throw Error("cannot create {} for --keep-files: {}", directory.string(), error.message());
-}
-
 }  // namespace
 
 CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter)
@@ -119,7 +113,9 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   }
   plan_launch(fs::absolute(program), starter);
   settings_.encode(launch_.environment);
-  if (request.keep_files) make_keep_directory(*request.keep_files);
+  std::error_code error;
+  if (request.keep_files) fs::create_directories(*request.keep_files, error);
+  if (error) throw Error("cannot create {} for --keep-files: {}", request.keep_files->string(), error.message());
 }
 
 void CallsReplay::plan_comparison(CallsStarter starter) {

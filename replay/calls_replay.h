@@ -75,9 +75,8 @@ class CallsReplay {
 
  private:
   void plan_launch(const fs::path& program, CallsStarter starter);
-  void say_new_warnings();
   void plan_comparison(CallsStarter starter);
-  CallsVerdict judge_course(const CallsOutcome& outcome);
+  [[nodiscard]] std::optional<journal::Report> stop_report() const;
   void count_differences(CallsVerdict& verdict);
   std::optional<std::string> crash_difference();
   [[nodiscard]] Advice advice_on(std::string_view finding) const;
@@ -99,7 +98,6 @@ class CallsReplay {
   journal::Settings settings_;
   Launch launch_;
   symbols::SourceResolver sources_;
-  size_t reports_said_ = 0;
 };
 
 // All three steps, for `mpirr replay`. Returns its exit status.

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -119,10 +118,7 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   const bool shown = output == CallsOutput::Shown;
   fs::remove(scratch_.path() / journal::kReportsName);
   fs::remove(scratch_.path() / format::kStacksName);
-  reports_said_ = 0;
-  const auto has_stopped = [&] {
-    return std::ranges::any_of(reports(), [](const auto& report) { return !goes_on(report.reason); });
-  };
+  const auto has_stopped = [&] { return stop_report().has_value(); };
 
   const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   const int destination = shown ? STDOUT_FILENO : nothing.get();
@@ -149,13 +145,15 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   write_end.close();
 
   std::optional<Ending> ending;
-  while (!ending) {
+  for (size_t said = 0; !ending;) {
     const bool listens = checked && checked->is_open();
     if (listens) checked->relay(kReportPollInterval, has_stopped);
     ending = process.wait_for(listens ? std::chrono::milliseconds(0) : kReportPollInterval);
     if (should_stop && should_stop()) process.signal(SIGKILL);
     if (!shown) continue;
-    say_new_warnings();
+    for (const std::vector<journal::Report> all = reports(); said < all.size(); ++said) {
+      if (all[said].reason == journal::StopReason::kWarning) say_line(describe(all[said]));
+    }
     if (const int number = std::exchange(caught_interruption, 0); number != 0) {
       // A tool gets the chance to write its results, and an interactive one may take SIGINT as a command.
       process.signal(request_.under && outcome.interruption == 0 ? number : SIGKILL);
@@ -164,18 +162,10 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   }
   outcome.ending = *ending;
   if (checked) {
-    while (checked->relay(kReportPollInterval, has_stopped)) {
-    }
+    while (checked->relay(kReportPollInterval, has_stopped)) continue;
     checked->conclude(!has_stopped(), outcome);
   }
   return outcome;
-}
-
-void CallsReplay::say_new_warnings() {
-  const std::vector<journal::Report> all = reports();
-  for (; reports_said_ < all.size(); ++reports_said_) {
-    if (all[reports_said_].reason == journal::StopReason::kWarning) say_line(describe(all[reports_said_]));
-  }
 }
 
 void CallsReplay::keep_files() const {

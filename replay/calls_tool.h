@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
-
 namespace mpirr::replay {
 
 // Split as a shell would, but without running commands. The first word becomes the tool's path.

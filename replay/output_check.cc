@@ -43,8 +43,8 @@ void OutputCheck::skip_to(std::string_view text) {
   if (const size_t found = ahead.find(text); found != std::string::npos) feed(std::string_view(ahead).substr(0, found));
 }
 
-bool OutputCheck::feed(std::string_view output) {
-  if (difference_) return false;
+void OutputCheck::feed(std::string_view output) {
+  if (difference_) return;
   const std::string expected = recorded_bytes(output.size());
   const std::string_view same(output.begin(), std::ranges::mismatch(output, expected).in1);
   offset_ += same.size();
@@ -54,7 +54,6 @@ bool OutputCheck::feed(std::string_view output) {
   line_so_far_.erase(0, line_so_far_.size() - std::min(line_so_far_.size(), kOutputContext));
   if (same.size() < output.size() && !((was_killed_ || !is_whole_) && missing_bytes() == 0))
     report(output.substr(same.size()));
-  return !difference_;
 }
 
 void OutputCheck::finish() {

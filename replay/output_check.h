@@ -19,9 +19,9 @@ class OutputCheck {
   // Passes what was recorded before the first occurrence of `text`, if there is one: the output of a wrapper script.
   void skip_to(std::string_view text);
 
-  // Returns false from the first byte that differs. Output beyond the recorded end is no difference if the rank was
-  // killed, which loses what it had buffered, or if its output was not kept whole.
-  bool feed(std::string_view output);
+  // Output beyond the recorded end is no difference if the rank was killed, which loses what it had buffered, or if its
+  // output was not kept whole.
+  void feed(std::string_view output);
 
   // The replay has reached the rank's own end, so recorded output that has not come is a difference.
   void finish();

@@ -122,12 +122,12 @@ int replay_with_rr(const recording::RecordedRank& rank) {
 
   StallDetector stall(rr.pid(), rank);
   std::array<char, 65536> buffer{};
-  for (bool same = true; same;) {
+  while (!check.difference()) {
     while (!wait_readable(output.read_end.get(), 1s)) stall.check();
     const std::string_view bytes = read_some(output.read_end.get(), buffer);
     if (bytes.empty()) break;
     if (!write_all(STDOUT_FILENO, bytes)) throw system_error("cannot write to standard output");
-    same = check.feed(bytes);
+    check.feed(bytes);
   }
   if (!check.difference()) {
     // Its status is 0 whatever the rank's was.
