@@ -64,7 +64,7 @@ void WaitWatch::steady(uint64_t clock, const void* site, std::span<std::byte> re
 void WaitWatch::note_return() {
   returned_ns_ = now_ns();
   if (since_ns_ == 0) since_ns_ = computed_until_ns_ = left_ns_ = returned_ns_;
-  if (!has_polled_ || sampled_ns_ != 0) return;
+  if (!has_polled_ || returned_ns_ - sampled_ns_ < kMostCpuForASleepNs) return;
   sampled_ns_ = returned_ns_;
   sampled_cpu_ = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
@@ -75,7 +75,8 @@ void WaitWatch::note_return() {
   const uint64_t gap_ns = left_ns_ - returned_ns_;
   const bool was_busy = gap_ns > kLongestSpinNs && !has_slept(gap_ns);
   const auto spin_ns = static_cast<int64_t>((was_busy ? returned_ns_ : left_ns_) - before_ns);
-  credit_ns_ = std::min(credit_ns_ + spin_ns / kSpinPerBusyTime, kMostCreditNs);
+  // No event earns enough for a gap, or being put off the CPU would pass for waiting.
+  credit_ns_ = std::min(credit_ns_ + std::min<int64_t>(spin_ns / kSpinPerBusyTime, kLongestSpinNs), kMostCreditNs);
   if (!was_busy) return;
   if (gap_ns >= kLongGapNs) computed_until_ns_ = left_ns_;
   credit_ns_ -= static_cast<int64_t>(std::min(gap_ns, kLongGapNs));
@@ -83,11 +84,10 @@ void WaitWatch::note_return() {
 }
 
 // Without polls of MPI, a thread that sleeps between readings is sampling something, and will divide by their distance.
-bool WaitWatch::has_slept(uint64_t gap_ns) {
+bool WaitWatch::has_slept(uint64_t gap_ns) const {
   if (sampled_ns_ == 0 || gap_ns < kMostCpuForASleepNs) return false;
-  const uint64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  const uint64_t spin_ns = returned_ns_ - std::exchange(sampled_ns_, left_ns_);
-  return cpu_ns - std::exchange(sampled_cpu_, cpu_ns) < spin_ns + std::min(gap_ns / 2, kMostCpuForASleepNs);
+  const uint64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - sampled_cpu_;
+  return cpu_ns < returned_ns_ - sampled_ns_ + std::min(gap_ns / 2, kMostCpuForASleepNs);
 }
 
 }  // namespace mpirr::journal

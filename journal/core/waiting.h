@@ -35,7 +35,7 @@ class WaitWatch {
 
   void judge_gap();
   void note_return();
-  bool has_slept(uint64_t gap_ns);
+  [[nodiscard]] bool has_slept(uint64_t gap_ns) const;
 
   uint64_t clocks_ = 0;  // A bit for each place that has read one, by its hash.
   uint64_t events_ = 0;
