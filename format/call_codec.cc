@@ -1,5 +1,6 @@
 #include "format/call_codec.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "base/rank_list.h"
@@ -121,14 +122,6 @@ std::string_view decode_printable(FieldDecoder& fields) {
 
 }  // namespace
 
-[[gnu::noinline]] void CallEncoder::grow(size_t size) {
-  std::vector<std::byte> larger(2 * (bytes().size() + size));
-  next_ = std::copy(begin_, next_, larger.data());
-  spilled_ = std::move(larger);
-  begin_ = spilled_.data();
-  end_ = begin_ + spilled_.size();
-}
-
 void CallEncoder::members(const Members& value) {
   number(value.runs().size());
   for (const Members::Run& run : value.runs()) {
@@ -158,7 +151,7 @@ CallEncoder& CallEncoder::head(const CallHead& head) {
   if (out.has(kHasRoot, head.root.has_value())) out.integer(*head.root);
   if (head.other_arguments != 0) out.number(head.other_arguments);
   if (head.abort_code) out.integer(*head.abort_code);
-  next_ = out.end();
+  move_to(out.end());
   return *this;
 }
 
@@ -200,7 +193,7 @@ CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
   if (out.has(kHasError, outcome.error != 0)) out.integer(outcome.error);
   const bool makes_communicators = out.has(kHasNewCommunicators, !outcome.new_communicators.empty());
   const bool was_handled = out.has(kHasHandledOn, outcome.handled_on.has_value());
-  next_ = out.end();
+  move_to(out.end());
   if (makes_communicators || was_handled || is_unsupported) rare_outcome(outcome);
   return *this;
 }

@@ -51,7 +51,7 @@ std::string describe_splices(std::string_view old, std::string_view head) {
     const size_t kept = std::ranges::mismatch(old, head).in1 - old.begin();
     old.remove_prefix(kept);
     head.remove_prefix(kept);
-    if (old.empty() && head.empty()) return edits.number(0).bytes();
+    if (old.empty() && head.empty()) return edits.number(0).string();
     auto [removed, added] = find_anchor(old, head);
     for (; removed > 0 && added > 0 && old[removed - 1] == head[added - 1]; --added) --removed;
     edits.number(kept + 1).number(removed).text(head.substr(0, added));

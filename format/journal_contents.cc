@@ -29,7 +29,7 @@ std::string encode(const ProcessImage& process) {
   out.text(process.directory).number(process.pid).number(process.parent_pid).number(process.cpus.size());
   for (const uint32_t cpu : process.cpus) out.number(cpu);
   out.number(process.stack_limit).text(process.output);
-  return out.bytes();
+  return out.string();
 }
 
 ProcessImage decode_process_image(Bytes head) {
@@ -50,7 +50,7 @@ ProcessImage decode_process_image(Bytes head) {
 }
 
 std::string encode(const Module& module) {
-  return FieldEncoder().text(module.path).number(module.load_address).text(module.build_id).bytes();
+  return FieldEncoder().text(module.path).number(module.load_address).text(module.build_id).string();
 }
 
 Module decode_module(Bytes head) {
@@ -65,7 +65,7 @@ Module decode_module(Bytes head) {
 std::string encode(const StoredFile& file) {
   FieldEncoder out;
   out.number(file.id).text(file.path).number(file.size).text(file.hash).number(static_cast<uint64_t>(file.kept));
-  return out.bytes();
+  return out.string();
 }
 
 StoredFile decode_stored_file(Bytes head) {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "format/journal_format.h"
@@ -64,24 +65,54 @@ inline void publish(uint64_t& word, uint64_t value) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
+// Allocates nothing for an ordinary call or input.
 class FieldEncoder {
  public:
-  FieldEncoder& number(uint64_t value) {
-    std::array<std::byte, kMaxVarintSize> digits{};
-    bytes_ += as_text({digits.data(), store_varint(digits.data(), value)});
+  FieldEncoder() {
+    begin_ = next_ = inline_.data();
+    end_ = begin_ + inline_.size();
+  }
+  FieldEncoder(const FieldEncoder&) = delete;
+  FieldEncoder& operator=(const FieldEncoder&) = delete;
+
+  FieldEncoder& number(uint64_t value) { return move_to(store_varint(room(kMaxVarintSize), value)); }
+  template <typename... Integers>
+  FieldEncoder& integers(Integers... values) {
+    std::byte* out = room(sizeof...(values) * kMaxVarintSize);
+    ((out = store_varint(out, zigzag(values))), ...);
+    return move_to(out);
+  }
+  FieldEncoder& raw(Bytes bytes) { return move_to(store_bytes(room(bytes.size()), bytes)); }
+  FieldEncoder& text(std::string_view value) { return number(value.size()).raw(text_bytes(value)); }
+
+  [[nodiscard]] Bytes bytes() const { return {begin_, next_}; }
+  [[nodiscard]] std::string string() const { return std::string(as_text(bytes())); }
+  void truncate(size_t size) { next_ = begin_ + size; }
+
+ protected:
+  std::byte* room(size_t size) {
+    if (static_cast<size_t>(end_ - next_) < size) grow(size);
+    return next_;
+  }
+  FieldEncoder& move_to(std::byte* next) {
+    next_ = next;
     return *this;
   }
-
-  FieldEncoder& text(std::string_view value) {
-    number(value.size());
-    bytes_ += value;
-    return *this;
-  }
-
-  [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
  private:
-  std::string bytes_;
+  [[gnu::noinline]] void grow(size_t size) {
+    std::vector<std::byte> larger(2 * (bytes().size() + size));
+    next_ = store_bytes(larger.data(), bytes());
+    spilled_ = std::move(larger);
+    begin_ = spilled_.data();
+    end_ = begin_ + spilled_.size();
+  }
+
+  std::array<std::byte, 512> inline_;
+  std::vector<std::byte> spilled_;
+  std::byte* begin_;
+  std::byte* next_;
+  std::byte* end_;
 };
 
 // Throws mpirr::Error rather than read past its bytes.

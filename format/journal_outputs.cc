@@ -7,7 +7,7 @@ namespace mpirr::format {
 std::string encode(const OutputEvent& event) {
   FieldEncoder out;
   out.number(static_cast<uint64_t>(event.kind)).number(event.output).number(event.call).number(event.position);
-  return out.number(event.size).number(event.checksum).text(event.text).bytes();
+  return out.number(event.size).number(event.checksum).text(event.text).string();
 }
 
 std::optional<OutputEvent> OutputCursor::next() {

@@ -23,7 +23,7 @@ std::string_view headline(StopReason reason) {
 std::string encode(const Report& report) {
   format::FieldEncoder out;
   out.number(static_cast<uint64_t>(report.reason)).text(report.text).number(report.call).text(report.function);
-  return out.text(report.module).text(report.build_id).number(report.offset).bytes();
+  return out.text(report.module).text(report.build_id).number(report.offset).string();
 }
 
 std::vector<Report> decode_reports(std::string_view bytes) {

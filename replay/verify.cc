@@ -89,7 +89,7 @@ std::string encode(const Verdict& verdict) {
   format::FieldEncoder out;
   out.number(static_cast<uint64_t>(verdict.kind)).text(verdict.text).text(verdict.engine).text(verdict.reason);
   out.number(verdict.differences).number(verdict.call).text(verdict.function).text(verdict.location);
-  return out.text(verdict.difference).bytes();
+  return out.text(verdict.difference).string();
 }
 
 Verdict decode_verdict(int rank, std::string_view bytes) {

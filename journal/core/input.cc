@@ -14,30 +14,14 @@ namespace {
 constexpr size_t kLongestSubject = 160;
 constexpr size_t kLongestDataInHead = 256;
 
-class InputHead {
- public:
+struct InputHead : format::FieldEncoder {
   explicit InputHead(const InputRequest& request) {
     // The end of a long path says most; the rest goes into the argument.
     const size_t cut = request.subject.size() - std::min(request.subject.size(), kLongestSubject);
     const Bytes left_out = format::text_bytes(request.subject.substr(0, cut));
-    put_number(static_cast<uint64_t>(request.kind));
-    put_text(request.function);
-    put_text(request.subject.substr(cut));
-    put_number(cut == 0 ? request.argument : format::checksum(left_out, request.argument));
+    number(static_cast<uint64_t>(request.kind)).text(request.function).text(request.subject.substr(cut));
+    number(cut == 0 ? request.argument : format::checksum(left_out, request.argument));
   }
-
-  void put_number(uint64_t value) { end_ = format::store_varint(end_, value); }
-  void put(Bytes bytes) { end_ = format::store_bytes(end_, bytes); }
-  [[nodiscard]] Bytes bytes() const { return {buffer_.data(), end_}; }
-
- private:
-  void put_text(std::string_view text) {
-    put_number(text.size());
-    put(format::text_bytes(text));
-  }
-
-  std::array<std::byte, kLongestSubject + kLongestDataInHead + 128> buffer_;
-  std::byte* end_ = buffer_.data();
 };
 
 InputAnswer decode_answer(format::JournalRecord record, size_t request_size) {
@@ -85,9 +69,9 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data) {
   const Unnoticed unnoticed;
   InputHead head(request);
   const size_t request_size = head.bytes().size();
-  head.put_number(static_cast<uint64_t>(result) + 1);
-  if (result == -1) head.put_number(static_cast<uint64_t>(unnoticed.keeper.value()));
-  if (data.size() <= kLongestDataInHead) head.put(std::exchange(data, {}));
+  head.number(static_cast<uint64_t>(result) + 1);
+  if (result == -1) head.number(static_cast<uint64_t>(unnoticed.keeper.value()));
+  if (data.size() <= kLongestDataInHead) head.raw(std::exchange(data, {}));
   runtime.recorder->write([&](format::JournalWriter& writer) {
     // A repetition has no place of its own, and that of an optional input is all that tells when to serve it.
     if (!data.empty() || request.is_optional) return writer.append_input(current_thread.journal, head.bytes(), data);

@@ -68,7 +68,7 @@ std::string journal_of_format_1() {
     FieldEncoder prefix;
     prefix.number(kind).number(0).number(head.size()).number(0);
     for (const uint64_t number : numbers) prefix.number(number);
-    records += std::string(sizeof(uint32_t), '\0') + prefix.bytes() += head;
+    records += std::string(sizeof(uint32_t), '\0') + prefix.string() += head;
   };
   const CallHead poll = WrittenRank::in_form(CallForm::kPoll, WrittenRank::receive(1));
   add(5, {0}, encode(ProcessImage{.executable = "/a", .environment = {"A=1"}}));

@@ -90,8 +90,11 @@ class Results {
   }
   template <typename... Integers>
   void exchange(Integers&... values) {
-    if (!reading_) return out_.integers(values...);
-    ((values = static_cast<Integers>(format::unzigzag(read_number(UINT64_MAX)))), ...);
+    if (reading_) {
+      ((values = static_cast<Integers>(format::unzigzag(read_number(UINT64_MAX)))), ...);
+    } else {
+      out_.integers(values...);
+    }
   }
   std::string_view text(std::string_view value) {
     if (reading_) return in_.text();
@@ -103,7 +106,7 @@ class Results {
   [[gnu::noinline]] uint64_t read_number(uint64_t most) { return in_.number(most); }
 
   bool reading_ = false;
-  format::CallEncoder out_;
+  format::FieldEncoder out_;
   format::FieldDecoder in_{{}};
 };
 
