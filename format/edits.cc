@@ -9,7 +9,7 @@ constexpr size_t kAnchorSize = 8;
 // After how many bytes of `old` and of `head` they are in step. The stride doubles, or heads with nothing in common
 // would take the square of their length.
 std::pair<size_t, size_t> find_anchor(std::string_view old, std::string_view head) {
-  for (size_t added = 0; added + kAnchorSize <= head.size(); added = 2 * added + 1) {
+  for (size_t added = 0; !old.empty() && added + kAnchorSize <= head.size(); added = 2 * added + 1) {
     if (const void* found = memmem(old.data(), old.size(), &head[added], kAnchorSize)) {
       return {static_cast<const char*>(found) - old.data(), added};
     }
