@@ -86,7 +86,8 @@ def descriptions(functions: list[Function]) -> str:
     cases = "".join(f"    case {index}: return {name}(entry);\n" for index, name in frequent.items())
     return (f'{_HEADING}#include "journal/mpi/describe/clauses.h"\n#include "journal/mpi/modes/modes.h"\n\n'
             "namespace mpirr::journal::mpi {\nnamespace {\n\n"
-            f"{steps.source()}\nconstexpr Description kDescriptions[] = {{\n{rows}}};\n\n{wrappers}\n}}  // namespace\n\n"
+            f"{steps.source()}\nconstexpr Description kDescriptions[] = {{\n{rows}}};\n\n"
+            f"{wrappers}\n}}  // namespace\n\n"
             f"MPIRR_EXPORT Word mpirr_handle_mpi(const Entry& entry) {{\n  switch (entry.function) {{\n{cases}"
             "    default: return handle(kDescriptions[entry.function], entry);\n  }\n}\n\n"
             "}  // namespace mpirr::journal::mpi\n")
