@@ -3,7 +3,9 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -29,13 +31,14 @@ class QuickLock {
     return owner_.compare_exchange_strong(nobody, self, std::memory_order_acquire);
   }
 
-  // Under rr without counters, the owner runs only when this thread makes a system call.
+  // Under rr without counters, the owner runs only when this thread makes a system call. The nap is made by number,
+  // as a thread can be cancelled in nanosleep.
   [[gnu::noinline]] void wait(const void* self) {
     constexpr int kYields = 100;
     constexpr timespec kNap = {0, 50'000};
     const int saved_errno = errno;
     for (int round = 0; !try_take(self); round += round < kYields) {
-      round < kYields ? sched_yield() : nanosleep(&kNap, nullptr);
+      round < kYields ? sched_yield() : syscall(SYS_nanosleep, &kNap, nullptr);
     }
     errno = saved_errno;
   }
