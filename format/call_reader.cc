@@ -13,6 +13,8 @@ namespace {
 
 // A loop is gathered in memory. One with more to it is given in several parts.
 constexpr size_t kMostLoopBytes = 1 << 20;
+// A call that comes later than this after all of a loop's others is no longer part of it.
+constexpr uint64_t kLongestPauseNs = 1'000'000;
 
 std::string_view lasting_copy(std::string_view text) {
   static std::mutex mutex;
@@ -87,13 +89,16 @@ void CallReader::queue_loop(const JournalRecord& first) {
   std::map<std::tuple<uint32_t, uint32_t, uint64_t, uint64_t>, size_t> places;
   std::map<uint32_t, uint64_t> starts;  // By thread.
   uint64_t last_call = 0;
+  uint64_t last_ns = 0;
   size_t bytes = 0;
   for (const JournalRecord* record = &first; record != nullptr; record = next_record()) {
     const Bytes decoded = load(*record);
     const std::tuple key(call_.thread, call_.site.module, call_.site.offset, checksum(decoded, 0));
     const bool is_idle = call_.failed_poll || call_.kind == CallKind::kLocal;
     const bool is_inside = call_.folded || call_.number < last_call;
+    if (!is_inside && call_.start_ns > last_ns + kLongestPauseNs) return queue_.push_back(call_);
     last_call = std::max(last_call, record->repeat.last_call);
+    last_ns = std::max(last_ns, call_.end_ns);
     const auto [place, is_new] = places.try_emplace(key, queue_.size());
     if (is_new) queue_.push_back(call_);
     CallRecord& member = queue_[place->second];

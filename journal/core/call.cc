@@ -130,10 +130,6 @@ void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
   current_thread.watch.return_from_poll(found_nothing);
 }
 
-void Call::steady(uint64_t& reading) {
-  if (mode_ == Mode::kRecord) current_thread.watch.steady(1, site_, std::as_writable_bytes(std::span(&reading, 1)));
-}
-
 ServedCall Call::serve(Bytes request) {
   const ErrnoKeeper keeper;
   Replayer& replayer = *runtime.replayer;

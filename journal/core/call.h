@@ -58,8 +58,6 @@ class MPIRR_API Call {
   // For a poll that found nothing, or a query. Loops over such calls take constant space, while their answers stay.
   // The first `request_size` bytes are what was asked.
   void record_poll(Bytes head, size_t request_size, bool found_nothing);
-  // Before that, for the result of MPI_Wtime: see waiting.h.
-  void steady(uint64_t& reading);
 
   // Replay.
 

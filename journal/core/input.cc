@@ -41,7 +41,7 @@ InputAnswer decode_answer(format::JournalRecord record, size_t request_size) {
 void report_unrecorded(InputKind kind, std::string_view request) {
   ThreadReplay& thread = *current_thread.replay;
   const format::JournalRecord* expected = thread.expected_input();
-  if (expected == nullptr && thread.is_at_end()) runtime.replayer->end_before_input();
+  if (expected == nullptr && thread.is_at_end()) runtime.replayer->end_before_input(kind >= InputKind::kRandom);
   // A tool, or added code, has inputs of its own.
   if (!runtime.replay->settings.exact) return;
   if (kind < InputKind::kRandom) {

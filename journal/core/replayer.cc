@@ -152,11 +152,13 @@ void Replayer::end_before_call(const Place& place) {
   stop_replay(StopReason::kDivergence, fmt::format("expected no more MPI calls, found {}", place.function), place);
 }
 
-// Only the main thread is held to this: helper threads read clocks as often as they happen to wake.
-void Replayer::end_before_input() {
-  if (!is_main_thread() || unfinished_call(0) != nullptr) return;
-  stop_if_incomplete({});
-  if (settings_.death == Death::kKill && settings_.exact && unserved_calls() == 0) {
+// Only the main thread is held to its clock readings: helper threads make them as often as they happen to wake.
+void Replayer::end_before_input(bool is_needed) {
+  if ((!is_needed && !is_main_thread()) || unfinished_call(current_thread.journal.ordinal()) != nullptr) return;
+  if (is_main_thread() || settings_.exact) stop_if_incomplete({});
+  if (settings_.death == Death::kKill && settings_.exact) {
+    if (is_needed) await_other_threads({});
+    if (unserved_calls() > 0) return;
     stop_replay(StopReason::kEndOfJournal, "the rank did not live to take its next input");
   }
 }

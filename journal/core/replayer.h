@@ -41,7 +41,7 @@ class Replayer {
   // This thread has no more records. The first two stop the replay; the last does if the rank cannot have got here.
   [[noreturn]] void end_in_call(const Place& place);
   [[noreturn]] void end_before_call(const Place& place);
-  void end_before_input();
+  void end_before_input(bool is_needed);
 
  private:
   void stop_if_incomplete(const Place& place) const;

@@ -15,6 +15,12 @@ constexpr size_t kMostPassedInputs = 4096;
 
 bool starts_with(std::string_view head, format::Bytes start) { return head.starts_with(format::as_text(start)); }
 
+template <typename ByHead>
+auto find_start(ByHead& heads, format::Bytes start) {
+  const auto found = heads.lower_bound(format::as_text(start));
+  return found != heads.end() && starts_with(found->first, start) ? found : heads.end();
+}
+
 }  // namespace
 
 const JournalRecord* ThreadReplay::peek() {
@@ -32,39 +38,42 @@ bool ThreadReplay::is_in_loop() {
 }
 
 std::optional<JournalRecord> ThreadReplay::take_input(format::Bytes request) {
-  const auto answers = [&](const JournalRecord& input) { return starts_with(input.head, request); };
-  auto found = std::ranges::find_if(inputs_, answers);
-  while (found == inputs_.end()) {
-    if (!has_input_due() || (inputs_.size() >= kMostPassedInputs && !answers(*next_))) return std::nullopt;
-    inputs_.push_back(*next_);
-    pop();
-    found = inputs_.end() - (answers(inputs_.back()) ? 1 : 0);
+  for (auto again = find_start(repeated_inputs_, request); again != repeated_inputs_.end();
+       again = find_start(repeated_inputs_, request)) {
+    const JournalRecord input{.head = again->first};
+    const bool is_over = again->second.last_call < last_call_.stamp.number;
+    if (is_over || --again->second.count == 0) repeated_inputs_.erase(again);
+    if (!is_over) return input;
   }
-  if (found->repeat.count > 1) {
-    --found->repeat.count;
-    return *found;
+  const auto answers = [&](const JournalRecord& input) { return starts_with(input.head, request); };
+  auto found = std::ranges::find_if(passed_, answers);
+  while (found == passed_.end()) {
+    if (!has_input_due() || (passed_.size() >= kMostPassedInputs && !answers(*next_))) return std::nullopt;
+    passed_.push_back(*next_);
+    pop();
+    found = passed_.end() - (answers(passed_.back()) ? 1 : 0);
   }
   JournalRecord input = std::move(*found);
-  inputs_.erase(found);
+  passed_.erase(found);
+  if (input.repeat.count > 1) expect_again(input, input.repeat.count - 1);
   return input;
 }
 
+void ThreadReplay::expect_again(const JournalRecord& input, uint64_t times) {
+  format::Repeat& repeat = repeated_inputs_[input.head];
+  repeat = {repeat.count + times, input.repeat.last_call};
+}
+
 const JournalRecord* ThreadReplay::expected_input() {
-  const auto passed = std::ranges::find_if(inputs_, [](const JournalRecord& input) { return input.repeat.count == 0; });
-  if (passed != inputs_.end()) return &*passed;
-  return has_input_due() ? next_ : inputs_.empty() ? nullptr : &inputs_.front();
+  return !passed_.empty() ? &passed_.front() : has_input_due() ? next_ : nullptr;
 }
 
 std::optional<std::string> ThreadReplay::skip_inputs() {
   std::optional<std::string> first;
-  const auto is_over = [&](const JournalRecord& input) {
-    const bool comes_again = input.repeat.count > 0 && input.repeat.last_call > last_call_.stamp.number;
-    if (!comes_again && !first) first = input.head;
-    return !comes_again;
-  };
-  std::erase_if(inputs_, is_over);
-  for (; has_input_due(); pop()) {
-    if (!is_over(*next_)) inputs_.push_back(*next_);
+  while (const JournalRecord* input = expected_input()) {
+    if (!first) first = input->head;
+    if (input->repeat.count > 1) expect_again(*input, input->repeat.count - 1);
+    passed_.empty() ? pop() : passed_.pop_front();
   }
   return first;
 }
@@ -75,7 +84,15 @@ uint64_t ThreadReplay::next_number() {
 }
 
 const JournalRecord* ThreadReplay::take_call(format::Bytes request) {
-  if (is_in_loop()) return repeat_call(request);
+  if (is_repetition(request)) {
+    auto call = find_start(repeated_calls_, request);
+    if (call == repeated_calls_.end()) call = repeated_calls_.begin();  // For the divergence to name.
+    last_call_.head = call->first;
+    ++last_call_.stamp.number;
+    ++repetitions_;
+    if (--call->second == 0) repeated_calls_.erase(call);
+    return &last_call_;
+  }
   if (peek() == nullptr) return nullptr;
   pop();
   last_call_.stamp = next_->stamp;
@@ -83,14 +100,17 @@ const JournalRecord* ThreadReplay::take_call(format::Bytes request) {
   return next_;
 }
 
-const JournalRecord* ThreadReplay::repeat_call(format::Bytes request) {
-  auto call = repeated_calls_.lower_bound(format::as_text(request));
-  if (call == repeated_calls_.end()) --call;
-  last_call_.head = call->first;
-  ++last_call_.stamp.number;
-  ++repetitions_;
-  if (--call->second == 0) repeated_calls_.erase(call);
-  return &last_call_;
+// A query that a rebuilt program has added to a loop uses up repetitions, after which their number is no guide.
+bool ThreadReplay::is_repetition(format::Bytes request) {
+  if (runtime.replay->settings.exact || repeated_calls_.empty() || request.empty()) return is_in_loop();
+  if (const auto call = find_start(repeated_calls_, request); call != repeated_calls_.end()) {
+    return is_in_loop() || peek() == nullptr || next_->head != call->first;
+  }
+  while (is_in_loop() && peek() != nullptr) {
+    repetitions_ = next_->repeated_calls_before;
+    skip_inputs();
+  }
+  return is_in_loop();
 }
 
 const JournalRecord* ThreadReplay::end_of_call() {
@@ -102,17 +122,15 @@ const JournalRecord* ThreadReplay::end_of_call() {
 }
 
 std::optional<bool> ThreadReplay::next_call_starts_with(format::Bytes start) {
+  if (find_start(repeated_calls_, start) != repeated_calls_.end()) return true;
   const JournalRecord* record = peek();
-  bool repeats = is_in_loop();
-  for (std::optional<format::RecordCursor> ahead; !repeats && record != nullptr;) {
-    if (record->kind != RecordKind::kInput) return starts_with(record->head, start);
+  std::optional<format::RecordCursor> ahead;
+  while (record != nullptr && record->kind == RecordKind::kInput) {
     if (!ahead) ahead = cursor_;
     record = read_or_stop([&] { return ahead->next(); });
-    repeats = !repeated_calls_.empty() && (record == nullptr || record->repeated_calls_before > 0);
   }
-  if (!repeats) return std::nullopt;
-  const auto call = repeated_calls_.lower_bound(format::as_text(start));
-  return call != repeated_calls_.end() && starts_with(call->first, start);
+  if (record == nullptr && repeated_calls_.empty()) return std::nullopt;
+  return record != nullptr && starts_with(record->head, start);
 }
 
 }  // namespace mpirr::journal

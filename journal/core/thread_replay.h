@@ -31,7 +31,7 @@ class ThreadReplay {
   // The kCall record that ends the call whose kEntered record was just taken, or null. Valid likewise.
   const format::JournalRecord* end_of_call();
 
-  // Whether the next call, wherever it is, can have a head that starts so. Nothing if there is no call. Moves nothing.
+  // Whether the next call, or one of its loop, has a head that starts so. Nothing if there is no call. Moves nothing.
   std::optional<bool> next_call_starts_with(format::Bytes start);
   bool is_at_end() { return peek() == nullptr && !is_in_loop(); }
 
@@ -41,15 +41,18 @@ class ThreadReplay {
   // Whether its next call is a repetition, which has no record of its own.
   bool is_in_loop();
   bool has_input_due() { return !is_in_loop() && peek() != nullptr && next_->kind == format::RecordKind::kInput; }
-  const format::JournalRecord* repeat_call(format::Bytes request);
+  bool is_repetition(format::Bytes request);
+  void expect_again(const format::JournalRecord& input, uint64_t times);
 
   format::RecordCursor cursor_;
   const format::JournalRecord* next_ = nullptr;
   bool peeked_ = false;
-  std::deque<format::JournalRecord> inputs_;                     // Passed by, or with repetitions to come.
-  std::map<std::string, uint64_t, std::less<>> repeated_calls_;  // By head, how many are to come.
-  uint64_t repetitions_ = 0;                                     // Of calls, since the last record.
-  format::JournalRecord last_call_;                              // Its stamp; and its head, if it was a repetition.
+  std::deque<format::JournalRecord> passed_;  // Inputs.
+  // By head, with how many times are to come.
+  std::map<std::string, uint64_t, std::less<>> repeated_calls_;
+  std::map<std::string, format::Repeat, std::less<>> repeated_inputs_;
+  uint64_t repetitions_ = 0;         // Of calls, since the last record.
+  format::JournalRecord last_call_;  // Its stamp; and its head, if it was a repetition.
   format::JournalRecord end_;
 };
 

@@ -1,20 +1,17 @@
 #include "journal/core/waiting.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
-#include <bit>
-#include <string>
 
-#include "format/forgetful_map.h"
 #include "journal/core/recorder.h"
 
 namespace mpirr::journal {
 namespace {
 
-constexpr uint64_t kShareOfWait = 16;
-// A new reading takes about 40 bytes.
-constexpr uint64_t kOldestReadingNs = 10'000'000;
-constexpr uint64_t kReadingAgeWorthANoteNs = 1'000'000;
+constexpr uint64_t kWaitPerLag = 16;
+constexpr uint64_t kMostLagNs = 10'000'000;
+constexpr int64_t kLagWorthANoteNs = 1'000'000;
 
 // A longer gap between two events is computing, or an interrupt. A waiting thread has an eighth of that at most.
 constexpr uint64_t kLongestSpinNs = 5'000;
@@ -23,47 +20,61 @@ constexpr int64_t kMostCreditNs = 500'000;
 // A gap of this length is timed exactly, but counts as no longer: a virtual machine loses its CPU now and then.
 constexpr uint64_t kLongGapNs = 100'000;
 constexpr uint64_t kMostCpuForASleepNs = 50'000;
+// Readings this far apart are few enough to be exact.
+constexpr uint64_t kLongSleepNs = 2'500'000;
 
-// All threads get the same one, or a clock could go back between them. Guarded by the journal's lock.
-struct HeldReading {
-  std::string bytes;
-  uint64_t taken_ns;
-  uint64_t outside_readings;
+struct PacedClock {
+  Pace pace;
+  int64_t readings = 0;
+  // Only while recording: how things stood when the pace was set.
+  int64_t reading_ns = 0;
+  uint64_t set_ns = 0;
+  uint64_t exact_readings = 0;
 };
-format::ForgetfulMap<HeldReading>* held_readings = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::array<PacedClock, kMpiClock + 1> paced_clocks;
 
-// Counts those of threads that are not watched, each of which outdates what is held.
-constinit std::atomic<uint64_t> outside_readings;
+// Counts those of threads that do not wait. One that waits may hear of such a reading, and must not be behind it.
+constinit std::atomic<uint64_t> exact_readings;
 
 }  // namespace
 
-void WaitWatch::steady(uint64_t clock, const void* site, std::span<std::byte> reading) {
-  clock *= format::kGoldenRatio;
-  clocks_ |= uint64_t{1} << ((clock ^ reinterpret_cast<uintptr_t>(site)) * format::kGoldenRatio >> 58);
-  if (returned_ns_ == 0) return static_cast<void>(outside_readings.fetch_add(1));
+std::optional<Pace> find_pace(int clock, int64_t reading_ns) {
+  WaitWatch& watch = current_thread.watch;
+  watch.has_read_clock_ = true;
+  if (!watch.is_watching()) {
+    ++exact_readings;
+    return std::nullopt;
+  }
+  PacedClock& paced = paced_clocks[clock];
+  const auto most_lag_ns = static_cast<int64_t>(std::min((watch.left_ns_ - watch.since_ns_) / kWaitPerLag, kMostLagNs));
+  const int64_t lag_ns = reading_ns - paced.pace.first_ns - paced.readings * paced.pace.step_ns;
+  const bool may_lag = lag_ns >= 0 && paced.set_ns > watch.exact_from_ns_ && paced.exact_readings == exact_readings;
+  if (may_lag && lag_ns <= most_lag_ns) return paced.pace;
 
-  const uint64_t age_ns = std::min((left_ns_ - since_ns_) / kShareOfWait, std::popcount(clocks_) * kOldestReadingNs);
-  const uint64_t oldest_ns = std::max(left_ns_ - age_ns, computed_until_ns_);
-  const Unnoticed unnoticed;
-  runtime.recorder->write([&](format::JournalWriter& writer) {
-    if (held_readings == nullptr) held_readings = new format::ForgetfulMap<HeldReading>;
-    const auto [held, is_known] = held_readings->find(clock);
-    if (is_known && held.taken_ns >= oldest_ns && held.outside_readings == outside_readings) {
-      format::store_bytes(reading.data(), format::text_bytes(held.bytes));
-    } else if (!is_known || held.taken_ns < left_ns_) {
-      held.bytes = format::as_text(reading);
-      held.taken_ns = now_ns();
-      held.outside_readings = outside_readings_;
-    }
-    if (static bool is_noted = false; age_ns >= kReadingAgeWorthANoteNs && !std::exchange(is_noted, true)) {
-      writer.append_note("it waited in a loop that reads the clock, which advanced in steps meanwhile");
-    }
-  });
+  // A little slower than the loop has been, and with room either way, a pace lasts four times the greatest lag.
+  const int64_t turn_ns =
+      paced.set_ns > watch.since_ns_ ? (reading_ns - paced.reading_ns) / std::max(paced.readings, 1L) : 0;
+  paced.reading_ns = reading_ns;
+  paced.set_ns = watch.left_ns_;
+  paced.exact_readings = watch.exact_readings_;
+  if (static std::atomic_flag is_noted; most_lag_ns >= kLagWorthANoteNs && !is_noted.test_and_set()) {
+    const Unnoticed unnoticed;
+    runtime.recorder->write([](format::JournalWriter& writer) {
+      writer.append_note("it waited in a loop that reads the clock, which was up to 10 ms behind meanwhile");
+    });
+  }
+  return Pace{reading_ns - (may_lag ? most_lag_ns / 2 : 0), std::max(turn_ns - turn_ns / 8, 1L)};
+}
+
+int64_t keep_pace(int clock, Pace pace) {
+  PacedClock& paced = paced_clocks[clock];
+  if (std::exchange(paced.pace, pace) != pace) paced.readings = 0;
+  return pace.first_ns + paced.readings++ * pace.step_ns;
 }
 
 void WaitWatch::note_return() {
   returned_ns_ = now_ns();
-  if (since_ns_ == 0) since_ns_ = computed_until_ns_ = left_ns_ = returned_ns_;
+  if (since_ns_ == 0) since_ns_ = exact_from_ns_ = left_ns_ = returned_ns_;
   if (!has_polled_ || returned_ns_ - sampled_ns_ < kMostCpuForASleepNs) return;
   sampled_ns_ = returned_ns_;
   sampled_cpu_ = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -71,19 +82,19 @@ void WaitWatch::note_return() {
 
 [[gnu::noinline]] void WaitWatch::judge_gap() {
   const uint64_t before_ns = std::exchange(left_ns_, now_ns());
-  outside_readings_ = outside_readings;
+  exact_readings_ = exact_readings;
   const uint64_t gap_ns = left_ns_ - returned_ns_;
   const bool was_busy = gap_ns > kLongestSpinNs && !has_slept(gap_ns);
   const auto spin_ns = static_cast<int64_t>((was_busy ? returned_ns_ : left_ns_) - before_ns);
   // No event earns enough for a gap, or being put off the CPU would pass for waiting.
   credit_ns_ = std::min(credit_ns_ + std::min<int64_t>(spin_ns / kSpinPerBusyTime, kLongestSpinNs), kMostCreditNs);
+  if (gap_ns >= (was_busy ? kLongGapNs : kLongSleepNs)) catch_up();
   if (!was_busy) return;
-  if (gap_ns >= kLongGapNs) computed_until_ns_ = left_ns_;
   credit_ns_ -= static_cast<int64_t>(std::min(gap_ns, kLongGapNs));
   if (credit_ns_ < 0) *this = {};
 }
 
-// Without polls of MPI, a thread that sleeps between readings is sampling something, and will divide by their distance.
+// Without polls of MPI, a thread that sleeps between readings is sampling something, and wants their true distance.
 bool WaitWatch::has_slept(uint64_t gap_ns) const {
   if (sampled_ns_ == 0 || gap_ns < kMostCpuForASleepNs) return false;
   const uint64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - sampled_cpu_;

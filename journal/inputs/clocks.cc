@@ -9,7 +9,7 @@
 #include <ctime>
 
 #include "base/interpose.h"
-#include "format/journal_checksum.h"
+#include "journal/core/clock.h"
 #include "journal/core/input.h"
 
 namespace mpirr::journal {
@@ -35,41 +35,45 @@ void note_told(clockid_t clock, const timespec& told) {
   lead_of(told) = nanoseconds_in(live) - nanoseconds_in(told);
 }
 
-// Takes an input that moves all the time, and is held steady for a thread that waits.
-template <typename Out, typename Ask>
-auto take_reading(const InputRequest& request, Out* out, Ask ask, bool is_per_thread = false) {
-  if (input_mode() != Mode::kRecord) return take_input(request, out, ask);
+// In place of a result: the data is a Pace (waiting.h).
+constexpr int64_t kPaced = -2;
+
+// An input that reads `clock`. `give` hands the program a paced reading in nanoseconds, and returns the result.
+template <typename Out, typename Ask, typename Give>
+auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask ask, Give give) -> decltype(ask()) {
+  const Mode mode = input_mode();
+  if (mode < Mode::kRecord || clock < 0 || clock >= kMpiClock) return take_input(request, out, ask);
+  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(out, out != nullptr ? 1 : 0));
+  if (mode == Mode::kReplay) {
+    const auto answer = serve_input(request);
+    if (!answer) return ask();
+    if (answer->result != kPaced) return answer->deliver(bytes);
+    Pace pace;
+    answer->deliver(std::as_writable_bytes(std::span(&pace, 1)));
+    return give(keep_pace(clock, pace));
+  }
   WaitWatch& watch = current_thread.watch;
   watch.leave_program();
-  const auto result = take_input(request, out, [&] {
-    struct {
-      int64_t result;
-      Out out;
-    } reading{ask(), {}};
-    if (reading.result == -1) return decltype(ask()){-1};
-    if (out != nullptr) reading.out = *out;
-    const uint64_t owner = is_per_thread ? current_thread.journal.ordinal() : 0;
-    watch.steady(
-        format::checksum(format::text_bytes(request.function), request.argument << 32 | owner << 1 | (out != nullptr)),
-        nullptr, std::as_writable_bytes(std::span(&reading, 1)));
-    if (out != nullptr) *out = reading.out;
-    return static_cast<decltype(ask())>(reading.result);
-  });
+  auto result = ask();
+  // The functions that read one clock cut it to their own units, and must still agree.
+  const auto pace = result != -1 ? find_pace(clock, watch.is_watching() ? read_clock_ns(clock) : 0) : std::nullopt;
+  if (pace) result = give(keep_pace(clock, *pace));
+  record_input(request, pace ? kPaced : result, pace ? format::bytes_of(*pace) : result != -1 ? Bytes(bytes) : Bytes());
   watch.return_from_poll(false);
   return result;
 }
 
-constexpr char* kNoData = nullptr;
+timespec as_timespec(int64_t ns) { return {ns / kNanosecondsPerSecond, ns % kNanosecondsPerSecond}; }
 
 // A replayed program computes its deadlines from recorded times. The kernel would find them long past, or, on another
-// machine, days ahead.
+// machine, days ahead. A recorded one may take it for granted that its clock shows the deadline once that has passed.
 class LiveDeadline {
  public:
   explicit LiveDeadline(const timespec* deadline) : deadline_(deadline) {
     constexpr time_t kNever = 4'000'000'000;
+    current_thread.watch.catch_up();
     if (input_mode() != Mode::kReplay || deadline == nullptr || deadline->tv_sec > kNever) return;
-    const int64_t live_ns = std::max<int64_t>(nanoseconds_in(*deadline) + lead_of(*deadline), 0);
-    moved_ = {live_ns / kNanosecondsPerSecond, live_ns % kNanosecondsPerSecond};
+    moved_ = as_timespec(std::max<int64_t>(nanoseconds_in(*deadline) + lead_of(*deadline), 0));
     deadline_ = &moved_;
   }
 
@@ -86,20 +90,25 @@ int mpirr_clock_gettime(clockid_t clock, timespec* time) {
   // The CPU clock of a particular process or thread has a negative id, which holds its live pid.
   const InputRequest request{InputKind::kClock, "clock_gettime", {}, static_cast<uint32_t>(std::max(clock, -1))};
   const auto ask = [&] { return MPIRR_NEXT(clock_gettime)(clock, time); };
-  const int result =
-      clock < 0 ? take_input(request, time, ask) : take_reading(request, time, ask, clock == CLOCK_THREAD_CPUTIME_ID);
+  const int result = take_reading(request, clock, time, ask, [&](int64_t ns) { return *time = as_timespec(ns), 0; });
   if (result == 0) note_told(clock, *time);
   return result;
 }
 
 MPIRR_INTERPOSE(int, timespec_get, (timespec * time, int base)) {
-  return take_reading({InputKind::kClock, "timespec_get"}, time, [&] { return MPIRR_NEXT(timespec_get)(time, base); });
+  const auto ask = [&] { return MPIRR_NEXT(timespec_get)(time, base); };
+  return take_reading({InputKind::kClock, "timespec_get"}, base == TIME_UTC ? CLOCK_REALTIME : -1, time, ask,
+                      [&](int64_t ns) { return *time = as_timespec(ns), base; });
 }
 
 MPIRR_INTERPOSE(int, gettimeofday, (timeval * time, void* zone)) {
   const auto ask = [&] { return MPIRR_NEXT(gettimeofday)(time, zone); };
   if (zone != nullptr && input_mode() == Mode::kReplay) ask();
-  const int result = take_reading({InputKind::kClock, "gettimeofday"}, time, ask);
+  const int result = take_reading({InputKind::kClock, "gettimeofday"}, time != nullptr ? CLOCK_REALTIME : -1, time, ask,
+                                  [&](int64_t ns) {
+                                    *time = {ns / kNanosecondsPerSecond, ns % kNanosecondsPerSecond / 1000};
+                                    return 0;
+                                  });
   if (result == 0 && time != nullptr) note_told(CLOCK_REALTIME, {time->tv_sec, time->tv_usec * 1000});
   return result;
 }
@@ -107,25 +116,29 @@ MPIRR_INTERPOSE(int, gettimeofday, (timeval * time, void* zone)) {
 MPIRR_INTERPOSE(time_t, time, (time_t * out)) {
   const time_t now = take_input({InputKind::kClock, "time"}, [] { return MPIRR_NEXT(time)(nullptr); });
   note_told(CLOCK_REALTIME, {now, 0});
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local time_t before = 0;
+  if (std::exchange(before, now) != now) current_thread.watch.catch_up();
   if (out != nullptr) *out = now;
   return now;
 }
 
-MPIRR_INTERPOSE(clock_t, clock, ()) { return take_reading({InputKind::kClock, "clock"}, kNoData, MPIRR_NEXT(clock)); }
+MPIRR_INTERPOSE(clock_t, clock, ()) {
+  return take_reading({InputKind::kClock, "clock"}, CLOCK_PROCESS_CPUTIME_ID, static_cast<char*>(nullptr),
+                      MPIRR_NEXT(clock), [](int64_t ns) { return ns / (kNanosecondsPerSecond / CLOCKS_PER_SEC); });
+}
 
 MPIRR_INTERPOSE(clock_t, times, (tms * usage)) {
-  return take_reading({InputKind::kUsage, "times"}, usage, [&] { return MPIRR_NEXT(times)(usage); });
+  return take_input({InputKind::kUsage, "times"}, usage, [&] { return MPIRR_NEXT(times)(usage); });
 }
 
 MPIRR_INTERPOSE(int, getrusage, (int who, rusage* usage)) {
-  return take_reading(
-      {InputKind::kUsage, "getrusage", {}, static_cast<uint8_t>(who)}, usage,
-      [&] { return MPIRR_NEXT(getrusage)(who, usage); }, who == RUSAGE_THREAD);
+  return take_input({InputKind::kUsage, "getrusage", {}, static_cast<uint8_t>(who)}, usage,
+                    [&] { return MPIRR_NEXT(getrusage)(who, usage); });
 }
 
 MPIRR_INTERPOSE(int, clock_nanosleep, (clockid_t clock, int flags, const timespec* time, timespec* left)) {
-  const LiveDeadline deadline(time);
-  return MPIRR_NEXT(clock_nanosleep)(clock, flags, (flags & TIMER_ABSTIME) != 0 ? deadline.get() : time, left);
+  return MPIRR_NEXT(clock_nanosleep)(clock, flags, (flags & TIMER_ABSTIME) != 0 ? LiveDeadline(time).get() : time,
+                                     left);
 }
 
 MPIRR_INTERPOSE(int, pthread_cond_timedwait,

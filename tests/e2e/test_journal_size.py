@@ -20,17 +20,18 @@ def wait(mpi, how, milliseconds, directory, engine="calls"):
     return job, int(turns), float(seconds)
 
 
-# Being put off a CPU can end the hold on a clock, so the rate in bytes per second is the benchmark's to measure.
+# Being put off a CPU can upset a clock's pace, so the rate in bytes per second is the benchmark's to measure.
 @pytest.mark.parametrize("mpi, how, bytes_per_turn", [
     *((mpi, "wtime", 0.5) for mpi in DEBIAN),
-    (MPICH, "clocks", 2), (MPICH, "seldom", 0.01), (MPICH, "random", 0.5), (MPICH, "sleeps", 8)])
+    (MPICH, "clocks", 2), (MPICH, "seldom", 0.01), (MPICH, "random", 0.5), (MPICH, "sleeps", 8),
+    (MPICH, "spins", 0.5)])
 def test_a_rank_that_waits_hardly_grows_and_replays_exactly(mpi, how, bytes_per_turn, tmp_path):
     job, turns, seconds = wait(mpi, how, 1000, tmp_path)
     idle, _, _ = wait(mpi, how, 0, tmp_path / "idle")
     assert size_of(job, 1) - size_of(idle, 1) < turns * bytes_per_turn
     assert seconds > 0.5
     assert not job.expect_replay(1).messages()
-    assert "advanced in steps" in job.mpirr("info").expect(0).stdout
+    assert "10 ms behind" in job.mpirr("info").expect(0).stdout
 
 
 def test_log_folds_a_wait_and_counts_every_call(tmp_path):
@@ -47,10 +48,21 @@ def test_a_wait_under_rr_replays_with_either_engine(tmp_path):
         job.expect_replay(1, "--engine", engine)
 
 
-@pytest.mark.parametrize("how", ["computes", "times", "threads"])
-def test_no_clock_stands_still_while_a_rank_computes_or_goes_back_for_a_thread(how, tmp_path):
+@pytest.mark.parametrize("how", ["computes", "times", "threads", "calendar", "deadlines"])
+def test_computing_is_timed_truly_and_no_clock_goes_back(how, tmp_path):
     job, turns, _ = wait(MPICH, how, 700, tmp_path)
     assert turns > 100 and "no time" not in job.output(1) and "went back" not in job.output(1)
+
+
+def test_short_delays_in_a_row_keep_their_length(tmp_path):
+    job, turns, _ = wait(MPICH, "delays", 500, tmp_path)
+    assert int(re.search(r"(\d+) overdue", job.output(1))[1]) < turns / 10
+    job.expect_replay(1)
+
+
+def test_a_query_can_be_added_to_a_loop_of_polls(tmp_path):
+    job, _, _ = wait(MPICH, "asks", 50, tmp_path)
+    job.expect_replay(1, "--exe", MPICH.compile("waiting.c", "-pthread", "-DQUERIES=2"))
 
 
 def test_waiting_for_any_of_many_requests_takes_linear_space(tmp_path):

@@ -11,10 +11,15 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef QUERIES
+#define QUERIES 1
+#endif
+
 enum { kRequests = 500 };
 
 static MPI_Request requests[kRequests];
 static uint64_t trail;
+static long readings, overdue;
 static atomic_llong latest_ns;
 static atomic_int is_over, went_back;
 
@@ -63,11 +68,33 @@ static int turn(const char* how, long count) {
   } else if (strcmp(how, "computes") == 0) {
     const double start = MPI_Wtime();
     compute(count % 100000 == 99999 ? 3000000 : 0);
-    if (count % 100000 == 99999 && MPI_Wtime() == start) puts("a long step took no time");
+    if (count % 100000 == 99999 && MPI_Wtime() - start < 1e-4) puts("a long step took no time");
   } else if (strcmp(how, "times") == 0) {
     const double start = MPI_Wtime();
     compute(50000);
-    if (MPI_Wtime() == start) puts("a short step took no time");
+    if (MPI_Wtime() - start < 2e-6) puts("a short step took no time");
+  } else if (strcmp(how, "spins") == 0) {
+    for (const double start = MPI_Wtime(); count == 0 && MPI_Wtime() - start < 0.6;) ++readings;
+  } else if (strcmp(how, "delays") == 0) {
+    const long long start_ns = now_ns();
+    long long end_ns = start_ns;
+    while (end_ns - start_ns < 50000) end_ns = now_ns();
+    overdue += end_ns - start_ns > 100000;
+  } else if (strcmp(how, "calendar") == 0) {
+    struct timespec fine;
+    struct timeval day;
+    const time_t second = time(NULL);
+    clock_gettime(CLOCK_REALTIME, &fine);
+    gettimeofday(&day, NULL);
+    went_back |= fine.tv_sec < second || (day.tv_sec - fine.tv_sec) * 1000000 + day.tv_usec < fine.tv_nsec / 1000;
+  } else if (strcmp(how, "deadlines") == 0) {
+    const long long end_ns = now_ns() + 200000;
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){end_ns / 1000000000, end_ns % 1000000000}, NULL);
+    went_back |= now_ns() < end_ns;
+  } else if (strcmp(how, "asks") == 0) {
+    int rank;
+    for (int i = 0; i < QUERIES; ++i) MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (count % 7 == 0) note(MPI_Wtime());
   } else {
     const long long told_ns = latest_ns;
     went_back |= now_ns() < told_ns;
@@ -92,7 +119,7 @@ int main(int argc, char** argv) {
     const double start = MPI_Wtime();
     long turns = 0;
     while (!turn(argv[1], turns)) ++turns;
-    printf("%ld turns in %.6f s, trail %lx%s\n", turns, MPI_Wtime() - start, trail,
+    printf("%ld turns in %.6f s, %ld overdue, trail %lx%s\n", turns + readings, MPI_Wtime() - start, overdue, trail,
            went_back ? ", and time went back" : "");
     is_over = 1;
     if (has_teller) pthread_join(teller, NULL);

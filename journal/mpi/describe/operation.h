@@ -39,7 +39,7 @@ enum class Library : uint8_t { kLive, kStandIn };
 enum class Source : uint8_t { kStored, kServed };
 
 // The bits of a call's first result, which say what else a replay has to do.
-enum class Mark : uint8_t {
+enum class Mark : uint16_t {
   kRanAttributeCallback = 1 << 0,
   kTakesTurn = 1 << 1,
   kAwaitsTurns = 1 << 2,
@@ -48,6 +48,7 @@ enum class Mark : uint8_t {
   kDigestOmitsPadding = 1 << 5,
   kLacksDigest = 1 << 6,
   kHasWideDigest = 1 << 7,  // Format 1 has the lower half only.
+  kIsPaced = 1 << 8,
 };
 
 // A row of functions.table.
@@ -142,7 +143,7 @@ struct OperationFlags {
   bool names_file = false;  // Errors go to the handler of MPI_FILE_NULL.
   int handled_code = 0;
 
-  uint8_t marks = 0;
+  uint16_t marks = 0;
   bool skips_library = false;
   bool reads_clock = false;
   bool stores_for_others = false;  // See turns.h.
@@ -174,8 +175,8 @@ struct Operation : OperationFlags {
   [[nodiscard]] bool stores() const { return source == Source::kStored; }
   [[nodiscard]] bool serves() const { return source == Source::kServed; }
 
-  void mark(Mark which) { marks |= static_cast<uint8_t>(which); }
-  [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint8_t>(which)) != 0; }
+  void mark(Mark which) { marks |= static_cast<uint16_t>(which); }
+  [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint16_t>(which)) != 0; }
 
   // Adds to what a replay compares.
   void mix(uint64_t value) { head.other_arguments = (head.other_arguments + value + 1) * 0x9e3779b97f4a7c15 >> 32; }

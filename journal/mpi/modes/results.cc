@@ -1,5 +1,9 @@
 // The results of a call, in the order in which they are stored and served.
 
+#include <cmath>
+#include <cstdlib>
+
+#include "journal/core/waiting.h"
 #include "journal/mpi/modes/failures.h"
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/objects/digest.h"
@@ -9,6 +13,26 @@
 
 namespace mpirr::journal::mpi {
 namespace {
+
+// Whole seconds are converted apart, since a double cannot hold the nanoseconds since 1970.
+[[gnu::noinline]] void exchange_seconds(Operation& op) {
+  constexpr int64_t kBillion = 1'000'000'000;
+  std::optional<Pace> found;
+  if (op.stores() && op.reads_clock) {
+    const auto seconds = std::bit_cast<double>(op.result);
+    const auto whole = static_cast<int64_t>(seconds);
+    found = find_pace(kMpiClock, whole * kBillion + std::llround((seconds - whole) * kBillion));
+    if (found) op.mark(Mark::kIsPaced);
+  }
+  if (!op.is_marked(Mark::kIsPaced)) {
+    op.result = op.results.number(op.result);
+    return;
+  }
+  Pace pace = found.value_or(Pace());
+  op.results.exchange(pace.first_ns, pace.step_ns);
+  const auto [whole, rest] = std::div(keep_pace(kMpiClock, pace), kBillion);
+  op.result = std::bit_cast<Word>(static_cast<double>(whole) + static_cast<double>(rest) / kBillion);
+}
 
 void check_sent_data(Operation& op) {
   if (op.transfer.inputs.empty() || op.head.form == CallForm::kPersistent) return;
@@ -54,7 +78,7 @@ void take_digest(Operation& op) {
 }
 
 void exchange_results(const Description& description, Operation& op) {
-  if (op.invocation->returns_double) op.result = op.results.number(op.result);
+  if (op.invocation->returns_double) exchange_seconds(op);
   const bool has_results = took_effect(op.outcome.error);
   if (op.serves() && op.overwrites_input && has_results) take_digest(op);
   exchange_windows(op);

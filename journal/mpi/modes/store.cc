@@ -80,7 +80,6 @@ Word store_call(const Description& description, Operation& op) {
   const bool needed_turns = needs_turns();
   if (needed_turns) note_changed_windows(op);
   run_library(description, op);
-  if (description.kind == CallKind::kLocal && op.reads_clock) op.call->steady(op.result);
 
   op.outcome.error = op.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(op.result);
   op.outcome.failed_poll = description.form == CallForm::kPoll && op.poll_flag != nullptr &&
