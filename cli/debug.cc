@@ -12,11 +12,13 @@ int run_debug(Options& options) {
   const auto open_rank = rank_option(options);
   const auto named_engine = engine_option(options);
   const auto& at = options.value("--at", "end|call:N", "Start at the rank's crash or end, or at its N-th MPI call");
+  const auto& executable =
+      options.value("--exe", "PATH", "Debug this rebuilt program or edited script in place of the recorded one");
   const auto& port =
       options.value("--listen", "PORT", "Wait for a gdb on this port of 127.0.0.1 (0 for any) instead of starting one");
   debugger::DebugRequest request{.gdb_arguments = options.parse(Syntax::Tail::kAfterDashes, " [-- GDB ARGS...]")};
 
-  request.engine = named_engine();
+  request.replay = {.engine = named_engine(), .executable = executable};
   if (at) request.at = debugger::Destination::parse(*at);
   if (port) {
     request.port = parse_integer<uint16_t>(*port);
@@ -30,6 +32,7 @@ int run_debug(Options& options) {
 
 const Registration kDebug({run_debug, 3, "debug", "Debug one recorded rank in gdb, forwards and backwards",
                            "  mpirr debug rec -r 1 --at end\n"
+                           "  mpirr debug rec -r 1 --at end --exe ./app-O0\n"
                            "  mpirr debug rec -r 1 -- -ex 'break solve' -ex continue\n"
                            "  mpirr debug rec -r 1 --listen 5555"});
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/host.h"
@@ -79,8 +80,10 @@ int run_verify(Options& options) {
   // A launcher has been told how many to run on each node.
   const size_t parallel = placement.size > 1 ? 1 : allowed_cpus().size();
   std::vector<Verdict> verdicts;
+  bool has_named_edits = false;
   replay::verify_ranks(recording, share, request, parallel, [&](const Verdict& verdict) {
     verdicts.push_back(verdict);
+    if (!verdict.ignored_edits.empty() && !std::exchange(has_named_edits, true)) say_line(verdict.ignored_edits);
     if (as_json) return;
     const std::string_view word = verdict.kind == Verdict::Kind::kFails ? "FAILS" : verdict_name(verdict.kind);
     write_all(STDOUT_FILENO, fmt::format("rank {} {}: {}\n", verdict.rank, word, printable(verdict.text)));

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "debugger/protocol/listener.h"
 #include "debugger/server.h"
+#include "replay/edits.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -39,7 +40,7 @@ int serve(const recording::Recording& recording, const recording::RecordedRank& 
   std::optional<Session> session;
   {
     const User::Waiting waiting(user, nullptr, User::Waiting::For::Search);
-    session.emplace(recording, rank, request.engine, user);
+    session.emplace(recording, rank, request.replay, user);
     if (session->rank().go(request.at).kind == MoveResult::Kind::End) say_line(session->rank().describe_end());
     // A plain gdb does not ask where it is.
     for (const std::string& departure :
@@ -61,6 +62,8 @@ int serve(const recording::Recording& recording, const recording::RecordedRank& 
 
 int debug(const recording::Recording& recording, const recording::RecordedRank& rank, const DebugRequest& request) {
   DebuggedRank::check(rank, request.at);
+  if (const auto edits = replay::describe_ignored_edits(recording, rank, request.replay, "debug"); !edits.empty())
+    say_line(edits);
   if (request.port) {
     return serve(recording, rank, request, [&](const std::string& address) {
       say("rank {} waits on {}; attach with: {}", rank.start.rank, address, shell_command(gdb_command(address)));

@@ -3,11 +3,12 @@
 
 #include "debugger/destination.h"
 #include "recording/recording.h"
+#include "replay/request.h"
 
 namespace mpirr::debugger {
 
 struct DebugRequest {
-  std::optional<recording::Engine> engine;  // If named, it is used or refused.
+  replay::ReplayRequest replay;
   Destination at;
   std::optional<uint16_t> port;  // If given, no gdb is started.
   std::vector<std::string> gdb_arguments;

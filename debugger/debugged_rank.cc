@@ -37,13 +37,14 @@ bool has_same_content(const fs::path& one, const fs::path& other) {
 
 }  // namespace
 
-DebuggedRank::DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Console& console)
-    : rank_(std::move(rank)), engine_(replay::choose_engine(rank_, {.engine = engine})) {
+DebuggedRank::DebuggedRank(recording::RecordedRank rank, const replay::ReplayRequest& request, Console& console)
+    : rank_(std::move(rank)),
+      engine_(replay::choose_engine(rank_, request)),
+      is_other_build_(request.executable.has_value()) {
   if (rank_.journal_path()) journal_.emplace(rank_, resolver_);
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
   const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
-  if (engine_ == recording::Engine::Calls)
-    replay_.emplace(rank_, replay::ReplayRequest{}, replay::CallsStarter::Debugger);
+  if (engine_ == recording::Engine::Calls) replay_.emplace(rank_, request, replay::CallsStarter::Debugger);
   cursor_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, console)
                           : start_rr_machine(rank_, console),
                   rank_.ending().signal, console);
@@ -153,7 +154,7 @@ std::optional<std::string> DebuggedRank::describe_other_crash() {
   const uint64_t last_call = journal_ ? journal_->reader().header().last_call : 0;
   const auto crash = recording::last_crash(recording::read_stacks(rank_));
   if (crash && crash->signal == present.stop.signal) {
-    if (!stands_at(*crash)) {
+    if (!is_other_build_ && !stands_at(*crash)) {
       const recording::StackFrame& top = replay::telling_frames(*crash).front();
       return fmt::format("{}, but in {}", denial,
                          resolver_.instruction(rank_, top.module, top.address).describe_with_function());

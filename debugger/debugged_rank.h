@@ -10,8 +10,7 @@ namespace mpirr::debugger {
 
 class DebuggedRank {
  public:
-  // A named engine is used or refused.
-  DebuggedRank(recording::RecordedRank rank, std::optional<recording::Engine> engine, Console& console);
+  DebuggedRank(recording::RecordedRank rank, const replay::ReplayRequest& request, Console& console);
 
   int number() const { return rank_.start.rank; }
   ReplayCursor& cursor() { return *cursor_; }
@@ -45,6 +44,7 @@ class DebuggedRank {
 
   recording::RecordedRank rank_;
   recording::Engine engine_;
+  bool is_other_build_;
   symbols::SourceResolver resolver_;
   std::optional<analysis::RankJournal> journal_;
   std::optional<replay::CallsReplay> replay_;  // Unless the engine is rr.

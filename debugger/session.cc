@@ -6,6 +6,7 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "debugger/sender.h"
+#include "replay/edits.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -26,9 +27,10 @@ uint64_t parse_count(std::string_view text) {
 }  // namespace
 
 Session::Session(const recording::Recording& recording, const recording::RecordedRank& first,
-                 std::optional<recording::Engine> engine, Console& console)
-    : recording_(recording), engine_(engine), console_(console) {
-  ranks_.emplace_front(first, engine, console);
+                 const replay::ReplayRequest& request, Console& console)
+    : recording_(recording), request_(request), console_(console) {
+  ranks_.emplace_front(first, request, console);
+  if (request.executable) replaced_ = replay::program_of(first);
 }
 
 std::string Session::command(std::string_view line) {
@@ -80,7 +82,10 @@ MoveResult Session::make_planned_move() {
   auto chosen = std::ranges::find(ranks_, move.rank, &DebuggedRank::number);
   if (chosen == ranks_.end()) {
     if (ranks_.size() == kMostOpenRanks) ranks_.pop_back();
-    chosen = ranks_.emplace(ranks_.end(), recording_.rank(move.rank), engine_, console_);
+    const recording::RecordedRank rank = recording_.rank(move.rank);
+    replay::ReplayRequest request = request_;
+    if (request.executable && replay::program_of(rank) != replaced_) request.executable.reset();
+    chosen = ranks_.emplace(ranks_.end(), rank, request, console_);
   }
   const MoveResult result = chosen->go(move.destination);
   ranks_.splice(ranks_.begin(), ranks_, chosen);

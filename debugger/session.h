@@ -10,7 +10,7 @@ namespace mpirr::debugger {
 class Session {
  public:
   Session(const recording::Recording& recording, const recording::RecordedRank& first,
-          std::optional<recording::Engine> engine, Console& console);
+          const replay::ReplayRequest& request, Console& console);
 
   DebuggedRank& rank() { return ranks_.front(); }
 
@@ -30,7 +30,8 @@ class Session {
   void plan(const Move& move);
 
   const recording::Recording& recording_;
-  std::optional<recording::Engine> engine_;
+  replay::ReplayRequest request_;
+  fs::path replaced_;  // The program that --exe stands for. Other ranks may have run another.
   Console& console_;
   std::list<DebuggedRank> ranks_;  // The most recently used is first.
   std::optional<Move> planned_;

@@ -31,6 +31,7 @@ void for_each_setting(auto visit) {
   visit("PATIENCE_MS", &Settings::patience_ms);
   visit("WRITABLE", &Settings::writable);
   visit("SUBSTITUTES", &Settings::substitutes);
+  visit("EDITS", &Settings::edits);
 }
 
 void put(Environment& to, const std::string& name, const std::string& text) { to.set(name, text); }

@@ -59,6 +59,7 @@ struct Settings {
   uint64_t patience_ms = 0;              // How long one thread waits for another's next call.
   std::vector<std::string> writable;     // Besides the scratch directory: the output of a tool.
   std::vector<std::string> substitutes;  // Pairs: a recorded library's path, and the copy to load in its place.
+  std::vector<std::string> edits;        // Pairs: a source file that an interpreter reads, and the text to give it.
 };
 
 // AddressSanitizer insists on being the first library, for fear of another malloc. We have none.

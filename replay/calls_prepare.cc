@@ -23,6 +23,7 @@ namespace {
 constexpr uint64_t kPlainSlowdown = 3;
 constexpr uint64_t kToolSlowdown = 20;
 constexpr uint64_t kSlackMs = 2000;
+constexpr uint64_t kTimeAtPromptMs = 24ULL * 3600 * 1000;
 
 journal::Death death_of(const recording::RecordedRank& rank) {
   if (!rank.ended_itself()) return journal::Death::kKill;
@@ -89,7 +90,8 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   }
 
   fs::path program = process_.executable;
-  if (request.executable) {
+  if (request.executable) edits_ = plan_edits(rank, *request.executable);
+  if (request.executable && edits_.empty()) {
     const bool is_here = fs::exists(quiet_status(*request.executable));
     program = require_program((is_here ? fs::absolute(*request.executable) : *request.executable).string());
   } else if (journal_) {
@@ -111,11 +113,19 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
     set_time_limits(settings_, rank, journal_->header());
     plan_comparison(starter);
   }
+  if (!edits_.empty()) plan_edited_script();
   plan_launch(fs::absolute(program), starter);
   settings_.encode(launch_.environment);
   std::error_code error;
   if (request.keep_files) fs::create_directories(*request.keep_files, error);
   if (error) throw Error("cannot create {} for --keep-files: {}", request.keep_files->string(), error.message());
+}
+
+void CallsReplay::plan_edited_script() {
+  for (const auto& [path, text] : edits_) settings_.edits.insert(settings_.edits.end(), {path, text});
+  if (calls_debugger(edits_)) settings_.tail_limit_ms = settings_.patience_ms = kTimeAtPromptMs;
+  // Or what an added print says would be lost in Python's buffer, when the replay stops in the rank's last call.
+  process_.arguments.insert(process_.arguments.begin() + 1, "-u");
 }
 
 void CallsReplay::plan_comparison(CallsStarter starter) {
@@ -155,7 +165,7 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
 
   const LibraryChoice libraries = choose_libraries(rank_, modules_);
   rebuilt_ = libraries.changed;
-  if (!libraries.changed.empty() && !request_.executable) {
+  if (!libraries.changed.empty() && (!request_.executable || !edits_.empty())) {
     say("warning: rebuilt since rank {} was recorded: {}", rank_.start.rank, printable(join(libraries.changed, ", ")));
   }
   settings_.substitutes = libraries.substitutes;

@@ -17,6 +17,7 @@
 #include "recording/recording.h"
 #include "recording/stacks.h"
 #include "replay/advice.h"
+#include "replay/edits.h"
 #include "replay/request.h"
 #include "symbols/source_lines.h"
 
@@ -75,6 +76,7 @@ class CallsReplay {
 
  private:
   void plan_launch(const fs::path& program, CallsStarter starter);
+  void plan_edited_script();
   void plan_comparison(CallsStarter starter);
   [[nodiscard]] std::optional<journal::Report> stop_report() const;
   void count_differences(CallsVerdict& verdict);
@@ -91,6 +93,7 @@ class CallsReplay {
   format::ProcessImage process_;
   std::vector<format::Module> modules_;
   std::vector<std::string> rebuilt_;
+  Edits edits_;  // Empty unless --exe names a script.
   std::optional<recording::SavedStack> crash_;
   std::vector<recording::OutsideSignal> signals_;
   int final_signal_ = 0;  // See final_outside_signal().

@@ -138,7 +138,8 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   Launch launch = launch_;
   launch.redirects.push_back({write_end.get(), STDOUT_FILENO});
   if (!shown) launch.redirects.push_back({nothing.get(), STDERR_FILENO});
-  if (!request_.under) launch.redirects.push_back({nothing.get(), STDIN_FILENO});  // A tool may be interactive.
+  // A tool may be interactive, and so may an edited script.
+  if (!request_.under && edits_.empty()) launch.redirects.push_back({nothing.get(), STDIN_FILENO});
   std::optional<InterruptionCatcher> catcher;
   if (shown) catcher.emplace();
   Process process(launch);

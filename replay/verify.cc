@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "format/journal_encoding.h"
 #include "replay/calls_replay.h"
+#include "replay/edits.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
 
@@ -70,6 +71,7 @@ Verdict replay_unseen(const recording::Recording& recording, int number, const R
     const recording::Engine engine = choose_engine(rank, request);
     verdict.engine = recording::engine_name(engine);
     verdict.text = fmt::format("{}, {}", verdict.engine, rank.ending().describe());
+    verdict.ignored_edits = describe_ignored_edits(recording, rank, request, "replay");
     check_other_files(rank, engine);
     if (engine == recording::Engine::Calls) {
       judge_calls_replay(rank, request, pipe, verdict);
@@ -89,15 +91,18 @@ std::string encode(const Verdict& verdict) {
   format::FieldEncoder out;
   out.number(static_cast<uint64_t>(verdict.kind)).text(verdict.text).text(verdict.engine).text(verdict.reason);
   out.number(verdict.differences).number(verdict.call).text(verdict.function).text(verdict.location);
-  return out.text(verdict.difference).string();
+  return out.text(verdict.difference).text(verdict.ignored_edits).string();
 }
 
 Verdict decode_verdict(int rank, std::string_view bytes) {
   format::FieldDecoder in(format::text_bytes(bytes));
   const auto text = [&] { return std::string(in.text()); };
-  return {
-      rank,  static_cast<Verdict::Kind>(in.number()), text(), text(), text(), in.number(), in.number(), text(), text(),
-      text()};
+  return {rank,        static_cast<Verdict::Kind>(in.number()),
+          text(),      text(),
+          text(),      in.number(),
+          in.number(), text(),
+          text(),      text(),
+          text()};
 }
 
 // One rank's replay, in a process of its own, since a replay uses its process's standard output.

@@ -28,6 +28,7 @@ struct Verdict {
   std::string function;  // Empty if it came after that call.
   std::string location;
   std::string difference;
+  std::string ignored_edits;  // See describe_ignored_edits().
 };
 
 // Calls `report` as each rank finishes, and says now and then which are still running. A terminal also

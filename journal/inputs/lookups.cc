@@ -17,6 +17,7 @@
 #include "journal/core/input.h"
 #include "journal/core/modules.h"
 #include "journal/inputs/descriptors.h"
+#include "journal/inputs/edited_sources.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
 
@@ -35,6 +36,7 @@ struct Lookup {
     const bool has_path = path != nullptr && *path != '\0';
     // Nothing is known of a socket, or of what a library opened for itself.
     if (!has_path && descriptor_tag(directory) == 0) return ask(path);
+    if (const char* text = has_path ? edited_text(directory, path) : nullptr) return ask(text);
     const InputRequest request{InputKind::kLookUp, function, has_path ? path_as_subject(path) : "",
                                has_path ? argument : descriptor_tag(directory)};
     const auto ask_in_view = [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); };
@@ -189,7 +191,11 @@ MPIRR_INTERPOSE_64(dirent*, readdir, (DIR * directory)) {
   const InputRequest request{InputKind::kLookUp, "readdir", {}, descriptor_tag(dirfd(directory))};
   if (const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt) {
     dirent& entry = served_entry(directory);
-    return answer->deliver(std::as_writable_bytes(std::span(&entry, 1))) == 1 ? &entry : nullptr;
+    if (answer->deliver(std::as_writable_bytes(std::span(&entry, 1))) != 1) {
+      return list_new_module(directory, entry) ? &entry : nullptr;
+    }
+    note_listed_name(directory, entry.d_name);
+    return &entry;
   }
   dirent* entry = MPIRR_NEXT(readdir)(directory);
   const size_t size = entry != nullptr ? offsetof(dirent, d_name) + std::strlen(entry->d_name) + 1 : 0;

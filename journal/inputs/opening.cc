@@ -14,6 +14,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/descriptors.h"
+#include "journal/inputs/edited_sources.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"
 #include "journal/inputs/writing.h"
@@ -212,6 +213,7 @@ int take_open(int directory, const char* path, int flags, const std::function<in
   const Mode mode = input_mode();
   const bool is_viewed = in_scratch_view() || (opens_for_writing(flags) && changes_in_constructor(path));
   if (!is_viewed && mode < Mode::kRecord) return open(path, flags);
+  if (const char* text = opens_for_writing(flags) ? nullptr : edited_text(directory, path)) return open(text, flags);
   constexpr int kTellingFlags = O_ACCMODE | O_APPEND | O_CREAT | O_TRUNC | O_DIRECTORY;
   const InputRequest request{InputKind::kOpen, "open", path_as_subject(path),
                              static_cast<uint64_t>(flags & kTellingFlags)};
@@ -291,9 +293,12 @@ void take_standard_input() {
                       ? Fd(open(stand_in_for_stored(file.stored_id, O_RDONLY).value_or("").c_str(), O_RDONLY))
                   : file.position >= 0 ? Fd(open("/dev/null", O_RDONLY))
                                        : make_pipe().read_end;
-    dup2(stand_in.get(), STDIN_FILENO);
-    if (stand_in.get() == STDIN_FILENO) stand_in.release();
-    lseek(STDIN_FILENO, file.position, SEEK_SET);
+    // An edited script may call pdb, whose reads have no record and so reach the user.
+    if (contents == Contents::kStored || !runs_edited_script()) {
+      dup2(stand_in.get(), STDIN_FILENO);
+      if (stand_in.get() == STDIN_FILENO) stand_in.release();
+      lseek(STDIN_FILENO, file.position, SEEK_SET);
+    }
   }
   start_watching_writes();
   // A wrapper's 2>&1 has put both into the output that a replay is compared with.
