@@ -8,6 +8,7 @@
 #include "analysis/rank_states.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "format/journal_limits.h"
 
 namespace mpirr::analysis {
 
@@ -249,6 +250,8 @@ class Diagnostician {
     }
     for (const auto& [gap, ranks] : job_.gaps)
       unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));
+    if (job_.has_unshared_window)
+      unknown.push_back(fmt::format("What the job does when its ranks share memory: {}.", format::kUnsharedWindowNote));
     const std::vector<int> unclosed =
         ranks_where([](const RankSurvey& rank) { return !rank.recorded.end && !rank.recorded.running; });
     if (!unclosed.empty())

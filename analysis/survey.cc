@@ -7,6 +7,7 @@
 #include "analysis/thread_activity.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "format/journal_limits.h"
 #include "format/stacks_format.h"
 #include "recording/transcript.h"
 
@@ -160,6 +161,7 @@ int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& re
   if (!rank.recorded.journal_path()) return 0;
   rank.journal = RankSurvey::Journal::kPartial;
   RankJournal journal(rank.recorded, resolver);
+  job.has_unshared_window |= format::has_unshared_window(journal.reader());
   if (const auto incomplete = journal.reader().incomplete()) {
     job.gaps["the journal is incomplete because " + printable(incomplete->reason)].push_back(rank.rank());
   } else {

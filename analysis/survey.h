@@ -102,6 +102,7 @@ struct JobSurvey {
   std::map<std::string, std::vector<int>> gaps;  // What is wrong with the recording of which ranks.
   std::string damage;                            // The first of those that is a file which cannot be read.
   std::set<std::string> source_problems;
+  bool has_unshared_window = false;  // See format::kUnsharedWindowNote.
 
   // What the members above point to.
   struct Origin {

@@ -61,6 +61,18 @@ class Bench:
         yield title, cells
         yield from sizes("LAMMPS melt", found)
 
+    def table(self) -> Iterator[Row]:
+        steps = 30
+
+        def measure(way: str) -> list[float]:
+            job = self.run(way, "table", steps)
+            return [job.loop, job.wall - job.loop, job.stored / MIB]
+
+        found = self.medians(measure, ["native", "calls"])
+        yield ratios(f"Shared table of 1 GiB, {steps} steps", {way: loop for way, (loop, *_) in found.items()})
+        yield "Shared table: the rest of the job", {
+            way: f"{rest:.2f} s" + (f", {size:.0f} MiB" if size else "") for way, (_, rest, size) in found.items()}
+
     def pingpong(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
             count = {"native": 2_000_000, "calls": 2_000_000, "hand": 3000}.get(way, 50_000)
@@ -164,7 +176,8 @@ def sizes(workload: str, found: dict[str, list[float]]) -> Iterator[Row]:
 
 
 def main() -> None:
-    names = ["stencil", "lammps", "pingpong", "instructions", "stream", "wait", "poll", "startup", "memory", "ranks"]
+    names = ["stencil", "lammps", "table", "pingpong", "instructions", "stream", "wait", "poll", "startup", "memory",
+             "ranks"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=names, metavar="WORKLOAD", help=" ".join(names))
     parser.add_argument("--rounds", type=int, default=3)

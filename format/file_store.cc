@@ -44,6 +44,12 @@ std::string copy_file(int from, int to, uint64_t size) {
 
 std::string hash_file(int descriptor, uint64_t size) { return copy_file(descriptor, -1, size); }
 
+std::string hash_contents(Bytes contents) {
+  RunningChecksum sum(0);
+  sum.add(contents);
+  return sum.wide_value();
+}
+
 bool file_matches(const std::string& path, uint64_t size, std::string_view hash) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
@@ -93,6 +99,18 @@ bool FileStore::holds(std::string_view hash) const {
 }
 
 void FileStore::add(std::string_view hash, int descriptor, uint64_t size) {
+  link_or_write(hash, size, [&](int copy) {
+    if (copy_file(descriptor, copy, size) != hash) throw Error("it changed while it was copied");
+  });
+}
+
+void FileStore::add(std::string_view hash, Bytes contents) {
+  link_or_write(hash, contents.size(), [&](int copy) {
+    if (!write_all(copy, as_text(contents))) throw system_error("cannot write it");
+  });
+}
+
+void FileStore::link_or_write(std::string_view hash, uint64_t size, const std::function<void(int)>& write) {
   const std::string own = stored_file_path(rank_directory_, hash);
   const std::string shared = fmt::format("{}/{}", job_store_, hash);
   mkdir(stored_file_path(rank_directory_, "").c_str(), S_IRWXU);
@@ -103,7 +121,7 @@ void FileStore::add(std::string_view hash, int descriptor, uint64_t size) {
   try {
     const Fd copy(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR));
     if (!copy) throw system_error("cannot create {}", draft);
-    if (copy_file(descriptor, copy.get(), size) != hash) throw Error("it changed while it was copied");
+    write(copy.get());
   } catch (const Error&) {
     unlink(draft.c_str());
     throw;

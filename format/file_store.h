@@ -8,10 +8,12 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "base/fd.h"
+#include "format/journal_format.h"
 
 namespace mpirr::format {
 
@@ -25,6 +27,7 @@ inline constexpr std::string_view kJobStoreDirectoryName = "store";
 
 // Of the first `size` bytes. Leaves the descriptor's position alone, as all here do.
 std::string hash_file(int descriptor, uint64_t size);
+std::string hash_contents(Bytes contents);
 // Whether `path` is a regular file with these contents.
 bool file_matches(const std::string& path, uint64_t size, std::string_view hash);
 // Copies up to `size` bytes from the start of `from`, and returns their hash.
@@ -47,8 +50,11 @@ class FileStore {
   std::string hash(int descriptor, uint64_t size);
   [[nodiscard]] bool holds(std::string_view hash) const;
   void add(std::string_view hash, int descriptor, uint64_t size);
+  void add(std::string_view hash, Bytes contents);
 
  private:
+  void link_or_write(std::string_view hash, uint64_t size, const std::function<void(int)>& write);
+
   std::string rank_directory_;
   std::string job_store_;
 };

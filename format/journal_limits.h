@@ -1,6 +1,7 @@
 // How far a journal can be replayed, as far as it tells without being read through.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,16 @@ namespace mpirr::format {
 
 // The start of the note that a rank leaves at a call that cannot be replayed.
 inline constexpr std::string_view kReplayStopNote = "a replay with --engine calls will stop at ";
+
+// The note of a rank whose job has run otherwise under rr than it would without.
+inline constexpr std::string_view kUnsharedWindowNote =
+    "under rr, MPI_Win_allocate_shared gave each rank a window of its own, so a fault among ranks that share one "
+    "cannot "
+    "show; record with --engine calls";
+
+inline bool has_unshared_window(const JournalReader& journal) {
+  return std::ranges::count(journal.notes(), kUnsharedWindowNote) > 0;
+}
 
 // Why a replay from the journal stops before the rank's end, if it does.
 inline std::optional<std::string> early_stop(const JournalReader& journal) {

@@ -94,12 +94,16 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   const bool speaks = placement.rank == request.speaker();
   if (!is_chosen && request.engine == Engine::Calls) return plan;
 
+  const LinkedLibraries libraries(plan.command.program);
+  // Under rr each rank is alone on its node, and so such a job would take another course than the user knows.
+  const std::optional<fs::path> sharer =
+      !request.engine && placement.size > 1 ? libraries.find_user_of_shared_windows() : std::nullopt;
   const rr::Probe probe = request.engine == Engine::Calls ? rr::Probe{} : rr::probe();
   if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
     throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);
   }
   // Nodes may differ in whether rr runs on them, but must agree on the transport.
-  const Engine own_choice = request.engine.value_or(probe.recorder ? Engine::Rr : Engine::Calls);
+  const Engine own_choice = request.engine.value_or(probe.recorder && !sharer ? Engine::Rr : Engine::Calls);
   plan.isolated = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice) == Engine::Rr;
   if (!plan.isolated && request.engine == Engine::Rr) {
     throw Error("another rank of this job records with --engine calls; give all ranks the same engine");
@@ -108,7 +112,6 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   if (is_chosen && plan.isolated) plan.recorder = probe.recorder;
   if (!is_chosen && !plan.isolated) return plan;
 
-  const LinkedLibraries libraries(plan.command.program);
   const std::vector<std::string> overridden =
       plan.isolated ? isolate(plan, has_pmi, libraries) : std::vector<std::string>{};
   load_journal(plan);
@@ -117,6 +120,11 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   if (!probe.problem.empty() && is_chosen && (speaks || plan.isolated)) {
     say_once(plan, probe.problem,
              fmt::format("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem));
+  }
+  if (sharer && probe.recorder && !plan.isolated) {
+    say_once(plan, fmt::format("using the call journal, since {} calls MPI_Win_allocate_shared, and under --engine rr "
+                               "ranks share no memory",
+                               printable(sharer->filename().string())));
   }
   if (speaks && !overridden.empty()) say("rr needs other settings than yours: {}", join(overridden, ", "));
   if (speaks) announce(plan);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/call_reader.h"
 #include "recording/shared_memory.h"
 #include "replay/rr_replay.h"
 #include "rr/recorder.h"
@@ -17,11 +18,26 @@ bool names_address(std::string_view text) {
   return false;
 }
 
+bool shares_window(const recording::RecordedRank& rank) {
+  const format::JournalReader journal(rank.journal_path().value());
+  try {
+    for (format::CallReader calls(journal); const format::CallRecord* call = calls.next();) {
+      if (!call->function.starts_with("MPI_Win_allocate_shared")) continue;
+      const format::Communicator* among = calls.communicator(call->communicator);
+      if (among != nullptr && among->local.size() > 1) return true;
+    }
+  } catch (const Error&) {
+    return false;  // The damage lies beyond where the replay has got.
+  }
+  return false;
+}
+
 // The way to an exact replay that is open to this rank.
 std::string exact_remedy(const recording::RecordedRank& rank, bool is_about_signal) {
   constexpr std::string_view kNeedsCounters =
       "only rr with hardware counters can replay that, so record with --engine rr where 'mpirr doctor' finds them";
   if (rank.start.engine != recording::Engine::Rr) {
+    if (shares_window(rank)) return "rr would be exact, but cannot record ranks that share a window";
     if (is_about_signal && !rr::has_hardware_counter()) return std::string(kNeedsCounters);
     return "record with --engine rr for an exact replay";
   }
@@ -51,6 +67,11 @@ Advice advise(const recording::RecordedRank& rank, const Clues& clues) {
   }
   if (names_address(clues.finding))
     return advice("addresses", "addresses, which differ from run to run", exact_remedy(rank, false));
+  if (shares_window(rank)) {
+    return advice("shared-window",
+                  "a read of a shared window with no MPI call since a peer's write, as of a flag in a loop",
+                  "no engine replays that, so order the two with a barrier, fence or message");
+  }
   if (clues.has_threads) {
     return advice("threads", "threads, whose order the journal does not repeat, or else addresses",
                   exact_remedy(rank, false));

@@ -17,7 +17,7 @@ struct Clues {
 };
 
 struct Advice {
-  std::string reason;  // "rebuilt", "signal", "threads" or "addresses". Empty if there is no advice.
+  std::string reason;  // "rebuilt", "signal", "shared-window", "threads" or "addresses". Empty if there is no advice.
   std::string text;    // The reason in words, and the remedy.
 };
 

@@ -13,6 +13,7 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "format/journal_encoding.h"
+#include "format/journal_limits.h"
 #include "replay/calls_replay.h"
 #include "replay/edits.h"
 #include "replay/replay.h"
@@ -73,6 +74,9 @@ Verdict replay_unseen(const recording::Recording& recording, int number, const R
     verdict.text = fmt::format("{}, {}", verdict.engine, rank.ending().describe());
     verdict.ignored_edits = describe_ignored_edits(recording, rank, request, "replay");
     check_other_files(rank, engine);
+    if (const auto path = rank.journal_path(); path && format::has_unshared_window(format::JournalReader(*path))) {
+      verdict.text += fmt::format("; {}", format::kUnsharedWindowNote);
+    }
     if (engine == recording::Engine::Calls) {
       judge_calls_replay(rank, request, pipe, verdict);
     } else {

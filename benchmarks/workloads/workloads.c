@@ -7,13 +7,15 @@
 //   wait SECONDS     rank 0 waits in MPI_Recv for a sleeping rank 1
 //   poll SECONDS     the same, in a loop of MPI_Test and MPI_Wtime
 //   ring STEPS       each rank passes 8 bytes to the next
+//   table STEPS      look-ups in a shared table of 1 GiB, which rank 0 has filled before; an exchange and two
+//                    collectives per step
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { kSide = 512, kMiB = 1 << 20 };
+enum { kSide = 512, kMiB = 1 << 20, kTableLength = 1 << 27, kLookUps = 10 << 20 };
 
 static int rank, size;
 
@@ -44,6 +46,31 @@ static void stencil(int steps) {
     double(*swap)[kSide] = now;
     now = next;
     next = swap;
+  }
+}
+
+// Ranks have read every page once by the time it returns.
+static const double* shared_table(void) {
+  double* table;
+  MPI_Win window;
+  MPI_Aint bytes = rank == 0 ? kTableLength * sizeof *table : 0;
+  int unit;
+  MPI_Win_allocate_shared(bytes, sizeof *table, MPI_INFO_NULL, MPI_COMM_WORLD, &table, &window);
+  MPI_Win_shared_query(window, 0, &bytes, &unit, &table);
+  for (int i = 0; rank == 0 && i < kTableLength; ++i) table[i] = 1.0 / (i + 1);
+  MPI_Barrier(MPI_COMM_WORLD);
+  for (int i = 0; i < kTableLength; i += 512) (void)*(volatile double*)&table[i];
+  return table;
+}
+
+static void look_up(const double* table, int steps, double* buffer) {
+  unsigned place = rank;
+  for (int step = 0; step < steps; ++step) {
+    double sum = 0;
+    for (int i = 0; i < kLookUps; ++i) sum += table[(place = place * 1664525 + 1013904223) >> 5];
+    exchange(buffer, (rank + 1) % size, buffer + kSide, (rank + size - 1) % size, kSide);
+    MPI_Allreduce(&sum, buffer, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
   }
 }
 
@@ -81,11 +108,14 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   // Numbers as a simulation has them, which hardly compress.
   for (size_t i = 0; strcmp(name, "stream") == 0 && i < sizeof buffer / sizeof *buffer; ++i) buffer[i] = drand48();
+  const double* table = strcmp(name, "table") == 0 ? shared_table() : NULL;
 
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
   if (strcmp(name, "stencil") == 0) {
     stencil(count);
+  } else if (table != NULL) {
+    look_up(table, count, buffer);
   } else if (strcmp(name, "pingpong") == 0) {
     for (int i = 0; i < 2 * count; ++i, *buffer += 0.1) transfer(buffer, 8, i % 2);  // Each has another digest.
   } else if (strcmp(name, "echo") == 0) {

@@ -44,6 +44,24 @@ uint64_t FileKeeper::keep(int descriptor, const std::string& path, const struct 
   return file.id;
 }
 
+uint64_t FileKeeper::keep(std::string_view name, format::Bytes contents) {
+  const std::string hash = format::hash_contents(contents);
+  const std::lock_guard lock(mutex_);
+  if (!store_.holds(hash)) {
+    bool fits = false;
+    recorder_.write([&](format::JournalWriter& writer) { fits = writer.charge(contents.size()); });
+    if (!fits) return 0;
+    try {
+      store_.add(hash, contents);
+    } catch (const Error&) {
+      return 0;
+    }
+  }
+  const StoredFile file{++last_id_, std::string(name), contents.size(), hash, StoredFile::Kept::kContents};
+  recorder_.write([&](format::JournalWriter& writer) { writer.append(file); });
+  return file.id;
+}
+
 bool FileKeeper::is_worth_keeping(uint32_t file, const struct stat& status) {
   const auto size = static_cast<uint64_t>(status.st_size);
   if (size <= kLargestAlwaysKeptFile) return true;

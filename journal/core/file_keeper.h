@@ -26,6 +26,9 @@ class FileKeeper {
   // The id of the StoredFile that holds the present contents of a regular file, which is open for reading.
   uint64_t keep(int descriptor, const std::string& path, const struct stat& status);
 
+  // The same for bytes that are in no file, once the rank is known. 0 if they cannot be stored.
+  uint64_t keep(std::string_view name, format::Bytes contents);
+
   // Whether to keep a file that is being opened, rather than journal each read. `file` stands for its path. One that
   // keeps changing is kept again only once as much has been read as it holds, or a reader of its tail would take space
   // quadratic in its length.

@@ -51,6 +51,37 @@ void publish_count(uint64_t& place, uint64_t count) {
   }
 }
 
+// On a thread that takes none of the program's signals.
+template <void (*kWatch)()>
+void start_watching() {
+  const auto run = [](void*) -> void* {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    kWatch();
+    return nullptr;
+  };
+  pthread_t watcher{};
+  if (pthread_create(&watcher, nullptr, run, nullptr) == 0) pthread_detach(watcher);
+}
+
+void await_end_of_tail() {
+  const uint64_t limit_ms = runtime.replay->settings.tail_limit_ms;
+  linger(limit_ms);
+  stop_replay(StopReason::kTimeLimit, fmt::format("the rank was computing, and the replay has done so for {}.{} s",
+                                                  limit_ms / 1000, limit_ms / 100 % 10));
+}
+
+void await_standstill() {
+  const Replayer& replayer = *runtime.replayer;
+  const uint64_t limit_ms = 2 * runtime.replay->settings.patience_ms;
+  for (uint64_t left = UINT64_MAX; wait_until(limit_ms, [&] { return replayer.unserved_calls() != left; });) {
+    left = replayer.unserved_calls();
+  }
+  stop_replay(StopReason::kDivergence,
+              fmt::format("expected the rank to go on, found that it makes no call for {} s", limit_ms / 1000));
+}
+
 bool is_main_thread() { return current_thread.journal.ordinal() == 0; }
 
 }  // namespace
@@ -98,17 +129,12 @@ uint64_t Replayer::count_difference() {
 // A rank that was killed while it computed would compute on for ever.
 void Replayer::limit_tail() const {
   if (settings_.death != Death::kKill || !unfinished_.empty() || journal_.incomplete()) return;
-  const auto watch = [](void*) -> void* {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    const uint64_t limit_ms = runtime.replay->settings.tail_limit_ms;
-    linger(limit_ms);
-    stop_replay(StopReason::kTimeLimit, fmt::format("the rank was computing, and the replay has done so for {}.{} s",
-                                                    limit_ms / 1000, limit_ms / 100 % 10));
-  };
-  pthread_t watcher{};
-  if (pthread_create(&watcher, nullptr, watch, nullptr) == 0) pthread_detach(watcher);
+  start_watching<await_end_of_tail>();
+}
+
+// Under a debugger or a tool, any time may be right.
+void Replayer::limit_time_between_calls() {
+  if (settings_.supervised && settings_.exact && !limits_time_.exchange(true)) start_watching<await_standstill>();
 }
 
 void Replayer::stop_if_incomplete(const Place& place) const {

@@ -38,6 +38,9 @@ class Replayer {
   // Returns how many there have been, with this one.
   uint64_t count_difference();
 
+  // From now on, stops a replay that makes no call for several times as long as the whole rank ran.
+  void limit_time_between_calls();
+
   // This thread has no more records. The first two stop the replay; the last does if the rank cannot have got here.
   [[noreturn]] void end_in_call(const Place& place);
   [[noreturn]] void end_before_call(const Place& place);
@@ -57,6 +60,7 @@ class Replayer {
   // Not counted in `progress_`, which a debugger's checkpoints share.
   std::atomic<uint64_t> served_ = 0;
   std::atomic<uint64_t> differences_ = 0;
+  std::atomic<bool> limits_time_ = false;
   std::atomic<size_t> threads_in_last_call_ = 0;
 };
 

@@ -146,7 +146,7 @@ def test_a_replay_stops_in_a_signal_handler_that_has_interrupted_malloc(tmp_path
 
 
 def test_nothing_is_suggested_that_cannot_be_replayed(tmp_path):
-    job = record_way(tmp_path, "node-table", ranks=2, status=None)
+    job = record_way(tmp_path, "node-table", ranks=2, status=None, env={"MPIRR_SHARED_WINDOWS": 0})
     assert "mpirr debug" not in job.result.stderr
     why = job.json("why")
     assert any("MPI_Win_allocate_shared" in sentence for sentence in why["unknown"])

@@ -151,7 +151,7 @@ def test_differing_sent_data_warns_once(exchange):
     (MPICH, "device", "a buffer in device memory"),
 ])
 def test_what_cannot_be_replayed_runs_is_noted_once_and_stops_the_replay(mpi, action, what, tmp_path):
-    env = {}
+    env = {"MPIRR_SHARED_WINDOWS": 0}
     if action == "device":
         # Memory that the CPU cannot read, in a process that holds a library with the name of CUDA's.
         env["LD_PRELOAD"] = tmp_path / "libcuda.so.1"

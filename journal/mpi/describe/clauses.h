@@ -208,11 +208,8 @@ void neighbors_exchange(Operation& op, const Blocks& sent, const Blocks& receive
 
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit);
 void makes_dynamic_window(Operation& op, MPI_Win* made);
-void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared);
 void reads_window_attribute(Invocation& call, int key);
 void gives_window_attribute(Operation& op, int key, void* value, int* flag);
-void loads_from_peers(Operation& op);
-void frees_window(Operation& op, const MPI_Win* window);
 void attaches(Operation& op, void* base, MPI_Aint size);
 void detaches(Operation& op, const void* base);
 void addresses(Operation& op, int target);
@@ -221,6 +218,21 @@ void gets(Operation& op, const Data& data, int target, MPI_Aint displacement);
 void synchronizes(Operation& op, int target);
 void fetched(Operation& op, int target);
 inline void orders_all_windows(Operation& op) { op.orders_all_windows = true; }
+
+// Memory that the library allocates (allocated_windows.cc, library_memory.cc).
+
+void may_follow_peers(Operation& op);
+void allocates_window(Operation& op, MPI_Win* made, void* base_pointer, MPI_Aint size, MPI_Aint unit, bool shared);
+void seeks_segment(Operation& op);
+bool gives_segment_place(Operation& op, MPI_Aint* size, void* base);  // False if the record has no results.
+template <typename Unit>
+void gives_segment(Operation& op, MPI_Aint* size, Unit* unit, void* base) {
+  if (gives_segment_place(op, size, base)) gives(op, unit);
+}
+void frees_window(Operation& op, const MPI_Win* window);
+void frees_window_memory(Operation& op);
+void allocates_memory(Invocation& call);
+void frees_memory(Invocation& call);
 
 }  // namespace clauses
 }  // namespace mpirr::journal::mpi

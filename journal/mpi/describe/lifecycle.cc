@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "format/journal_limits.h"
 #include "journal/mpi/describe/clauses.h"
 #include "journal/mpi/describe/queries.h"
 #include "journal/mpi/objects/contexts.h"
@@ -17,6 +18,7 @@ namespace {
 
 bool skipped_finalize = false;
 bool initialized_for_sessions = false;  // by a replay, and not yet by the program
+bool was_left_alone = false;            // on its node, by isolation
 
 bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
 
@@ -148,8 +150,11 @@ void splits_by_hardware(Invocation& call) {
       PMPI_Comm_split(whole, number_of(PMPI_Comm_rank, whole), 0, &node);
       PMPI_Comm_free(&whole);
     }
-    if (communicator_size(node) == 1 && communicator_size(parent) > 1 && number_of(PMPI_Comm_rank, parent) == 0) {
-      notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
+    if (communicator_size(node) == 1 && communicator_size(parent) > 1) {
+      was_left_alone = true;
+      if (number_of(PMPI_Comm_rank, parent) == 0) {
+        notify("under rr each rank is alone on its node, so MPI_Comm_split_type gives communicators of size 1");
+      }
     }
     return result;
   };
@@ -166,6 +171,7 @@ void shares_memory(Invocation& call) {
       PMPI_Abort(allocate.argument<MPI_Comm>(3), kFailureStatus);
       _exit(kFailureStatus);
     }
+    if (was_left_alone && allocate.argument<MPI_Comm>(3) != MPI_COMM_SELF) notify(format::kUnsharedWindowNote);
     if (!lacks_shared_windows()) return allocate.forward();
     return static_cast<Word>(PMPI_Win_allocate(allocate.argument<MPI_Aint>(0), allocate.argument<int>(1),
                                                allocate.argument<MPI_Info>(2), allocate.argument<MPI_Comm>(3),

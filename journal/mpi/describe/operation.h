@@ -49,6 +49,7 @@ enum class Mark : uint16_t {
   kLacksDigest = 1 << 6,
   kHasWideDigest = 1 << 7,  // Format 1 has the lower half only.
   kIsPaced = 1 << 8,
+  kHasAddress = 1 << 10,  // Of a window's memory. Format 1 has none.
 };
 
 // A row of functions.table.

@@ -10,6 +10,7 @@
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/objects/orphans.h"
 #include "journal/mpi/objects/requests.h"
+#include "journal/mpi/objects/windows.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -96,6 +97,7 @@ class DescribedCall {
 [[gnu::noinline]] Word run_passively(const Description& description, const Invocation& invocation) {
   const OutsideProgram outside;
   free_orphans();
+  abandon_shared_windows();
   return call_library(description, invocation);
 }
 

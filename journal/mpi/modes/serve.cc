@@ -28,7 +28,7 @@ format::FieldDecoder compare(Operation& op, const ServedCall& served) {
 
 void decode_outcome(Operation& op, format::FieldDecoder& fields) {
   decode(fields, op.outcome);
-  op.marks = static_cast<uint16_t>(fields.number(2 * static_cast<uint16_t>(Mark::kIsPaced) - 1));
+  op.marks = static_cast<uint16_t>(fields.number(2 * static_cast<uint16_t>(Mark::kHasAddress) - 1));
   if (op.outcome.handled_on) op.handled_code = static_cast<int>(fields.integer());
   if (op.is_marked(Mark::kAwaitsTurns)) op.awaited_turns = fields.number();
 }

@@ -91,6 +91,7 @@ Word store_call(const Description& description, Operation& op) {
   }
   exchange_results(description, op);
   const bool achieves_nothing = op.outcome.failed_poll || description.kind == CallKind::kLocal;
+  if (needed_turns) note_deliveries(op);
   if (op.stores_for_others || (!achieves_nothing && (needed_turns || needs_turns()))) take_turn(op);
   append(op, achieves_nothing);
   return op.result;

@@ -12,6 +12,7 @@
 #include "journal/core/quick_lock.h"
 #include "journal/mpi/library.h"
 #include "journal/mpi/objects/regions.h"
+#include "journal/mpi/objects/shared_window.h"
 
 namespace mpirr::journal::mpi {
 
@@ -48,13 +49,6 @@ struct Fetch {
   Region output;
 };
 
-// Memory that peers may write to through a window.
-struct Exposure {
-  std::byte* address = nullptr;
-  size_t size = 0;
-  std::vector<uint64_t> block_hashes;  // Only while recording.
-};
-
 // A communicator, window or file.
 struct Context : format::Communicator, Counted<Context> {
   [[gnu::noinline]] ~Context() = default;
@@ -65,7 +59,8 @@ struct Context : format::Communicator, Counted<Context> {
   uint64_t absent_neighbors = 0;      // A bit for each that lies beyond the edge of a Cartesian grid.
   std::map<uint64_t, Fetch> fetches;  // By ordinal.
   std::vector<Exposure> exposures;
-  std::map<int, MPI_Aint> attributes;  // In a replay: the predefined ones, to which the program gets pointers.
+  std::unique_ptr<SharedWindow> shared;  // Only while recording. It looks after the one exposure.
+  std::map<int, MPI_Aint> attributes;    // In a replay: the predefined ones, to which the program gets pointers.
   void* base = nullptr;
   bool dynamic = false;
   bool library_owns_memory = false;

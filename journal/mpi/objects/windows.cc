@@ -5,6 +5,7 @@
 #include "journal/mpi/describe/clauses.h"
 #include "journal/mpi/objects/contexts.h"
 #include "journal/mpi/objects/stand_ins.h"
+#include "journal/mpi/objects/window_blocks.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -17,11 +18,35 @@ bool may_order_accesses(CallKind kind) {
   return kind != kLocal && kind != kInit && kind != kFinalize && kind != kAbort && kind != kOneSided && kind != kFile;
 }
 
+// Whether a peer can tell from this call that the rank has got here. A wait only ends what an earlier call began.
+bool may_release_peers(const Operation& op) {
+  using enum CallKind;
+  const CallKind kind = op.head.kind;
+  if (kind == kLocal) return !op.requests.empty();  // MPI_Pready
+  return kind == kOneSided || (may_order_accesses(kind) && kind != kCompleteAll && kind != kCompleteAny);
+}
+
+// Whether the rank can tell from this call that a peer has got somewhere.
+bool may_have_awaited_peers(const Operation& op) {
+  const format::CallHead& head = op.head;
+  if (head.kind == CallKind::kSend && head.send_mode != SendMode::kSynchronous) return false;
+  return may_order_accesses(head.kind) && head.kind != CallKind::kStart && !op.outcome.failed_poll &&
+         (head.form == CallForm::kBlocking || head.form == CallForm::kPoll);
+}
+
+template <typename Visit>
+void for_each_shared(Visit visit) {
+  for (Context* window : state().windows) {
+    if (window->shared) visit(*window);
+  }
+}
+
 // Calls visit(window, index of the exposure) for the memory that this call may make visible.
 template <typename Visit>
 void for_each_ordered(Operation& op, Visit visit) {
   const bool orders = may_order_accesses(op.head.kind);
   for (Context* window : state().windows) {
+    if (window->shared) continue;
     const bool whole =
         op.orders_all_windows || (op.synchronizes_window && window == op.context && !op.outcome.failed_poll);
     for (size_t index = 0; index < window->exposures.size(); ++index) {
@@ -33,54 +58,15 @@ void for_each_ordered(Operation& op, Visit visit) {
   }
 }
 
-void mark_changed_blocks(Exposure& exposure) {
-  for (size_t offset = 0; offset < exposure.size; offset += kWindowBlock) {
-    uint64_t& hash = exposure.block_hashes[offset / kWindowBlock];
-    const Bytes block(exposure.address + offset, std::min(kWindowBlock, exposure.size - offset));
-    if (hash != kStaleBlock && hash != hash_block(block)) hash = kStaleBlock;
-  }
-}
-
-Region blocks_of(const Exposure& exposure, size_t first, size_t count) {
-  const size_t offset = first * kWindowBlock;
-  return {exposure.address + offset, std::min(count * kWindowBlock, exposure.size - offset)};
-}
-
-void store_changed_blocks(Operation& op, Context& window, size_t index) {
-  Exposure& exposure = window.exposures[index];
-  mark_changed_blocks(exposure);
-  std::vector<uint64_t>& hashes = exposure.block_hashes;
-  for (auto run = hashes.begin(); (run = std::find(run, hashes.end(), kStaleBlock)) != hashes.end();) {
-    const auto end = std::find_if(run, hashes.end(), [](uint64_t hash) { return hash != kStaleBlock; });
-    const size_t first = run - hashes.begin();
-    const size_t count = end - run;
-    for (const size_t number : {size_t{window.id}, index, first, count}) op.results.number(number);
-    Region region = blocks_of(exposure, first, count);
-    region.block_hashes = &*run;
-    op.carry(region);
-    op.stores_for_others = true;
-    run = end;
-  }
-}
-
-void restore_changed_blocks(Operation& op, CommunicatorId id) {
-  const std::vector<Context*>& windows = state().windows;
-  const auto window = std::find_if(windows.begin(), windows.end(), [&](Context* each) { return each->id == id; });
-  const uint64_t index = op.results.number(0);
-  if (window == windows.end() || index >= (*window)->exposures.size()) {
-    op.diverge(fmt::format("window #{} to have memory", id), "none");
-  }
-  const Exposure& exposure = (*window)->exposures[index];
-  const uint64_t first = op.results.number(0, (exposure.size - 1) / kWindowBlock);
-  op.carry(blocks_of(exposure, first, op.results.number(0, exposure.size)));
-}
-
 [[gnu::noinline]] void store_windows(Operation& op) {
-  for_each_ordered(op, [&](Context& window, size_t index) { store_changed_blocks(op, window, index); });
-}
-
-[[gnu::noinline]] void restore_windows(Operation& op) {
-  while (const CommunicatorId id = op.results.number(0, UINT32_MAX)) restore_changed_blocks(op, id);
+  for_each_ordered(op, [&](Context& window, size_t index) {
+    window.exposures[index].compare_all(kStaleBlock);
+    store_stale_blocks(op, window, index);
+  });
+  if (!may_have_awaited_peers(op)) return;
+  for_each_shared([&](Context& window) {
+    if (window.shared->acquire()) store_stale_blocks(op, window, 0);
+  });
 }
 
 void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
@@ -89,15 +75,9 @@ void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
   if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
   if (op.stores()) {
     if (!can_read(base, size)) return op.cannot_replay("a window that reaches into memory which cannot be read");
-    exposure.block_hashes.assign((size + kWindowBlock - 1) / kWindowBlock, kStaleBlock);
+    exposure.block_hashes.assign(exposure.block_count(), kStaleBlock);
   }
-  window.exposures.push_back(std::move(exposure));
-}
-
-Context& add_window(Operation& op, MPI_Win made) {
-  Context& window = add_context_like_parent(op, Context::Kind::kWindow, key_of(made));
-  if (window.id != format::kNoCommunicator) state().windows.push_back(&window);
-  return window;
+  add_exposure(window, std::move(exposure));
 }
 
 void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement) {
@@ -108,16 +88,52 @@ void accesses(Operation& op, const Data& data, int target, MPI_Aint displacement
 
 }  // namespace
 
-[[gnu::noinline]] void note_changed_windows(Operation& op) {
-  if (op.head.form == CallForm::kPoll) return;  // It tells peers nothing.
-  for_each_ordered(op, [](Context& window, size_t index) { mark_changed_blocks(window.exposures[index]); });
+Context& add_window(Operation& op, MPI_Win made) {
+  Context& window = add_context_like_parent(op, Context::Kind::kWindow, key_of(made));
+  if (window.id != format::kNoCommunicator) state().windows.push_back(&window);
+  return window;
 }
 
-// Runs of blocks, each led by its window's id, and then kNoCommunicator.
+Exposure& add_exposure(Context& window, Exposure exposure) {
+  for_each_shared([&](Context& other) {
+    if (other.shared->shares_page_with(exposure)) other.shared->stop_tracking("another window has memory in it");
+  });
+  return window.exposures.emplace_back(std::move(exposure));
+}
+
+[[gnu::noinline]] void note_changed_windows(Operation& op) {
+  if (op.head.form == CallForm::kPoll) return;  // It tells peers nothing.
+  for_each_ordered(op, [](Context& window, size_t index) { window.exposures[index].compare_all(kStaleBlock); });
+  if (!may_release_peers(op)) return;
+  for_each_shared([&](Context& window) {
+    if (op.head.form != CallForm::kBlocking || op.fetches_from) {
+      for (const Region& output : op.transfer.outputs) window.shared->expect_delivery(output);
+    }
+    window.shared->release();
+  });
+}
+
 void exchange_windows(Operation& op) {
-  if (op.serves()) return restore_windows(op);
+  if (op.serves()) return restore_blocks(op);
   if (!state().windows.empty()) store_windows(op);
-  op.results.number(format::kNoCommunicator);
+  end_blocks(op);
+}
+
+[[gnu::noinline]] void note_deliveries(Operation& op) {
+  for_each_shared([&](Context& window) {
+    for (const Region& region : op.payload) {
+      if (region.block_hashes == nullptr) window.shared->note_delivery(region);
+    }
+  });
+}
+
+[[gnu::noinline]] void abandon_shared_windows() {
+  const std::lock_guard lock(state().mutex);
+  for_each_shared([](Context& window) {
+    window.shared->stop_tracking("the journal of one of its ranks has ended");
+    window.shared.reset();
+    window.exposures.clear();
+  });
 }
 
 [[gnu::noinline]] uint64_t begin_fetch(Operation& op) {
@@ -148,14 +164,6 @@ void makes_dynamic_window(Operation& op, MPI_Win* made) {
   add_window(op, *made).dynamic = true;
 }
 
-void allocates_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit, bool shared) {
-  if (op.has_stand_ins()) *made = stand_in_allocated_window(base, size, static_cast<int>(unit), shared);
-  Context& window = add_window(op, *made);
-  window.base = *static_cast<void**>(base);
-  window.library_owns_memory = true;
-  if (op.outcome.unsupported.empty()) expose(op, window, window.base, size);
-}
-
 void reads_window_attribute(Invocation& call, int key) {
   call.leaves_record = key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT ||
                        key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL;
@@ -171,17 +179,6 @@ void gives_window_attribute(Operation& op, int key, void* value, int* flag) {
   } else if (key != MPI_WIN_BASE) {
     gives(op, static_cast<int*>(pointer));
   }
-}
-
-void loads_from_peers(Operation& op) {
-  if (op.context->local.size() > 1) op.cannot_replay(op.head.function);
-}
-
-void frees_window(Operation& op, const MPI_Win* window) {
-  frees(op, window);
-  op.synchronizes_window = true;
-  // In a replay, another thread may have yet to restore blocks.
-  if (op.context->library_owns_memory && op.is_live()) op.context->exposures.clear();
 }
 
 // Stored blocks name their memory by its place in the window, so other threads depend on these two.
@@ -204,7 +201,10 @@ void addresses(Operation& op, int target) { op.head.send = Envelope{neutral_rank
 void puts(Operation& op, const Data& data, int target, MPI_Aint displacement) {
   const bool has_origin = op.head.reduction != format::Reduction::kNoOp;
   accesses(op, has_origin ? data : Data{}, target, displacement);
-  if (has_origin && target != MPI_PROC_NULL) op.reads(data);
+  if (!has_origin || target == MPI_PROC_NULL) return;
+  op.reads(data);
+  // The library may write at any time until the epoch ends, and from any rank.
+  if (op.context->shared) op.context->shared->stop_tracking("one-sided calls write to it");
 }
 
 void gets(Operation& op, const Data& data, int target, MPI_Aint displacement) {

@@ -7,10 +7,17 @@
 
 namespace mpirr::journal::mpi {
 
+Context& add_window(Operation& op, MPI_Win made);
+Exposure& add_exposure(Context& window, Exposure exposure);
+
 // While recording, before the call. The program may have changed a block that a peer then changes back.
 void note_changed_windows(Operation& op);
 // After the call.
 void exchange_windows(Operation& op);
+// While recording, once the call has carried all that it received.
+void note_deliveries(Operation& op);
+// Before a call of a rank whose journal has ended, and which so tells its peers of no more writes. Needs no lock.
+void abandon_shared_windows();
 
 // Leaves the call's output to a later call on its window or file. Returns the fetch's ordinal.
 uint64_t begin_fetch(Operation& op);

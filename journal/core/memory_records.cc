@@ -1,0 +1,61 @@
+#include "journal/core/memory_records.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "format/file_store.h"
+#include "format/layout.h"
+#include "journal/core/input.h"
+#include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
+
+namespace mpirr::journal {
+namespace {
+
+InputRequest address_request(std::string_view function, size_t size) {
+  return {.kind = InputKind::kMachine, .function = function, .argument = size, .is_optional = true};
+}
+
+}  // namespace
+
+uint64_t keep_memory(std::span<const std::byte> contents) {
+  const ErrnoKeeper keeper;
+  return runtime.mode == Mode::kRecord ? runtime.recorder->files().keep("a part of a shared window", contents) : 0;
+}
+
+bool restore_memory(uint64_t id, std::span<std::byte> memory) {
+  const ErrnoKeeper keeper;
+  const format::StoredFile* file = runtime.replayer->stored_file(id);
+  if (file == nullptr || file->size > memory.size()) return false;
+  const std::string path = format::stored_file_path(runtime.replay->settings.rank_directory, file->hash);
+  // By way of a copy, since a debugger's watchpoints do not see what the kernel writes.
+  const std::string contents = read_at(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).get(), 0, file->size);
+  if (format::hash_contents(format::text_bytes(contents)) != file->hash) return false;
+  format::store_bytes(memory.data(), format::text_bytes(contents));
+  return true;
+}
+
+void record_address(std::string_view function, size_t size, void* address) {
+  if (input_mode() == Mode::kRecord) record_input(address_request(function, size), reinterpret_cast<int64_t>(address));
+}
+
+void* recorded_address(std::string_view function, size_t size) {
+  const auto answer = input_mode() == Mode::kReplay ? serve_input(address_request(function, size)) : std::nullopt;
+  return answer ? reinterpret_cast<void*>(answer->result) : nullptr;
+}
+
+void beware_of_spinning() {
+  const ErrnoKeeper keeper;
+  runtime.replayer->limit_time_between_calls();
+}
+
+bool is_recorded_rank(int rank) {
+  const ErrnoKeeper keeper;
+  const std::string path =
+      fmt::format("{}/../{}{}", runtime.recorder->rank_directory(), format::kRankDirectoryPrefix, rank);
+  return access(path.c_str(), F_OK) == 0;
+}
+
+}  // namespace mpirr::journal

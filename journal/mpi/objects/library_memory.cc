@@ -1,0 +1,130 @@
+#include "journal/mpi/objects/library_memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "journal/core/memory_records.h"
+#include "journal/mpi/describe/clauses.h"
+
+namespace mpirr::journal::mpi {
+namespace {
+
+bool keeps_addresses() { return false; }
+bool claim_recorded_range(void* /*address*/, size_t /*size*/) { return false; }
+void release_recorded_range(void* /*address*/, size_t /*size*/) {}
+
+constexpr std::string_view kAllocator = "MPI_Alloc_mem";
+
+struct Allocation {
+  size_t size = 0;
+  bool is_in_place = false;
+};
+
+std::map<uintptr_t, Allocation>& allocations() {
+  static auto& all = *new std::map<uintptr_t, Allocation>;
+  return all;
+}
+
+// Threads may allocate and free in another order than they did.
+bool is_taken(uintptr_t address, size_t size) {
+  auto before_end = allocations().lower_bound(address + size);
+  if (before_end == allocations().begin()) return false;
+  --before_end;
+  return before_end->first + before_end->second.size > address;
+}
+
+// Leaves alone what is zero already, so that new pages stay unallocated until the program touches them.
+void clear_memory(std::byte* memory, size_t size) {
+  const UntouchedPages untouched({memory, size}, false);
+  for (size_t offset = 0; offset < size; offset += kPage) {
+    const std::span part(memory + offset, std::min(kPage, size - offset));
+    if (!untouched.hold(part) && !is_zero(part)) std::ranges::fill(part, std::byte());
+  }
+}
+
+bool claim_memory(void* recorded, size_t size) {
+  if (!keeps_addresses()) return false;
+  if (is_taken(key_of(recorded), size) || !claim_recorded_range(recorded, size)) {
+    notify("memory that the MPI library allocates for the program lies at another address than recorded");
+    return false;
+  }
+  allocations()[key_of(recorded)] = {size, true};
+  // The pages at its ends may have had other owners.
+  const size_t edge = std::min(size, kPage);
+  clear_memory(static_cast<std::byte*>(recorded), edge);
+  clear_memory(static_cast<std::byte*>(recorded) + size - edge, edge);
+  return true;
+}
+
+// The library may read files and clocks or call MPI in these functions, which is not the program's doing.
+Word forward_unseen(const Invocation& call) {
+  const OutsideProgram outside;
+  return call.forward();
+}
+
+Word allocate_for_program(const Invocation& call) {
+  const auto size = call.argument<MPI_Aint>(0);
+  auto* const base = call.argument<void**>(2);
+  if (size <= 0) return forward_unseen(call);
+  if (void* recorded = recorded_address(kAllocator, size)) {
+    const Unnoticed unnoticed;
+    const std::lock_guard lock(state().mutex);
+    if (claim_memory(recorded, size)) {
+      *base = recorded;
+      return MPI_SUCCESS;
+    }
+  }
+  const Word result = forward_unseen(call);
+  if (static_cast<int>(result) != MPI_SUCCESS || !keeps_addresses() || is_on_device({static_cast<std::byte*>(*base)})) {
+    return result;
+  }
+  record_address(kAllocator, size, *base);
+  const OutsideProgram outside;
+  clear_memory(static_cast<std::byte*>(*base), size);
+  return result;
+}
+
+Word free_for_program(const Invocation& call) {
+  if (process_mode() == Mode::kReplay) {
+    const Unnoticed unnoticed;
+    const std::lock_guard lock(state().mutex);
+    if (free_replay_memory(call.argument<void*>(0))) return MPI_SUCCESS;
+  }
+  return forward_unseen(call);
+}
+
+}  // namespace
+
+std::byte* replay_memory(void* recorded, size_t size) {
+  if (claim_memory(recorded, size)) return static_cast<std::byte*>(recorded);
+  const size_t offset = key_of(recorded) % kPage;  // Code may depend on the alignment.
+  void* pages =
+      mmap(nullptr, offset + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  allocations()[key_of(pages) + offset] = {size, false};
+  return static_cast<std::byte*>(pages) + offset;
+}
+
+bool free_replay_memory(void* memory) {
+  const auto found = allocations().extract(key_of(memory));
+  if (!found) return false;
+  const auto [size, is_in_place] = found.mapped();
+  if (is_in_place) {
+    release_recorded_range(memory, size);
+  } else {
+    const size_t offset = key_of(memory) % kPage;
+    munmap(static_cast<std::byte*>(memory) - offset, offset + size);
+  }
+  return true;
+}
+
+namespace clauses {
+
+void allocates_memory(Invocation& call) { call.replacement = allocate_for_program; }
+void frees_memory(Invocation& call) { call.replacement = free_for_program; }
+
+}  // namespace clauses
+}  // namespace mpirr::journal::mpi
