@@ -24,7 +24,7 @@ add_library(mpirr_journal_support STATIC ${support} ../base/environment.cc ../ba
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cc inputs/*.cc stacks/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc stacks/*.cc)
 add_library(mpirr_journal SHARED ${sources})
 mpirr_rank_library(mpirr_journal)
 # muldefs: libstdc++.a brings its own copy of a function of std::random_device that we interpose. Ours comes first.

@@ -5,13 +5,14 @@
 namespace mpirr::journal {
 namespace {
 
-// Each setting that is not at its default is one variable. Recordings hold them, and a replay reads ISOLATED there.
+// Each setting that is not at its default is one variable. Recordings hold them, and a replay reads some there.
 const char* const kVariablePrefix = "MPIRR_JOURNAL_";
 
 void for_each_setting(auto visit) {
   visit("DIR", &Settings::rank_directory);
   visit("MAX_BYTES", &Settings::size_limit);
   visit("ISOLATED", &Settings::isolated);
+  visit("CYCLES", &Settings::records_cycles);
   visit("PASSIVE", &Settings::passive);
   visit("SCRATCH", &Settings::scratch);
   visit("IS_CHILD", &Settings::is_child);

@@ -38,6 +38,7 @@ struct Settings {
   std::string rank_directory;
   uint64_t size_limit = UINT64_MAX;  // For the journal and the files that it stores.
   bool isolated = false;             // Every rank of the job has been told that it is alone on its node.
+  bool records_cycles = false;       // rdtsc and rdtscp are inputs. A replay follows its recording.
   bool passive = false;              // The rank is not recorded, but must do its part in collective duties.
 
   // The rest is for a replay, whose rank is the first process that runs `executable`.

@@ -41,6 +41,7 @@ void load_journal(Plan& plan) {
       .rank_directory = plan.rank_directory, .isolated = plan.isolated, .passive = !plan.is_recorded()};
   // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
   if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
+  settings.records_cycles = plan.request.records_cycles;
   settings.encode(environment);
 }
 

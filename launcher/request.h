@@ -22,6 +22,7 @@ struct RecordRequest {
   std::optional<std::vector<int>> ranks;    // Sorted.
   std::optional<std::chrono::milliseconds> timeout;
   std::optional<uint64_t> max_size;  // For each rank.
+  bool records_cycles = true;
 };
 
 }  // namespace mpirr::launcher

@@ -77,7 +77,7 @@ Advice advise(const recording::RecordedRank& rank, const Clues& clues) {
                   exact_remedy(rank, false));
   }
   return advice("addresses",
-                "addresses, uninitialised memory, or an input that the journal does not see, such as rdtsc",
+                "addresses, uninitialised memory, or an input that the journal does not see, such as rdrand",
                 exact_remedy(rank, false));
 }
 

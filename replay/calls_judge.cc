@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "format/call_reader.h"
 #include "format/stacks_format.h"
+#include "journal/cycles/sites.h"
 #include "replay/calls_replay.h"
 #include "replay/crash_check.h"
 #include "replay/unwritten_output.h"
@@ -110,8 +111,12 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
   }
   for (const auto& signal : recording::read_outside_signals(scratch_.path() / format::kStacksName))
     signals.insert(signal.signal);
-  return advise(rank_,
-                {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
+  Advice advice = advise(
+      rank_, {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
+  for (const std::string& note : journal_ ? journal_->notes() : std::vector<std::string>()) {
+    if (contains(note, journal::kUnrecordedCycles)) advice.text += "; also, " + printable(note);
+  }
+  return advice;
 }
 
 std::string CallsReplay::how_rank_ended() const {

@@ -110,6 +110,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
                .death = death_of(rank),
                .status = static_cast<uint64_t>(rank.ending().status())};
   if (journal_) {
+    settings_.records_cycles = journal::Settings::decode(Environment(process_.environment)).records_cycles;
     set_time_limits(settings_, rank, journal_->header());
     plan_comparison(starter);
   }

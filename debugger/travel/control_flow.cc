@@ -7,7 +7,7 @@ namespace mpirr::debugger {
 const Instruction& ControlFlow::at(Address pc) {
   const auto known = known_.find(pc);
   return known != known_.end() ? known->second
-                               : known_[pc] = decode_instruction(pc, machine_.read(pc, kLongestInstruction));
+                               : known_[pc] = decode_instruction(pc, code_.read(pc, kLongestInstruction));
 }
 
 const ControlFlow::Function& ControlFlow::function_at(Address pc) {
@@ -16,7 +16,7 @@ const ControlFlow::Function& ControlFlow::function_at(Address pc) {
   }
   static const Function kUnknown;
   const Span span = image_.function_at(pc);
-  const std::string bytes = span.holds(pc) ? machine_.read(span.begin, span.size()) : "";
+  const std::string bytes = span.holds(pc) ? code_.read(span.begin, span.size()) : "";
   if (bytes.empty()) return kUnknown;
 
   Function& function = functions_[span.begin] = {.span = span};

@@ -7,12 +7,13 @@
 
 #include "debugger/arch/instruction.h"
 #include "debugger/machines/image.h"
+#include "debugger/travel/cycle_sites.h"
 
 namespace mpirr::debugger {
 
 class ControlFlow {
  public:
-  ControlFlow(Machine& machine, Image& image) : machine_(machine), image_(image) {}
+  ControlFlow(CycleSites& code, Image& image) : code_(code), image_(image) {}
 
   const Instruction& at(Address pc);
   // Code may have been loaded, or patched by rr.
@@ -42,7 +43,7 @@ class ControlFlow {
 
   const Function& function_at(Address pc);
 
-  Machine& machine_;
+  CycleSites& code_;
   Image& image_;
   std::map<Address, Instruction> known_;
   std::map<Address, Function> functions_;

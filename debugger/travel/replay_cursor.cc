@@ -93,7 +93,7 @@ std::string ReplayCursor::read(Address address, size_t size) {
       catch_up();
     }
   }
-  return runner_.machine().read(address, size);
+  return runner_.cycle_sites().read(address, size);
 }
 
 std::string ReplayCursor::answer(ThreadId thread, std::string_view packet) {

@@ -39,17 +39,21 @@ TrapRunner::TrapRunner(std::unique_ptr<Machine> machine, Console& console)
     : machine_(std::move(machine)),
       console_(console),
       image_(*machine_),
-      flow_(*machine_, image_),
+      cycle_sites_(*machine_),
+      flow_(cycle_sites_, image_),
       main_thread_(machine_->threads().at(0)) {
   run_to_entry();
 }
 
 void TrapRunner::run_to_entry() {
+  cycle_sites_.set_addresses(0, 0);
   reset_to({.stop = {.thread = main_thread_}, .has_arrived = false});
   image_.read_auxiliary_vector(main_thread_);
   Tallies entry{{Trap::code(image_.entry(), main_thread_)}};
   if (run(entry).kind == Stop::Kind::Paused) throw Error("interrupted");
   if (!any_fired(entry)) throw Error("the rank ends before its program starts; mpirr replay shows why");
+  cycle_sites_.set_addresses(image_.symbol(journal::kLibraryName, "mpirr_cycle_sites"),
+                             image_.symbol(journal::kLibraryName, "mpirr_cycle_sites_changed"));
   if (!first_mappings_.empty()) return;
   first_mappings_ = machine_->mappings();
   loader_hook_ = image_.loader_hook();
@@ -64,6 +68,7 @@ void TrapRunner::reset_to(State state) {
   state_ = std::move(state);
   forget_readings();
   flow_.forget();
+  cycle_sites_.forget();
   mappings_.clear();
   mappings_are_fresh_ = false;
 }
@@ -150,6 +155,10 @@ const Stop& TrapRunner::run(Tallies& tallies, const Resume& manner) {
 void TrapRunner::advance(Tallies& tallies, const Resume& manner) {
   const Address before = registers().pc();
   Resume resume = plan(tallies, manner);
+  const bool is_step = !resume.is_backward && std::ranges::any_of(tallies, [](const Tally& tally) {
+    return tally.trap.kind == Trap::Kind::Step;
+  });
+  const auto site = is_step && resume.step ? cycle_sites_.site_at(pc_of(*resume.step)) : std::nullopt;
   const std::vector<Counting> counters = start_counters(tallies, resume);
   const auto is_short = [](const Counting& counting) { return counting.counter->count() < counting.limit; };
   do {
@@ -160,12 +169,18 @@ void TrapRunner::advance(Tallies& tallies, const Resume& manner) {
   collect(counters, tallies);
   if (!resume.breakpoints.contains(loader_hook_)) mappings_are_fresh_ = false;
   if (stop().kind == Stop::Kind::Trap && !resume.is_backward) finish_string_instruction(resume, before);
+  if (stop().kind == Stop::Kind::Trap && site) finish_cycle_reading(resume, *site);
   if (stop().kind == Stop::Kind::Trap) notice_hooks();
   count(tallies, resume);
 }
 
+Address TrapRunner::pc_of(ThreadId thread) {
+  return thread == stop().thread ? registers().pc() : machine_->registers(thread).pc();
+}
+
 void TrapRunner::resume_machine(const Resume& resume) {
-  state_.stop = machine_->run(resume);
+  const ThreadId thread = resume.step.value_or(stop().thread);
+  state_.stop = cycle_sites_.run(resume, thread, pc_of(thread));
   registers_.reset();
   progress_.reset();
 }
@@ -204,6 +219,7 @@ std::vector<TrapRunner::Counting> TrapRunner::start_counters(const Tallies& tall
       quiet = std::min(quiet, other.trap == trap ? other.quiet - std::min(other.quiet, other.hits) : 0);
     }
     if (quiet < kWorthCounting || trap.address == loader_hook_) continue;
+    if (cycle_sites_.is_guarded(trap.address, resume.breakpoints)) continue;
     std::unique_ptr<HitCounter> counter = machine_->count_hits(trap.thread, trap.address, quiet - kCounterMargin);
     if (!counter) continue;
     resume.breakpoints.erase(trap.address);
@@ -248,6 +264,22 @@ void TrapRunner::finish_string_instruction(Resume resume, Address before) {
     if (!watched) watched = stop().watched;
     if (stop().kind == Stop::Kind::Signal || stop().kind == Stop::Kind::End) return;
   } while (stop().kind != Stop::Kind::Trap || stop().thread != thread || registers().pc() != next);
+  state_.stop.watched = watched;
+}
+
+// A step at a site has only jumped towards its stub, unless a signal's handler came first.
+void TrapRunner::finish_cycle_reading(const Resume& step, const MpirrCycleSite& site) {
+  if (stop().thread != step.step || registers().pc() != site.hop) return;
+  Resume onward{.breakpoints = {site.exit}, .watches = step.watches};
+  if (!machine_->repeats_threads() && stop_hook_ != 0) onward.breakpoints.insert(stop_hook_);
+  std::optional<Address> watched;
+  for (bool is_out = false; !is_out;) {
+    const bool is_at_exit = registers().pc() == site.exit;
+    is_out = is_at_exit && stop().thread == step.step;
+    resume_machine(is_at_exit ? Resume{.watches = step.watches, .step = stop().thread} : onward);
+    if (stop().kind != Stop::Kind::Trap || registers().pc() == stop_hook_) return;
+    if (!watched) watched = stop().watched;
+  }
   state_.stop.watched = watched;
 }
 

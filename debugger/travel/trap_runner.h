@@ -27,6 +27,7 @@ class TrapRunner {
 
   Machine& machine() { return *machine_; }
   Image& image() { return image_; }
+  CycleSites& cycle_sites() { return cycle_sites_; }
   ControlFlow& flow() { return flow_; }
   Console& console() { return console_; }
 
@@ -89,12 +90,15 @@ class TrapRunner {
   void collect(const std::vector<Counting>& counters, Tallies& tallies);
   void resume_machine(const Resume& resume);
   void finish_string_instruction(Resume resume, Address before);
+  void finish_cycle_reading(const Resume& step, const MpirrCycleSite& site);
+  Address pc_of(ThreadId thread);
   void notice_hooks();
   void count(Tallies& tallies, const Resume& resume);
 
   std::unique_ptr<Machine> machine_;
   Console& console_;
   Image image_;
+  CycleSites cycle_sites_;
   ControlFlow flow_;
   ThreadId main_thread_;
   Address position_ = 0, odometer_ = 0, stop_hook_ = 0, probe_ = 0, loader_hook_ = 0;

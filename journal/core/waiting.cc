@@ -31,7 +31,7 @@ struct PacedClock {
   uint64_t set_ns = 0;
   uint64_t exact_readings = 0;
 };
-[[gnu::tls_model("initial-exec")]] constinit thread_local std::array<PacedClock, kMpiClock + 1> paced_clocks;
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::array<PacedClock, kCycleClock + 1> paced_clocks;
 
 // Counts those of threads that do not wait. One that waits may hear of such a reading, and must not be behind it.
 constinit std::atomic<uint64_t> exact_readings;

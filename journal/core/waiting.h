@@ -14,8 +14,12 @@
 
 namespace mpirr::journal {
 
-// Clocks go by their clockid_t, and this is the one after those.
+// Clocks go by their clockid_t, and these are the ones after those.
 inline constexpr int kMpiClock = 12;
+inline constexpr int kCycleClock = 13;  // Its cycles pass for nanoseconds, which only makes its lag shorter.
+
+// In place of an input's result: its data starts with a Pace.
+inline constexpr int64_t kPacedResult = -2;
 
 struct Pace {
   int64_t first_ns = 0;

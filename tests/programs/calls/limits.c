@@ -3,6 +3,7 @@
 #include <complex.h>
 #include <stddef.h>
 
+#include "../unseen.h"
 #include "check.h"
 
 static void leak(void) {
@@ -64,7 +65,7 @@ struct particle {
 };
 
 // Fills memory with what differs in every replay.
-static void* soiled(void* memory, size_t size) { return memset(memory, (int)(__builtin_ia32_rdtsc() % 251 + 1), size); }
+static void* soiled(void* memory, size_t size) { return memset(memory, (int)(unseen_time() % 251 + 1), size); }
 
 // Each store writes the ten bytes of a value and no more.
 static void padding(int change) {

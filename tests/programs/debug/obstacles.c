@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../unseen.h"
+
 long pid, counter, total;
 char buffer[1 << 16];
 _Thread_local long own = 5;
@@ -62,7 +64,7 @@ static void files(void) {
 
 static void* work(void* racing) {
   // A clock that the journal does not see stands in for the order of racing threads, which may well repeat.
-  if (racing != NULL) total = (long)__builtin_ia32_rdtsc();
+  if (racing != NULL) total = (long)unseen_time();
   counter += 100;  // in the thread
   return NULL;
 }

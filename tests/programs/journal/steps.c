@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../unseen.h"
+
 #ifndef TAG
 #define TAG 7
 #endif
@@ -42,7 +44,7 @@ static void end_as_asked(const char* how, int rank) {
     fclose(file);
   }
   if (strcmp(how, "plugin") == 0) printf("loaded %d\n", dlopen("libextra.so", RTLD_NOW) != NULL);
-  if (strcmp(how, "raw-input") == 0) printf("%llu\n", __builtin_ia32_rdtsc());
+  if (strcmp(how, "raw-input") == 0) printf("%llu\n", unseen_time());
   if (strcmp(how, "killed") != 0) return;
   // Rank 0 computes, rank 1 waits for it, and rank 2 polls.
   MPI_Barrier(MPI_COMM_WORLD);

@@ -1,5 +1,5 @@
 // Ranks whose replay does what the rank did, or something else, as the first argument says.
-// The cycle counter and descriptor 77, which the tests leave open in a recording, are what the journal does not see.
+// unseen_time() and descriptor 77, which the tests leave open in a recording, are what the journal does not see.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
@@ -13,11 +13,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../unseen.h"
+
 static const char* way;
 static int rank, is_recorded;
 
 static int is(const char* name) { return strcmp(way, name) == 0; }
-static unsigned long long cycles(void) { return __builtin_ia32_rdtsc(); }
 
 static void assemble(volatile int* place) { *place = 1; }  // assembles
 static void solve(volatile int* place) { *place = 2; }     // solves
@@ -40,7 +41,7 @@ static void* write_block(void* file) {
   static _Atomic int next;
   const int turn = next++;
   const int block = is_recorded ? turn : 3 - turn;
-  const unsigned long long value = is("pwrite") && block == 2 ? cycles() : (unsigned)getpid();
+  const unsigned long long value = is("pwrite") && block == 2 ? unseen_time() : (unsigned)getpid();
   return pwrite(*(int*)file, &value, sizeof value, block * 8) == 8 ? NULL : file;
 }
 
@@ -52,7 +53,7 @@ static void write_files(void) {
   FILE* file = fopen(name, "w");
   setvbuf(file, buffer, _IOFBF, is_recorded ? 8192 : 1000);
   for (int line = 0; line < 3000; ++line) fprintf(file, "%d %d\n", line, getpid());
-  if (is("file") || is("several")) fprintf(file, "%020llu\n", cycles());
+  if (is("file") || is("several")) fprintf(file, "%020llu\n", unseen_time());
   if ((is("shorter") || is("unclosed")) ? is_recorded : is("longer") && !is_recorded) fputs("more\n", file);
   if (!is("unclosed")) fclose(file);
 
@@ -75,9 +76,9 @@ static void write_files(void) {
 // The MPI library runs this, as it would its own logging. A replay has the result, and does not.
 static void print_as_library(void* in, void* out, int* count, MPI_Datatype* type) {
   (void)in, (void)out, (void)count, (void)type;
-  printf("library %llu %s\n", cycles(), "formatted");
+  printf("library %llu %s\n", unseen_time(), "formatted");
   puts("library puts");
-  fprintf(stderr, "library %llu\n", cycles());
+  fprintf(stderr, "library %llu\n", unseen_time());
   if (write(1, "library write\n", 14) != 14) abort();
 }
 
@@ -157,10 +158,10 @@ int main(int argc, char** argv) {
   fprintf(stderr, "rank %d has pid %d\n", rank, getpid());
 
   for (int round = 0; round < 3; ++round) {
-    unsigned long long value = is("send") || is("several") || is("threads") ? cycles() : (unsigned)getpid(), sum;
+    unsigned long long value = is("send") || is("several") || is("threads") ? unseen_time() : (unsigned)getpid(), sum;
     MPI_Allreduce(&value, &sum, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, MPI_COMM_WORLD);  // reduces
   }
-  if (is("error") || is("several")) fprintf(stderr, "at %llu\n", cycles());
+  if (is("error") || is("several")) fprintf(stderr, "at %llu\n", unseen_time());
   if (is("less-error") ? is_recorded : is("more-error") && !is_recorded) fputs("one more line\n", stderr);
   if (is("address")) printf("%p\n", (void*)&provided);
   if (is("library")) {

@@ -1,0 +1,151 @@
+#include "journal/cycles/instruction.h"
+
+#include <string_view>
+
+#include "journal/cycles/memory.h"
+
+namespace mpirr::journal::cycles {
+namespace {
+
+// What follows each opcode.
+//   .  nothing           m  ModRM             b  1 byte    w  2 bytes      z  4 bytes, or 2 with a size prefix
+//   B  ModRM and b       Z  ModRM and z       e  3 bytes   o  an address   v  z, or 8 bytes with REX.W
+//   j  a short branch    J  a near branch     p  a prefix  x  no compiler's, or an escape
+// int3 is among the last, as it may be a debugger's, in place of any other.
+constexpr std::string_view kOneByteForms =
+    "mmmmbzxxmmmmbzxx"
+    "mmmmbzxxmmmmbzxx"
+    "mmmmbzpxmmmmbzpx"
+    "mmmmbzpxmmmmbzpx"
+    "pppppppppppppppp"
+    "................"
+    "xxxmppppzZbB...."
+    "jjjjjjjjjjjjjjjj"
+    "BZxBmmmmmmmmmmmm"
+    "..........x....."
+    "oooo....bz......"
+    "bbbbbbbbvvvvvvvv"
+    "BBw.xxBZe.xxxbxx"
+    "mmmmxxx.mmmmmmmm"
+    "jjjjbbbbJJxj...."
+    "pxpp..mm......mm";
+constexpr std::string_view kTwoByteForms =
+    "mmmmx.xxxxx.xmxx"
+    "mmmmmmmmmmmmmmmm"
+    "xxxxxxxxmmmmmmmm"
+    "x.x.xxxxxxxxxxxx"
+    "mmmmmmmmmmmmmmmm"
+    "mmmmmmmmmmmmmmmm"
+    "mmmmmmmmmmmmmmmm"
+    "BBBBmmm.xxxxmmmm"
+    "JJJJJJJJJJJJJJJJ"
+    "mmmmmmmmmmmmmmmm"
+    "...mBmxx..xmBmmm"
+    "mmmmmmmmmmBmmmmm"
+    "mmBmBBBm........"
+    "mmmmmmmmmmmmmmmm"
+    "mmmmmmmmmmmmmmmm"
+    "mmmmmmmmmmmmmmmx";
+
+class Decoder {
+ public:
+  Decoder(uintptr_t address, uintptr_t limit) : next_(address), limit_(limit) {}
+
+  std::optional<Instruction> decode() {
+    char form = take_opcode();
+    const unsigned extension = peek() >> 3 & 7;
+    if (form == 'x' || (opcode_ == 0x8f && extension != 0)) return std::nullopt;  // The second is AMD's XOP.
+    if ((opcode_ == 0xf6 || opcode_ == 0xf7) && extension < 2) form = opcode_ == 0xf6 ? 'B' : 'Z';
+
+    Instruction instruction;
+    if (form == 'm' || form == 'B' || form == 'Z') instruction.table = take_operand();
+    if (form == 'j' || form == 'J') {
+      const int64_t distance = form == 'j' ? take<int8_t>() : take<int32_t>();
+      instruction.target = next_ + distance;
+    }
+    instruction.end = next_ + immediate_size(form);
+    instruction.is_computed_jump = opcode_ == 0xff && (extension == 4 || extension == 5);
+    instruction.goes_on = !instruction.is_computed_jump && !ends_flow();
+    return instruction.end <= limit_ ? std::optional(instruction) : std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] unsigned peek() const { return next_ < limit_ ? load<uint8_t>(next_) : 0; }
+
+  template <typename Value = uint8_t>
+  Value take() {
+    next_ += sizeof(Value);
+    return next_ <= limit_ ? load<Value>(next_ - sizeof(Value)) : 0;
+  }
+
+  // Returns its form.
+  char take_opcode() {
+    for (opcode_ = take(); kOneByteForms[opcode_] == 'p'; opcode_ = take()) {
+      is_short_ |= opcode_ == 0x66;
+      has_short_address_ |= opcode_ == 0x67;
+      is_wide_ = (opcode_ & 0xf8) == 0x48;
+    }
+    if (opcode_ == 0xc5 || opcode_ == 0xc4 || opcode_ == 0x62) return take_vector_opcode();
+    if (opcode_ != 0x0f) return kOneByteForms[opcode_];
+    const unsigned second = take();
+    opcode_ = 0x0f00 | second;
+    if (second != 0x38 && second != 0x3a) return kTwoByteForms[second];
+    take();
+    return second == 0x38 ? 'm' : 'B';
+  }
+
+  // VEX and EVEX.
+  char take_vector_opcode() {
+    const unsigned map = opcode_ == 0xc5 ? 1 : peek() & (opcode_ == 0xc4 ? 31 : 7);
+    next_ += opcode_ == 0xc5 ? 1 : opcode_ == 0xc4 ? 2 : 3;
+    const unsigned last = take();
+    if (map == 1) return kTwoByteForms[last] == 'B' ? 'B' : last == 0x77 ? '.' : 'm';
+    return map == 3 ? 'B' : map == 2 || map == 5 || map == 6 ? 'm' : 'x';
+  }
+
+  // Returns the address in `lea table(%rip)` or `table(,%index)`, or 0.
+  uintptr_t take_operand() {
+    const unsigned modrm = take(), mode = modrm >> 6;
+    if (mode == 3) return 0;
+    const bool has_index = modrm % 8 == 4;
+    const unsigned base = (has_index ? take() : modrm) % 8;
+    next_ += mode == 1 ? 1 : mode == 2 ? 4 : 0;
+    if (mode != 0 || base != 5) return 0;
+    const int64_t displacement = take<int32_t>();
+    return has_index ? displacement : opcode_ == 0x8d ? next_ + displacement : 0;
+  }
+
+  [[nodiscard]] unsigned immediate_size(char form) const {
+    const unsigned word = is_short_ && !is_wide_ ? 2 : 4;
+    switch (form) {
+      case 'b':
+      case 'B': return 1;
+      case 'w': return 2;
+      case 'e': return 3;
+      case 'z':
+      case 'Z': return word;
+      case 'v': return is_wide_ ? 8 : word;
+      case 'o': return has_short_address_ ? 4 : 8;
+      default: return 0;
+    }
+  }
+
+  // ret, jmp, hlt and ud2.
+  [[nodiscard]] bool ends_flow() const {
+    return opcode_ == 0xc2 || opcode_ == 0xc3 || opcode_ == 0xe9 || opcode_ == 0xeb || opcode_ == 0xf4 ||
+           opcode_ == 0x0f0b;
+  }
+
+  uintptr_t next_;
+  uintptr_t limit_;
+  unsigned opcode_ = 0;
+  bool is_short_ = false;
+  bool is_wide_ = false;
+  bool has_short_address_ = false;
+};
+
+}  // namespace
+
+std::optional<Instruction> decode(uintptr_t address, uintptr_t limit) { return Decoder(address, limit).decode(); }
+
+}  // namespace mpirr::journal::cycles

@@ -1,0 +1,141 @@
+#include "journal/cycles/reading.h"
+
+#include <cpuid.h>
+#include <x86intrin.h>
+
+#include "journal/core/input.h"
+#include "journal/core/rr_footholds.h"
+
+namespace mpirr::journal::cycles {
+namespace {
+
+struct Reading {
+  uint64_t cycles = 0;
+  uint64_t processor = 0;  // What rdtscp leaves in ecx.
+};
+
+struct PacedReading {
+  Pace pace;
+  uint64_t processor = 0;
+};
+
+// rr stops the rank at each rdtscp, and at each rdtsc that it cannot patch, as it can this one. It keeps a rank on one
+// processor.
+Reading read_counter(bool is_ordered) {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::optional<unsigned> processor;
+  if (is_ordered && (!processor || !runs_under_rr())) {
+    const uint64_t cycles = __rdtscp(&processor.emplace());
+    return {cycles, *processor};
+  }
+  uint64_t low = 0, high = 0;
+  __asm__ volatile("rdtsc; shl $32, %%rdx" : "=a"(low), "=d"(high) : : "cc");
+  return {high | low, is_ordered ? *processor : 0};
+}
+
+Reading at_pace(const PacedReading& paced) {
+  return {static_cast<uint64_t>(keep_pace(kCycleClock, paced.pace)), paced.processor};
+}
+
+Reading record(const InputRequest& request, bool is_ordered) {
+  WaitWatch& watch = current_thread.watch;
+  watch.leave_program();
+  Reading reading = read_counter(is_ordered);
+  if (const auto pace = find_pace(kCycleClock, static_cast<int64_t>(reading.cycles))) {
+    const PacedReading paced{*pace, reading.processor};
+    reading = at_pace(paced);
+    record_input(request, kPacedResult, format::bytes_of(paced));
+  } else {
+    record_input(request, 0, format::bytes_of(reading));
+  }
+  watch.return_from_poll(false);
+  return reading;
+}
+
+template <typename Value>
+Value data_of(const InputAnswer& answer) {
+  Value value;
+  answer.deliver(std::as_writable_bytes(std::span(&value, 1)));
+  return value;
+}
+
+}  // namespace
+
+extern "C" [[gnu::used]] Reading mpirr_take_cycles(bool is_ordered) {
+  const InputRequest request{InputKind::kClock, is_ordered ? "rdtscp" : "rdtsc"};
+  const Mode mode = input_mode();
+  if (mode == Mode::kRecord) return record(request, is_ordered);
+  const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt;
+  if (!answer) return read_counter(is_ordered);
+  return answer->result == kPacedResult ? at_pace(data_of<PacedReading>(*answer)) : data_of<Reading>(*answer);
+}
+
+bool can_keep_registers() {
+  unsigned unused = 0, features = 0;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_OSXSAVE) != 0;
+}
+
+}  // namespace mpirr::journal::cycles
+
+// libc's string functions change vector registers of any width. Their state takes 2688 bytes at most.
+__asm__(R"(
+  .pushsection .text
+  .macro MPIRR_READ_CYCLES name, is_ordered
+  .type \name, @function
+\name:
+  .cfi_startproc
+  .cfi_def_cfa_offset 136
+  .cfi_register %rip, %rax
+  push %rax
+  .cfi_adjust_cfa_offset 8
+  .cfi_offset %rip, -144
+  push %rbp
+  .cfi_adjust_cfa_offset 8
+  .cfi_offset %rbp, -152
+  mov %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  pushfq
+  andb $0xfe, 1(%rsp)  # The trap flag is a debugger's.
+  cld
+  .irp register, rcx, rsi, rdi, r8, r9, r10, r11
+  push %\register
+  .endr
+  sub $2688, %rsp
+  and $-64, %rsp
+  xor %edx, %edx
+  .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
+  mov %rdx, \offset(%rsp)
+  .endr
+  mov $0xe6, %eax
+  xsave (%rsp)
+  mov $\is_ordered, %edi
+  call mpirr_take_cycles
+  .if \is_ordered
+  mov %rdx, -16(%rbp)
+  .endif
+  mov %rax, %rsi
+  xor %edx, %edx
+  mov $0xe6, %eax
+  xrstor (%rsp)
+  mov %esi, %eax
+  shr $32, %rsi
+  mov %esi, %edx
+  lea -64(%rbp), %rsp
+  .irp register, r11, r10, r9, r8, rdi, rsi, rcx
+  pop %\register
+  .endr
+  popfq
+  pop %rbp
+  .cfi_def_cfa %rsp, 144
+  .cfi_restore %rbp
+  lea 8(%rsp), %rsp
+  .cfi_adjust_cfa_offset -8
+  ret
+  .cfi_endproc
+  .size \name, . - \name
+  .endm
+  .globl mpirr_rdtsc, mpirr_rdtscp
+  .hidden mpirr_rdtsc, mpirr_rdtscp
+  MPIRR_READ_CYCLES mpirr_rdtsc, 0
+  MPIRR_READ_CYCLES mpirr_rdtscp, 1
+  .popsection
+)");

@@ -1,0 +1,13 @@
+// The cycle counter as an input. These do what the instructions do, and change no other register and no flag.
+// A stub calls them from below the red zone, with the address after its site in rax, for backtraces.
+#pragma once
+
+extern "C" [[gnu::visibility("hidden")]] void mpirr_rdtsc();
+extern "C" [[gnu::visibility("hidden")]] void mpirr_rdtscp();
+
+namespace mpirr::journal::cycles {
+
+// Whether this processor has the means.
+bool can_keep_registers();
+
+}  // namespace mpirr::journal::cycles

@@ -1,0 +1,90 @@
+"""rdtsc and rdtscp are inputs."""
+
+import re
+import shutil
+
+import pytest
+
+from harness import MPICH, compile_plain, need_program, record
+from harness.gdb import debug, line_of
+
+SOURCE = "cycles/counter.c"
+
+
+def record_counter(way, cwd, *flags, ranks=1, engine="calls", **options):
+    library = compile_plain("cycles/library.c", "-shared", "-fPIC")
+    late = shutil.copy(library, cwd / "late.so")
+    return record(MPICH, ranks, [MPICH.compile(SOURCE, library, *flags), way, late], cwd, engine=engine, **options)
+
+
+@pytest.mark.parametrize("engine, flags", [("calls", []), ("calls", ["-O2"]), ("calls", ["-no-pie", "-fno-pie"]),
+                                           ("rr", [])], ids=["calls", "optimised", "fixed-address", "rr"])
+def test_each_reading_is_replayed_and_nothing_else_is_touched(engine, flags, tmp_path):
+    job = record_counter("everywhere", tmp_path, *flags, ranks=2, engine=engine)
+    assert job.output(0) != job.output(1) and "decoys 310f 310f 310f 310f\n" in job.output(1)
+    for replayer in {engine, "calls"}:
+        assert job.expect_replay(1, "--engine", replayer).messages() == []
+
+
+def test_valgrind_gets_the_recorded_readings_and_finds_no_fault(tmp_path):
+    need_program("valgrind")
+    job = record_counter("walk", tmp_path)
+    job.expect_replay(0, "--under", "valgrind --log-file=report")
+    assert "counter.c" not in (tmp_path / "report").read_text()
+
+
+def test_a_hot_loop_takes_little_room(tmp_path):
+    job = record_counter("hot", tmp_path)
+    assert (job.recording / "rank-0/journal").stat().st_size < 3_000_000  # A byte for each reading.
+    assert job.expect_replay(0).messages() == []
+
+
+def test_a_divergence_names_what_was_left(tmp_path):
+    job = record_counter("doubtful", tmp_path)
+    stderr = job.replay(0).expect(125).stderr
+    assert re.search(r"counter may read the cycle counter unrecorded at 0x\w+ and 4 more", stderr), stderr
+
+
+def test_it_can_be_turned_off(tmp_path):
+    job = record_counter("nowhere", tmp_path, options=["--no-cycle-counter"])
+    stderr = job.replay(0).expect(125).stderr
+    assert "differs from the recording in line 1" in stderr and "no rdtsc here" not in stderr
+
+
+@pytest.fixture(scope="module")
+def walk(tmp_path_factory):
+    return record_counter("walk", tmp_path_factory.mktemp("walk"), engine="rr", env={"MPIRR_RR_COUNTERS": "0"})
+
+
+@pytest.mark.parametrize("engine", ["rr", "calls"])
+def test_a_reading_is_one_instruction_in_the_debugger(walk, engine):
+    reads, adds = line_of(SOURCE, "// reads"), line_of(SOURCE, "// adds")
+    total = int(re.search(r"total (\d+)", walk.output(0))[1])
+    with debug(walk, 0, "--engine", engine) as gdb:
+        gdb("tbreak walk", "continue")
+        site = int(re.search(r"(0x\w+) <\+\d+>:\s+rdtsc", gdb("disassemble walk"))[1], 16)
+        gdb(f"tbreak *{site}", "continue", "stepi")
+        assert gdb.number("$pc") == site + 2
+        first = gdb.number("$rax")
+        gdb("reverse-stepi")
+        assert gdb.number("$pc") == site
+        gdb("stepi")
+        assert gdb.number("$rax") == first
+
+        # This breakpoint lies in the jump.
+        gdb(f"break *{site + 2} if round == 30", "continue")
+        assert gdb.number("round") == 30
+        gdb("delete", f"tbreak counter.c:{adds}", "continue", "next", "next", "next")
+        assert (gdb.line(), gdb.number("round")) == (adds, 31)
+        gdb("reverse-next")
+        assert gdb.line() == reads
+        gdb(f"tbreak *{site + 2}", "reverse-continue")
+        assert gdb.number("round") == 30
+
+        gdb("tbreak mpirr_take_cycles", "continue")
+        assert re.search(rf"walk .*counter.c:{reads}\n.* in main ", gdb("backtrace"))
+
+        # This one is there before the library is searched.
+        gdb("set breakpoint pending on", "tbreak dlopen", "continue", "break library.c:2", "continue")
+        assert gdb.number("total") % 2**64 == total
+        gdb.quit()

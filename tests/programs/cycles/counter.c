@@ -1,0 +1,98 @@
+// Reads the cycle counter in the way that the first argument names. The second is a library to load.
+#include <dlfcn.h>
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <x86intrin.h>
+
+#include "assembly.h"
+
+typedef unsigned long long Cycles;
+
+Cycles in_library(void);
+
+static volatile Cycles in_handler;
+static void on_signal(int number) { in_handler = __rdtsc() + number; }
+
+static void* with_all_signals_blocked(void* result) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  *(Cycles*)result = __rdtsc();
+  return NULL;
+}
+
+// Only a table leads to these.
+static Cycles in_case(int which) {
+  switch (which) {
+    case 0: return 1;
+    case 1: return 7;
+    case 2: return __rdtsc();
+    case 3: return 9;
+    case 4: return __rdtsc() / 2;
+    case 5: return 4;
+    default: return 0;
+  }
+}
+
+static void in_late_library(const char* path) {
+  void* library = dlopen(path, RTLD_NOW);
+  if (library == NULL) abort();
+  printf("late %d\n", ((Cycles(*)(void))dlsym(library, "in_library"))() > 0);
+  dlclose(library);
+}
+
+static void everywhere(const char* library) {
+  unsigned processor = -1;
+  const Cycles ordered = __rdtscp(&processor);
+  printf("ordered %llu on %u\nearly %llu\ncase %llu\n", ordered, processor, in_library(), in_case(4));
+  in_late_library(library);
+  in_late_library(library);
+
+  Cycles in_thread = 0;
+  pthread_t thread;
+  pthread_create(&thread, NULL, with_all_signals_blocked, &in_thread);
+  pthread_join(thread, NULL);
+  printf("thread %llu\n", in_thread);
+  for (int number = SIGILL; number <= SIGTRAP; ++number) {
+    signal(number, on_signal);
+    raise(number);
+    printf("handler %llu\n", in_handler);
+  }
+  printf("adjacent %llu\nkept %llu\n", twice_in_a_row(), read_and_check());
+  printf("decoys %x %x %x %x\n", immediate(), jumped_over(), called_over(), *(const unsigned short*)bare_data);
+}
+
+static void hot(void) {
+  Cycles last = 0, sum = 0;
+  for (int i = 0; i < 3000000; ++i) {
+    const Cycles now = __rdtsc();
+    if (now <= last) abort();
+    sum += last = now;
+  }
+  printf("sum %llu\n", sum);
+}
+
+static Cycles total;
+
+static void walk(const char* library) {
+  for (int round = 0; round < 50; ++round) {
+    const Cycles now = __builtin_ia32_rdtsc();  // reads
+    total += now;                               // adds
+  }
+  printf("total %llu\n", total);  // reports
+  in_late_library(library);
+}
+
+int main(int argc, char** argv) {
+  printf("first %llu\n", __rdtsc());
+  MPI_Init(&argc, &argv);
+  if (strcmp(argv[1], "everywhere") == 0) everywhere(argv[2]);
+  if (strcmp(argv[1], "hot") == 0) hot();
+  if (strcmp(argv[1], "walk") == 0) walk(argv[2]);
+  if (strcmp(argv[1], "doubtful") == 0) printf("%llu %llu\n", without_table(), among_data());
+  MPI_Finalize();
+}

@@ -1,0 +1,3 @@
+unsigned long long in_library(void) {
+  return __builtin_ia32_rdtsc();  // library reads
+}
