@@ -215,9 +215,13 @@ int take_open(int directory, const char* path, int flags, const std::function<in
   if (!is_viewed && mode < Mode::kRecord) return open(path, flags);
   if (const char* text = opens_for_writing(flags) ? nullptr : edited_text(directory, path)) return open(text, flags);
   constexpr int kTellingFlags = O_ACCMODE | O_APPEND | O_CREAT | O_TRUNC | O_DIRECTORY;
+  // OpenCL's loader lists its drivers once. Open MPI 4 has it do so through hwloc, but not in a replay, where that is
+  // left to a program that uses hwloc too, as GROMACS does.
+  const bool is_listed_once = std::string_view(path) == "/etc/OpenCL/vendors";
   const InputRequest request{InputKind::kOpen, "open", path_as_subject(path),
-                             static_cast<uint64_t>(flags & kTellingFlags)};
+                             static_cast<uint64_t>(flags & kTellingFlags), is_listed_once};
   const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt;
+  if (mode == Mode::kReplay && !answer && is_listed_once) return errno = ENOENT, -1;
   if (answer && answer->deliver() == -1) return -1;
 
   std::optional<std::string> stand_in;
