@@ -17,12 +17,6 @@
   MPIRR_EXPORT result mpirr_##name parameters __asm__(#name); \
   result mpirr_##name parameters
 
-// The same, for a function that UCX 1.13 and Open MPI find with dlsym and overwrite with their memory hooks. Under a
-// version that is not the default one, calls still bind to it, while dlsym passes it by for libc's own.
-#define MPIRR_INTERPOSE_UNLISTED(result, name, parameters)   \
-  __asm__(".symver mpirr_" #name ", " #name "@GLIBC_2.2.5"); \
-  MPIRR_EXPORT result mpirr_##name parameters
-
 // Exports an interposer under one more name, such as that of its large-file twin.
 #define MPIRR_ALIAS(alias_name, name) \
   MPIRR_EXPORT decltype(mpirr_##name) mpirr_##alias_name __asm__(#alias_name) __attribute__((alias(#name)))

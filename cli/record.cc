@@ -16,6 +16,8 @@ int run_record(Options& options) {
                                       "Save all stacks and end the job, with status 124, after 90s, 1.5h or 01:30:00");
   const auto& max_size = options.value("--max-size", "SIZE", "The most that each rank may write, such as 2G");
   const bool& no_cycles = options.flag("--no-cycle-counter", "Leave rdtsc and rdtscp alone, and out of the journal");
+  const bool& random_addresses = options.flag(
+      "--random-addresses", "Under calls, lay memory out as without mpirr; a replay then has other addresses");
   launcher::RecordRequest request{options.parse(Syntax::Tail::kFromFirstOperand, " [--] PROGRAM [ARGUMENTS...]")};
 
   if (request.command.empty()) throw Error("there is no program to record; try: mpirun -np 2 mpirr record ./app");
@@ -26,6 +28,7 @@ int run_record(Options& options) {
   if (timeout) request.timeout = parse_duration(*timeout);
   if (max_size) request.max_size = parse_size(*max_size);
   request.records_cycles = !no_cycles;
+  request.fixes_addresses = !random_addresses;
   return launcher::record(request);
 }
 

@@ -29,6 +29,7 @@ std::string encode(const ProcessImage& process) {
   out.text(process.directory).number(process.pid).number(process.parent_pid).number(process.cpus.size());
   for (const uint32_t cpu : process.cpus) out.number(cpu);
   out.number(process.stack_limit).text(process.output);
+  out.number(process.layout.stack_top).number(process.layout.stack_guard).text(process.layout.obstacle);
   return out.string();
 }
 
@@ -46,6 +47,7 @@ ProcessImage decode_process_image(Bytes head) {
   }
   process.stack_limit = in.number();
   process.output = in.text();
+  if (in.left() > 0) process.layout = {in.number(), in.number(), std::string(in.text())};  // Format 1 has none.
   return process;
 }
 

@@ -10,6 +10,13 @@
 
 namespace mpirr::format {
 
+// What a replay needs in order to have the recorded addresses.
+struct Layout {
+  uint64_t stack_top = 0;  // Where main's stack starts. 0 if addresses were not kept.
+  uint64_t stack_guard = 0;
+  std::string obstacle;  // Why not, if that was tried.
+};
+
 // The process that initialised MPI, as it was at its exec.
 struct ProcessImage {
   std::string executable;  // Absolute.
@@ -21,6 +28,7 @@ struct ProcessImage {
   std::vector<uint32_t> cpus;  // Its affinity, from which OpenMP and BLAS take their thread counts.
   uint64_t stack_limit = 0;    // As RLIMIT_STACK.
   std::string output;          // What /proc calls its standard output.
+  Layout layout;
 };
 
 // An executable or shared object that was loaded in the rank.

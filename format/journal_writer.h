@@ -105,6 +105,7 @@ class JournalWriter {
   // Ends the journal here. `reason` completes "the journal is incomplete because ...".
   void mark_incomplete(std::string_view reason);
   [[nodiscard]] bool incomplete() const { return header_.incomplete_from != 0; }
+  [[nodiscard]] uint64_t last_call_ns() const { return header_.last_ns; }
   [[nodiscard]] std::string_view incomplete_reason() const;
 
  private:

@@ -20,13 +20,14 @@ endfunction()
 # The parts of base/ and format/ that a rank needs.
 file(GLOB support CONFIGURE_DEPENDS *.cc ../format/*.cc)
 list(FILTER support EXCLUDE REGEX "format/(call_|journal_seal)")
-add_library(mpirr_journal_support STATIC ${support} ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
+add_library(mpirr_journal_support STATIC ${support} ../base/ending.cc ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc stacks/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc memory/*.cc signals/*.cc stacks/*.cc)
 add_library(mpirr_journal SHARED ${sources})
 mpirr_rank_library(mpirr_journal)
+target_link_libraries(mpirr_journal PRIVATE Boost::headers)
 # muldefs: libstdc++.a brings its own copy of a function of std::random_device that we interpose. Ours comes first.
 target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now,-z,muldefs)
 

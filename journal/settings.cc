@@ -1,5 +1,7 @@
 #include "journal/settings.h"
 
+#include <sys/personality.h>
+
 #include "base/text.h"
 
 namespace mpirr::journal {
@@ -13,6 +15,7 @@ void for_each_setting(auto visit) {
   visit("MAX_BYTES", &Settings::size_limit);
   visit("ISOLATED", &Settings::isolated);
   visit("CYCLES", &Settings::records_cycles);
+  visit("KEEPS_ADDRESSES", &Settings::keeps_addresses);
   visit("PASSIVE", &Settings::passive);
   visit("SCRATCH", &Settings::scratch);
   visit("IS_CHILD", &Settings::is_child);
@@ -25,6 +28,8 @@ void for_each_setting(auto visit) {
   visit("COMPARES_FILES", &Settings::compares_files);
   visit("COMPARES_ERRORS", &Settings::compares_errors);
   visit("DEATH", &Settings::death);
+  visit("STACK_GUARD", &Settings::stack_guard);
+  visit("RECORDED_SIGNALS", &Settings::recorded_signals);
   visit("WITHHELD_SIGNALS", &Settings::withheld_signals);
   visit("LAST_OWN_CALL", &Settings::last_own_call);
   visit("STATUS", &Settings::status);
@@ -69,6 +74,8 @@ Settings Settings::decode(const Environment& environment) {
       [&](const std::string& name, auto member) { get(environment, kVariablePrefix + name, settings.*member); });
   return settings;
 }
+
+void turn_off_address_randomisation() { personality(personality(UINT32_MAX) | ADDR_NO_RANDOMIZE); }
 
 void allow_preload_before_sanitizer(Environment& environment) {
   environment.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");

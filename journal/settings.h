@@ -39,6 +39,7 @@ struct Settings {
   uint64_t size_limit = UINT64_MAX;  // For the journal and the files that it stores.
   bool isolated = false;             // Every rank of the job has been told that it is alone on its node.
   bool records_cycles = false;       // rdtsc and rdtscp are inputs. A replay follows its recording.
+  bool keeps_addresses = false;      // See journal/memory/addresses.h. The process is started without randomisation.
   bool passive = false;              // The rank is not recorded, but must do its part in collective duties.
 
   // The rest is for a replay, whose rank is the first process that runs `executable`.
@@ -53,7 +54,9 @@ struct Settings {
   bool compares_files = false;
   bool compares_errors = false;  // Standard error. Only together with files.
   Death death = Death::kExit;
-  uint64_t withheld_signals = 0;         // Of signal_bit(): those from outside that are dropped until the last call.
+  uint64_t stack_guard = 0;       // The recorded one.
+  uint64_t recorded_signals = 0;  // Of signal_bit(): those that come from the journal, and no longer from outside.
+  uint64_t withheld_signals = 0;  // For format 1, which has none: those that are dropped until the last call.
   uint64_t last_own_call = UINT64_MAX;   // A later one was made by the handler of the signal that ended the rank.
   uint64_t status = 0;                   // As a shell reports the recorded ending.
   uint64_t tail_limit_ms = 0;            // How long the rank may go on after the journal's last call.
@@ -63,7 +66,10 @@ struct Settings {
   std::vector<std::string> edits;        // Pairs: a source file that an interpreter reads, and the text to give it.
 };
 
-// AddressSanitizer insists on being the first library, for fear of another malloc. We have none.
+// For this process's next exec, and its children's. Containers may forbid it, which the library then finds.
+void turn_off_address_randomisation();
+
+// AddressSanitizer insists on being the first library, for fear of another malloc. Ours hands each call to it.
 void allow_preload_before_sanitizer(Environment& environment);
 
 }  // namespace mpirr::journal

@@ -37,8 +37,10 @@ fs::path find_rank_program(const RecordRequest& request, const Placement& placem
 void load_journal(Plan& plan) {
   Environment& environment = plan.command.environment;
   environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
-  journal::Settings settings{
-      .rank_directory = plan.rank_directory, .isolated = plan.isolated, .passive = !plan.is_recorded()};
+  journal::Settings settings{.rank_directory = plan.rank_directory,
+                             .isolated = plan.isolated,
+                             .keeps_addresses = plan.keeps_addresses(),
+                             .passive = !plan.is_recorded()};
   // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
   if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
   settings.records_cycles = plan.request.records_cycles;

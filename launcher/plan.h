@@ -25,6 +25,8 @@ struct Plan {
   std::map<std::string, std::string> settings;
 
   bool is_recorded() const { return !rank_directory.empty(); }
+  // rr has its own way, and its libraries would not be there in a replay of the journal.
+  bool keeps_addresses() const { return is_recorded() && !isolated && request.fixes_addresses; }
 };
 
 // Refuses before it creates anything, where it can. The lowest recorded rank tells the user what was decided.

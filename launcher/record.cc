@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "journal/settings.h"
 #include "launcher/front.h"
 #include "launcher/job_end.h"
 #include "launcher/keeper.h"
@@ -30,7 +31,10 @@ sigset_t block_all_signals() {
     if (link != nullptr) plan.command.redirects.push_back({link->fd(), link->fd()});
     execute(plan.command);
   }
-  plan.command.before_exec = [mask = block_all_signals()] { sigprocmask(SIG_SETMASK, &mask, nullptr); };
+  plan.command.before_exec = [mask = block_all_signals(), keeps_addresses = plan.keeps_addresses()] {
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
+    if (keeps_addresses) journal::turn_off_address_randomisation();
+  };
   const pid_t launcher = plan.placement.launcher == "none" ? 0 : parent;
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Channel signals = make_pipe();

@@ -23,6 +23,7 @@ struct RecordRequest {
   std::optional<std::chrono::milliseconds> timeout;
   std::optional<uint64_t> max_size;  // For each rank.
   bool records_cycles = true;
+  bool fixes_addresses = true;
 };
 
 }  // namespace mpirr::launcher

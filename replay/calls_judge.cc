@@ -153,7 +153,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
   const journal::ReplayProgress progress = read_progress(scratch_.path());
   // Had it reached the call in which it was killed, the library would have stopped it there.
   const std::vector<format::UnfinishedCall> unfinished = journal_->unfinished_calls();
-  const bool missed_last_call = settings_.death == journal::Death::kKill &&
+  const bool missed_last_call = settings_.death == journal::Death::kKill && progress.is_in_last_call == 0 &&
                                 std::ranges::count(unfinished, 0U, &format::UnfinishedCall::thread) > 0;
   if (progress.served_calls < journal_->header().finished_calls || missed_last_call) {
     const std::string message =

@@ -113,6 +113,8 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
     settings_.records_cycles = journal::Settings::decode(Environment(process_.environment)).records_cycles;
     set_time_limits(settings_, rank, journal_->header());
     plan_comparison(starter);
+    settings_.keeps_addresses = !address_obstacle();
+    settings_.stack_guard = process_.layout.stack_guard;
   }
   if (!edits_.empty()) plan_edited_script();
   plan_launch(fs::absolute(program), starter);
@@ -129,6 +131,15 @@ void CallsReplay::plan_edited_script() {
   process_.arguments.insert(process_.arguments.begin() + 1, "-u");
 }
 
+std::optional<std::string> CallsReplay::address_obstacle() const {
+  if (!process_.layout.obstacle.empty()) return printable(process_.layout.obstacle);
+  if (rank_.start.engine == recording::Engine::Rr) return "the rank was recorded under rr, whose replay keeps them";
+  if (process_.layout.stack_top == 0) return "they were not kept when it was made";
+  if (request_.under) return "a tool lays memory out in its own way";
+  if (request_.executable) return "this is another program";
+  return std::nullopt;
+}
+
 void CallsReplay::plan_comparison(CallsStarter starter) {
   const auto is_anothers = [&](const auto& saved) { return std::cmp_not_equal(saved.process, process_.pid); };
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank_);
@@ -140,6 +151,12 @@ void CallsReplay::plan_comparison(CallsStarter starter) {
   settings_.compares_files = settings_.exact && rank_.start.notes_outputs;
   // Under a debugger nothing tells what a crash handler prints from the rest.
   settings_.compares_errors = settings_.compares_files && (starter == CallsStarter::Supervisor || !crash_);
+  if (journal_.value().header().version > 1) {
+    for (const auto& signal : std::exchange(signals_, {}))
+      settings_.recorded_signals |= journal::signal_bit(signal.signal);
+    return;
+  }
+  // Format 1 has no signals, so the replay ends where one ended the rank.
   final_signal_ = final_outside_signal(rank_);
   if (final_signal_ != 0) {
     settings_.death = journal::Death::kKill;
@@ -192,6 +209,7 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
     set_soft_limit(RLIMIT_CORE, 0);
     if (process_.stack_limit != 0) set_soft_limit(RLIMIT_STACK, process_.stack_limit);
     restore_cpu_count(process_.cpus);
+    if (settings_.keeps_addresses) journal::turn_off_address_randomisation();
     if (confines_early) journal::confine(settings_);
   };
 }

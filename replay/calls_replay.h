@@ -57,6 +57,9 @@ class CallsReplay {
   // MPI_Init sees, while the program sees the recorded one. A debugger should run `before_exec` too.
   Launch& launch() { return launch_; }
 
+  // Why the program will not have its recorded addresses, as far as that is known before it runs.
+  [[nodiscard]] std::optional<std::string> address_obstacle() const;
+
   // `should_stop` is asked several times a second, and has the rank killed.
   CallsOutcome run(CallsOutput output, const std::function<bool()>& should_stop = nullptr);
   [[nodiscard]] uint64_t served_calls() const;

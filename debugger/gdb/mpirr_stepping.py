@@ -100,4 +100,3 @@ def register() -> None:
         gdb.execute(f"define hook-{command}\npython mpirr_stepping.leave_wrapper()\nend")
     for command in ("next", "step", "finish"):
         ReverseCommand(command)
-    gdb.execute("skip -gfile */journal/mpi/entry_points.c", to_string=True)

@@ -8,6 +8,8 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/core/rr_footholds.h"
+#include "journal/memory/layout.h"
+#include "journal/signals/safe_point.h"
 
 MpirrPosition mpirr_position;
 volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
@@ -32,8 +34,8 @@ void publish_position(uint64_t number) {
 
 void warn_of_skipped_input(std::string_view skipped) {
   const std::string input = describe_input(skipped);
-  // rr makes std::random_device open it.
-  if (input == "open of /dev/urandom" || !is_news("skipped input")) return;
+  // rr makes std::random_device open the first. The others matter only where addresses are kept.
+  if (input == "open of /dev/urandom" || input == "heap" || input == "block size" || !is_news("skipped input")) return;
   warn_replay(fmt::format("the program did not ask for the recorded {}", input));
 }
 
@@ -41,12 +43,14 @@ void warn_of_skipped_input(std::string_view skipped) {
 
 [[gnu::flatten]] Call::Call(const char* name, const void* site) : name_(name), site_(site) {
   ThreadState& thread = current_thread;
+  if (thread.signals.place.calls >= thread.next_heap_check && thread.runs_program()) check_heap();
   if (thread.outside++ > 0) return;
   mode_ = runtime.mode.load(std::memory_order_relaxed);
   if (mode_ < Mode::kRecord) return;
   if (!thread.adopted) adopt_stray_thread();
   outer_ = std::exchange(thread.call, this);
   thread.unrecorded_calls = 0;
+  thread.signals.place = {.calls = thread.signals.place.calls + 1};
   mode_ == Mode::kRecord ? begin_recorded() : begin_replayed();
 }
 
@@ -78,6 +82,7 @@ Call::~Call() {
   if (mode_ >= Mode::kRecord) {
     if (!recorded_) end_unusually();
     thread.call = outer_;
+    if (outer_ != nullptr) outer_->note_reentered();  // The callback may never return.
     mpirr_position.inside = outer_ != nullptr ? outer_->number() : 0;
   }
   --thread.outside;
@@ -137,12 +142,14 @@ ServedCall Call::serve(Bytes request) {
   const JournalRecord* record = replay.take_call(request);
   if (record == nullptr) {
     const format::UnfinishedCall* unfinished = replayer.unfinished_call(current_thread.journal.ordinal());
-    if (unfinished == nullptr) replayer.end_before_call({number(), name_, site_});
+    if (unfinished == nullptr || (outer_ != nullptr && unfinished->stamp.number == outer_->number()))
+      replayer.end_before_call({number(), name_, site_});
     return {.head = format::text_bytes(unfinished->head), .finished = false};
   }
   if (outer_ != nullptr && outer_->number() == number()) diverge("no more calls from this callback", name_);
   if (record->kind == RecordKind::kEntered) {
     const JournalRecord* end = replay.end_of_call();
+    if (end == nullptr && current_thread.journal.ordinal() == 0) replayer.progress().is_in_last_call = 1;
     if (end == nullptr) return {.head = format::text_bytes(record->head), .finished = false};
     entered_record_ = record->offset;
     record = end;
@@ -151,6 +158,10 @@ ServedCall Call::serve(Bytes request) {
   const ServedCall served{.head = format::text_bytes(record->head), .payload = replayer.payload(*record)};
   replayer.count_served(number());
   return served;
+}
+
+void Call::take_signals() const {
+  if (current_thread.signals.waiting != 0) attend_to_signals();
 }
 
 std::chrono::milliseconds Call::patience() const {
@@ -193,29 +204,33 @@ bool is_added_call(Bytes start) {
   return !unfinished->head.starts_with(format::as_text(start));
 }
 
+void Call::note_entered() {
+  if (mode_ != Mode::kRecord || entered_record_ != 0) return;
+  const ErrnoKeeper keeper;
+  if (stamp_.start_ns == 0) stamp_.start_ns = now_ns();
+  runtime.recorder->write([&](JournalWriter& writer) {
+    entered_record_ = writer.suspend_unfinished(current_thread.journal, stamp_);
+    writer.restore_unfinished(current_thread.journal, stamp_, entered_record_);
+  });
+}
+
+[[gnu::noinline]] void Call::note_reentered() {
+  if (mode_ != Mode::kRecord || recorded_) return;
+  const ErrnoKeeper keeper;
+  runtime.recorder->write(
+      [&](JournalWriter& writer) { writer.restore_unfinished(current_thread.journal, stamp_, entered_record_); });
+}
+
 Callback::Callback() {
-  ThreadState& thread = current_thread;
-  if (thread.call == nullptr || thread.outside == 0) return;
-  call_ = thread.call;
-  if (call_->mode_ == Mode::kRecord && call_->entered_record_ == 0) {
-    const ErrnoKeeper keeper;
-    if (call_->stamp_.start_ns == 0) call_->stamp_.start_ns = now_ns();
-    runtime.recorder->write([&](JournalWriter& writer) {
-      call_->entered_record_ = writer.suspend_unfinished(thread.journal, call_->stamp_);
-      writer.restore_unfinished(thread.journal, call_->stamp_, call_->entered_record_);
-    });
-  }
-  outside_depth_ = std::exchange(thread.outside, 0);
+  if (current_thread.call == nullptr || current_thread.outside == 0) return;
+  call_ = current_thread.call;
+  call_->note_entered();
+  in_program_.emplace();
 }
 
 Callback::~Callback() {
-  if (call_ == nullptr) return;
-  current_thread.outside = outside_depth_;
-  if (call_->mode_ != Mode::kRecord || call_->recorded_) return;
-  const ErrnoKeeper keeper;
-  runtime.recorder->write([&](JournalWriter& writer) {
-    writer.restore_unfinished(current_thread.journal, call_->stamp_, call_->entered_record_);
-  });
+  in_program_.reset();
+  if (call_ != nullptr) call_->note_reentered();
 }
 
 }  // namespace mpirr::journal

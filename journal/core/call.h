@@ -9,7 +9,9 @@
 // A function that needs no record must not make a Call. Nothing here throws or changes errno.
 #pragma once
 
+#include <atomic>
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -59,10 +61,19 @@ class MPIRR_API Call {
   // The first `request_size` bytes are what was asked.
   void record_poll(Bytes head, size_t request_size, bool found_nothing);
 
+  // Around the library's function, in which a signal's handler can be forced on the thread as a callback.
+  void set_in_library(bool is_inside) { is_in_library_.store(is_inside, std::memory_order_relaxed); }
+  [[nodiscard]] bool is_in_library() const { return is_in_library_.load(std::memory_order_relaxed); }
+  // Before and after a callback.
+  void note_entered();
+  void note_reentered();
+
   // Replay.
 
   // This thread's next recorded call, whichever function it was. Stops the replay if there is none.
   ServedCall serve(Bytes request);
+  // After serve(): runs the handlers of the signals that were forced on the thread inside the call.
+  void take_signals() const;
   // How long another thread may take to get where it was when the served call ended.
   [[nodiscard]] std::chrono::milliseconds patience() const;
   // Each completes "expected ..." or "found ...", as in "MPI_Send to rank 1 with tag 7".
@@ -79,8 +90,6 @@ class MPIRR_API Call {
   void warn(std::string_view topic, std::string_view text) const;
 
  private:
-  friend class Callback;
-
   template <typename Payload>
   void append(Bytes head, Payload& payload);
   void begin_recorded();
@@ -92,6 +101,7 @@ class MPIRR_API Call {
   Call* outer_ = nullptr;
   Mode mode_ = Mode::kInert;
   bool recorded_ = false;
+  std::atomic<bool> is_in_library_ = false;
   format::CallStamp stamp_;
   uint64_t entered_record_ = 0;  // Not 0 once the call has a kEntered record.
 };
@@ -111,7 +121,7 @@ class MPIRR_API Callback {
 
  private:
   Call* call_ = nullptr;
-  int outside_depth_ = 0;
+  std::optional<BackInProgram> in_program_;
 };
 
 }  // namespace mpirr::journal

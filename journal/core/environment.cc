@@ -22,8 +22,8 @@ void swap_environments() {
 
 }  // namespace
 
-void show_recorded_environment(const std::vector<std::string>& entries) {
-  other_environment = lasting_strings(entries);
+void show_recorded_environment(char** entries) {
+  other_environment = entries;
   swap_environments();
 }
 

@@ -8,7 +8,7 @@
 namespace mpirr::journal {
 
 // Sets the present environment aside as the library's.
-void show_recorded_environment(const std::vector<std::string>& entries);
+void show_recorded_environment(char** entries);
 
 // These nest, and do nothing outside a replay.
 void use_library_environment();

@@ -7,6 +7,7 @@
 #include "format/journal_encoding.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/signals/deferral.h"
 
 namespace mpirr::journal {
 namespace {
@@ -84,6 +85,7 @@ std::optional<InputAnswer> serve_input(const InputRequest& request) {
   const Unnoticed unnoticed;
   const InputHead head(request);
   auto record = current_thread.replay->take_input(head.bytes());
+  if (record) look_for_forced_signal();
   if (record) return decode_answer(std::move(*record), head.bytes().size());
   if (!request.is_optional) report_unrecorded(request.kind, format::as_text(head.bytes()));
   return std::nullopt;

@@ -33,6 +33,8 @@ enum class InputKind : uint8_t {
   kLookUp = 19,
   kChange = 20,
   kProcess = 21,
+  // Nobody asks for this one: see journal/signals/deferral.h.
+  kSignal = 22,
 };
 
 struct InputRequest {

@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/interpose.h"
 #include "base/text.h"
+#include "journal/core/crossing.h"
 #include "journal/core/environment.h"
-#include "journal/core/recorder.h"
+#include "journal/core/module_starts.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/memory/heaps.h"
+#include "journal/memory/layout.h"
 
 namespace mpirr::journal {
 namespace {
@@ -29,6 +31,13 @@ const char* substitute_for(const char* path) {
 // Such as libmpich.so.12, or mpi4py's MPI.cpython-311-x86_64-linux-gnu.so.
 bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(path), std::array{"libmpi", "MPI."}); }
 
+// What has come unseen since the program last loaded something is the MPI library's.
+[[gnu::noinline]] void prepare_loading() {
+  if (current_thread.is_librarys()) return;
+  OutsideProgram(), meet_new_modules();
+  steer_loader();
+}
+
 [[gnu::noinline]] void* load_and_watch(Load load, const char* name, int flags) {
   const bool is_early = !runtime.claimed;
   // UCX reads its settings in a constructor. Other libraries must see what the program has set, as OpenBLAS must.
@@ -36,10 +45,12 @@ bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(
   if (is_mpi) use_library_environment();
   const std::string place = place_of_code(substitute_for(name));
   current_thread.loading += is_early ? 1 : 0;
+  const FlagScope constructor(current_thread.runs_library_constructor, current_thread.runs_library_constructor);
+  prepare_loading();
   void* handle = load(place.c_str(), flags);
   current_thread.loading -= is_early ? 1 : 0;
   if (is_mpi) use_program_environment();
-  if (handle != nullptr && runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
+  meet_new_modules();
   return handle;
 }
 
@@ -83,11 +94,14 @@ std::vector<std::string> search_path_at(const void* address) {
 // call, which leaves that module's return address in place.
 MPIRR_INTERPOSE(void*, dlopen, (const char* name, int flags)) {
   const Load load = MPIRR_NEXT(dlopen);
-  if (name == nullptr || std::strchr(name, '$') != nullptr) return load(name, flags);
-  if (std::strchr(name, '/') != nullptr) return load_and_watch(load, name, flags);
+  if (name == nullptr) return load(name, flags);
+  // Such a library gives what libc has allocated for it to glibc's own free.
+  if ((flags & RTLD_DEEPBIND) != 0 && current_thread.is_librarys()) share_program_heap();
+  if (std::strchr(name, '/') != nullptr && std::strchr(name, '$') == nullptr) return load_and_watch(load, name, flags);
   if (current_thread.runs_program() && !runtime.claimed && std::strncmp(name, "libmpi", 6) == 0) {
     if (void* handle = load_mpi_by_name(load, name, flags, __builtin_return_address(0))) return handle;
   }
+  if ((flags & RTLD_NOLOAD) == 0) prepare_loading();
   return load(name, flags);
 }
 

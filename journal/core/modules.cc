@@ -10,7 +10,6 @@
 #include "format/journal_encoding.h"
 
 namespace mpirr::journal {
-namespace {
 
 LoadedModule describe_module(const dl_phdr_info& info) {
   LoadedModule loaded{.module = {.path = info.dlpi_name, .load_address = info.dlpi_addr},
@@ -28,7 +27,21 @@ LoadedModule describe_module(const dl_phdr_info& info) {
   return loaded;
 }
 
-}  // namespace
+void for_each_module(const std::function<bool(const dl_phdr_info&)>& visit) {
+  using Visit = std::remove_cvref_t<decltype(visit)>;
+  dl_iterate_phdr([](dl_phdr_info* info, size_t, void* own) { return (*static_cast<Visit*>(own))(*info) ? 0 : 1; },
+                  const_cast<Visit*>(&visit));
+}
+
+LoadedModule module_holding(const void* address) {
+  LoadedModule loaded;
+  for_each_module([&](const dl_phdr_info& info) {
+    loaded = describe_module(info);
+    if (!loaded.range.holds(reinterpret_cast<uintptr_t>(address))) loaded = {};
+    return loaded.range.end == 0;
+  });
+  return loaded;
+}
 
 format::Bytes build_id_among(std::span<const ElfW(Phdr)> segments, uintptr_t load_address) {
   for (const ElfW(Phdr) & segment : segments) {
@@ -49,12 +62,7 @@ format::Bytes build_id_among(std::span<const ElfW(Phdr)> segments, uintptr_t loa
 
 std::vector<LoadedModule> loaded_modules() {
   std::vector<LoadedModule> modules;
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t, void* list) {
-        static_cast<std::vector<LoadedModule>*>(list)->push_back(describe_module(*info));
-        return 0;
-      },
-      &modules);
+  for_each_module([&](const dl_phdr_info& info) { return modules.push_back(describe_module(info)), true; });
   modules.front().module.path = executable_path();
   std::erase_if(modules, [](const LoadedModule& loaded) { return loaded.module.path.starts_with("linux-vdso"); });
   for (LoadedModule& loaded : modules) {

@@ -43,6 +43,7 @@ class Recorder {
 
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
   [[nodiscard]] uint64_t calls_begun() const { return calls_.load(std::memory_order_relaxed); }
+  [[nodiscard]] uint64_t last_call_ns() const { return writer_.last_call_ns(); }
   format::CallSite site_of(ThreadState& thread, const void* address);
   // Journals the modules that have been loaded since the last time.
   void note_modules();

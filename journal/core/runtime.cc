@@ -1,10 +1,14 @@
 #include "journal/core/runtime.h"
 
+#include <tuple>
+#include <utility>
+
 #include "base/error.h"
 #include "base/interpose.h"
 #include "journal/core/environment.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
+#include "journal/signals/deferral.h"
 #include "journal/stacks/handlers.h"
 
 namespace mpirr::journal {
@@ -19,9 +23,10 @@ bool replays_startup() { return runtime.replay != nullptr && runtime.replay->set
 bool replays_under_debugger() { return runtime.replay != nullptr && !runtime.replay->settings.supervised; }
 
 void claim_rank() {
-  if (current_thread.outside > 0 || runtime.claimed.exchange(true) || runtime.recorder == nullptr) return;
+  if (current_thread.outside > 0 || runtime.claimed.exchange(true)) return;
   const Unnoticed unnoticed;
-  runtime.recorder->claim();
+  if (runtime.recorder != nullptr) runtime.recorder->claim();
+  start_journalling_signals();
 }
 
 void notify(std::string_view text) {
@@ -46,6 +51,19 @@ bool outside_program() { return current_thread.outside > 0; }
 
 OutsideProgram::OutsideProgram() { ++current_thread.outside; }
 OutsideProgram::~OutsideProgram() { --current_thread.outside; }
+
+BackInProgram::BackInProgram()
+    : outside_(std::exchange(current_thread.outside, 0)),
+      flags_{std::exchange(current_thread.has_crossed, false), std::exchange(current_thread.is_in_mpi, false),
+             std::exchange(current_thread.signals.is_between_points, false),
+             std::exchange(current_thread.signals.is_delivering, false)} {}
+
+BackInProgram::~BackInProgram() {
+  ThreadState& thread = current_thread;
+  std::tie(thread.has_crossed, thread.is_in_mpi, thread.signals.is_between_points, thread.signals.is_delivering) =
+      std::tuple_cat(flags_);
+  thread.outside = outside_;
+}
 
 // MPI libraries leak while they start, for which LeakSanitizer would fail the replay.
 LibraryStartup::LibraryStartup() {

@@ -5,6 +5,7 @@
 // None of these functions throws or changes errno.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -69,6 +70,19 @@ class MPIRR_API OutsideProgram {
 struct Unnoticed {
   ErrnoKeeper keeper;
   OutsideProgram outside;
+};
+
+// The other way: while one lives, the thread runs a function of the program's, which need not return.
+class MPIRR_API BackInProgram {
+ public:
+  BackInProgram();
+  BackInProgram(const BackInProgram&) = delete;
+  BackInProgram& operator=(const BackInProgram&) = delete;
+  ~BackInProgram();
+
+ private:
+  int outside_;
+  std::array<bool, 4> flags_;
 };
 
 // Goes around the real MPI_Init and its kin. In a singleton replay it hides the launcher's variables, which the

@@ -16,9 +16,15 @@
 #include "format/layout.h"
 #include "journal/confinement.h"
 #include "journal/core/environment.h"
+#include "journal/core/module_starts.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/inputs/inputs.h"
+#include "journal/memory/addresses.h"
+#include "journal/memory/heaps.h"
+#include "journal/memory/layout.h"
+
+extern "C" void _IO_doallocbuf(FILE* stream);
 
 namespace mpirr::journal {
 namespace {
@@ -35,7 +41,8 @@ format::ProcessImage capture_process(char** arguments) {
                                .directory = working_directory(),
                                .pid = static_cast<uint32_t>(getpid()),
                                .parent_pid = static_cast<uint32_t>(getppid()),
-                               .output = read_link("/proc/self/fd/1")};
+                               .output = read_link("/proc/self/fd/1"),
+                               .layout = layout_for_replay()};
   rlimit stack{};
   getrlimit(RLIMIT_STACK, &stack);
   process.stack_limit = stack.rlim_cur;
@@ -53,7 +60,9 @@ void start_recording(char** arguments) {
   const std::string& directory = own_settings().rank_directory;
   runtime.mode = Mode::kPassive;
   try {
-    runtime.recorder = new Recorder(directory, own_settings().size_limit, capture_process(arguments));
+    const format::ProcessImage process = capture_process(arguments);
+    runtime.recorder = new Recorder(directory, own_settings().size_limit, process);
+    if (char** const placed = place_strings(process)) environ = placed;
   } catch (const std::exception& error) {
     return say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
   }
@@ -66,7 +75,9 @@ void start_recording(char** arguments) {
 void become_recorded_process(const format::ProcessImage& process, char** arguments) {
   runtime.replay->recorded_pid = static_cast<int>(process.pid);
   runtime.replay->recorded_parent = static_cast<int>(process.parent_pid);
-  show_recorded_environment(process.environment);
+  char** const placed = place_strings(process);
+  show_recorded_environment(placed != nullptr ? placed : lasting_strings(process.environment));
+  check_module_addresses();
   // Tools and debuggers put the executable's path here. Python finds its virtual environment by it.
   if (arguments[0] != nullptr && !process.arguments.empty()) {
     arguments[0] = program_invocation_name = lasting_strings({process.arguments.front()})[0];
@@ -97,6 +108,8 @@ void start_replay(char** arguments) {
 
 void choose_mode(char** arguments) {
   const OutsideProgram outside;
+  guard_heaps_at_fork();
+  meet_new_modules();
   if (join_replay()) {
     try {
       return runtime.replay->rank_pid == 0 ? start_replay(arguments) : adopt_thread(0);
@@ -121,6 +134,9 @@ void choose_mode(char** arguments) {
   choose_mode(arguments);
   runtime.started = true;
   if (runtime.mode >= Mode::kRecord) take_standard_input();
+  // Or the MPI library's first message would decide when that goes on the heap.
+  current_thread.runs_library_constructor = false;
+  if (keeps_addresses()) _IO_doallocbuf(stdout);
 }
 
 }  // namespace

@@ -30,6 +30,29 @@ struct ModuleRange {
   [[nodiscard]] bool holds(uintptr_t address) const { return address >= begin && address < end; }
 };
 
+// Where a thread is among its safe points (journal/signals/safe_point.h).
+struct SignalPlace {
+  uint64_t calls = 0;   // Of MPI, begun by this thread.
+  uint64_t points = 0;  // Since the last of those.
+
+  auto operator<=>(const SignalPlace&) const = default;
+};
+
+struct SignalState {
+  SignalPlace place;
+  std::atomic<uint32_t> waiting = 0;  // How many are held for the thread. In a replay, 1 if the journal has any.
+  bool is_between_points = false;
+  bool is_delivering = false;
+  bool is_nudged = false;
+  int timer = -1;
+  uint64_t masked = 0;  // By the handlers that we are running.
+  uint64_t held_since_ns = 0;
+  uint64_t forced_ns = 0;
+  // Until the thread moves on from there, the next signal is forced at once, if it has had time to work.
+  SignalPlace forced_at;
+  uint64_t rested_ns = 0;
+};
+
 struct ThreadState {
   // Whether its inputs are the program's, and its files those of the scratch view.
   [[nodiscard]] bool runs_program() const { return adopted && outside == 0 && loading == 0; }
@@ -37,6 +60,12 @@ struct ThreadState {
   // Whether it runs the MPI library's code, or ours, and not the program's on the way out of the process.
   [[nodiscard]] bool runs_library() const { return outside > outside_at_exit; }
 
+  // Whether what it allocates, maps and loads is the MPI library's, or ours.
+  [[nodiscard]] bool is_librarys() const { return outside > 0 || is_in_mpi || runs_library_constructor; }
+
+  bool has_crossed = false;  // See crossing.h.
+  bool is_in_mpi = false;    // In any of its functions, journalled or not.
+  bool runs_library_constructor = false;
   int outside = 0;  // How many OutsideProgram live.
   int loading = 0;  // Inside a dlopen that may run the MPI library's constructors, or a walk over all libraries.
   // Whether it has an ordinal. A thread that a library's constructor started gets one only if it calls MPI.
@@ -51,6 +80,8 @@ struct ThreadState {
   uint32_t last_module_generation = 0;
   format::JournalThread journal;
   WaitWatch watch;
+  SignalState signals;
+  uint64_t next_heap_check = UINT64_MAX;  // Among its calls.
 };
 
 // What every process of a replay knows: the rank, and its children.
@@ -108,5 +139,7 @@ void adopt_thread(uint32_t ordinal, uint64_t offset = format::kFirstRecordOffset
 void adopt_stray_thread();
 // Whether the program has started a thread.
 bool has_threads();
+// Whether anybody has.
+bool has_had_threads();
 
 }  // namespace mpirr::journal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "journal/core/input.h"
 #include "journal/core/replayer.h"
 
 namespace mpirr::journal {
@@ -24,8 +25,18 @@ auto find_start(ByHead& heads, format::Bytes start) {
 }  // namespace
 
 const JournalRecord* ThreadReplay::peek() {
-  if (!std::exchange(peeked_, true)) next_ = read_or_stop([&] { return cursor_.next(); });
+  if (std::exchange(peeked_, true)) return next_;
+  for (repetitions_due_ = 0; (next_ = read_or_stop([&] { return cursor_.next(); })) != nullptr;) {
+    repetitions_due_ += next_->repeated_calls_before;
+    if (next_->kind != RecordKind::kInput || !next_->head.starts_with(static_cast<char>(InputKind::kSignal))) break;
+    signals_.push_back(next_->head);
+  }
   return next_;
+}
+
+std::optional<std::string_view> ThreadReplay::next_signal() {
+  if (signals_.empty()) peek();
+  return signals_.empty() ? std::nullopt : std::optional<std::string_view>(signals_.front());
 }
 
 void ThreadReplay::pop() {
@@ -34,7 +45,7 @@ void ThreadReplay::pop() {
 }
 
 bool ThreadReplay::is_in_loop() {
-  return !repeated_calls_.empty() && (peek() == nullptr || repetitions_ < next_->repeated_calls_before);
+  return !repeated_calls_.empty() && (peek() == nullptr || repetitions_ < repetitions_due_);
 }
 
 std::optional<JournalRecord> ThreadReplay::take_input(format::Bytes request) {
@@ -107,7 +118,7 @@ bool ThreadReplay::is_repetition(format::Bytes request) {
     return is_in_loop() || peek() == nullptr || next_->head != call->first;
   }
   while (is_in_loop() && peek() != nullptr) {
-    repetitions_ = next_->repeated_calls_before;
+    repetitions_ = repetitions_due_;
     skip_inputs();
   }
   return is_in_loop();

@@ -35,6 +35,10 @@ class ThreadReplay {
   std::optional<bool> next_call_starts_with(format::Bytes start);
   bool is_at_end() { return peek() == nullptr && !is_in_loop(); }
 
+  // The head of the next signal's record, once all before it have been taken. They are no inputs to the rest.
+  std::optional<std::string_view> next_signal();
+  void pop_signal() { signals_.pop_front(); }
+
  private:
   const format::JournalRecord* peek();
   void pop();
@@ -48,10 +52,12 @@ class ThreadReplay {
   const format::JournalRecord* next_ = nullptr;
   bool peeked_ = false;
   std::deque<format::JournalRecord> passed_;  // Inputs.
+  std::deque<std::string> signals_;
   // By head, with how many times are to come.
   std::map<std::string, uint64_t, std::less<>> repeated_calls_;
   std::map<std::string, format::Repeat, std::less<>> repeated_inputs_;
   uint64_t repetitions_ = 0;         // Of calls, since the last record.
+  uint64_t repetitions_due_ = 0;     // Before the next.
   format::JournalRecord last_call_;  // Its stamp; and its head, if it was a repetition.
   format::JournalRecord end_;
 };

@@ -4,11 +4,12 @@
 
 #include <memory>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/signals/deferral.h"
 
 namespace mpirr::journal {
 namespace {
@@ -18,6 +19,7 @@ constexpr uint32_t kUnrecordedOrdinal = format::kMaxThreadOrdinal;
 
 constinit std::atomic<uint32_t> started_threads;
 constinit std::atomic<uint32_t> stray_threads;
+constinit std::atomic<bool> has_started_thread;
 
 struct ThreadStart {
   void* (*routine)(void*);
@@ -41,6 +43,7 @@ void* run_thread(void* owned) {
 void release_thread(void* /*value*/) {
   const OutsideProgram outside;
   current_thread.adopted = false;
+  release_nudge_timer();
   delete std::exchange(current_thread.replay, nullptr);
   if (runtime.mode != Mode::kRecord) return;
   runtime.recorder->write([](format::JournalWriter& writer) { writer.release(current_thread.journal); });
@@ -74,6 +77,7 @@ void adopt_thread(uint32_t ordinal, uint64_t offset) {
   current_thread.journal = format::JournalThread(ordinal);
   if (runtime.replayer != nullptr)
     current_thread.replay = new ThreadReplay(runtime.replayer->journal(), ordinal, offset);
+  if (runtime.replayer != nullptr) current_thread.signals.waiting = runtime.replay->settings.recorded_signals != 0;
   current_thread.adopted = true;
 }
 
@@ -82,12 +86,14 @@ void adopt_thread(uint32_t ordinal, uint64_t offset) {
   adopt_thread(kFirstStrayOrdinal + stray_threads++);
 }
 
+bool has_had_threads() { return has_started_thread; }
 bool has_threads() { return mpirr_position.threads > 0; }
 
-MPIRR_INTERPOSE(int, pthread_create,
-                (pthread_t * thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument)) {
+MPIRR_ENTRY(int, pthread_create,
+            (pthread_t * thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument)) {
   const auto create = MPIRR_NEXT(pthread_create);
   const bool outside = current_thread.outside > 0;
+  has_started_thread = true;
   if (!outside && !current_thread.runs_program()) return create(thread, attributes, routine, argument);
   auto* const start = new (std::nothrow) ThreadStart{routine, argument, outside};
   if (start == nullptr) return EAGAIN;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/opening.h"
@@ -63,7 +63,7 @@ auto set_mode(mode_t mode) {
 // NOLINTBEGIN(bugprone-macro-parentheses): `arguments` brings its own.
 // `arguments` are the parameters' names, in parentheses. What follows them is for change_path(), from its `path` on.
 #define MPIRR_CHANGE(name, parameters, arguments, ...)                   \
-  MPIRR_INTERPOSE(int, name, parameters) {                               \
+  MPIRR_ENTRY(int, name, parameters) {                                   \
     return change_path(                                                  \
         #name, [&] { return MPIRR_NEXT(name) arguments; }, __VA_ARGS__); \
   }
@@ -90,7 +90,7 @@ MPIRR_CHANGE(chmod, (Path path, mode_t mode), (path, mode), path, set_mode(mode)
 MPIRR_CHANGE(fchmodat, (int at, Path path, mode_t mode, int flags), (at, path, mode, flags), path, set_mode(mode), at)
 MPIRR_CHANGE(truncate, (Path path, off_t size), (path, size), path,
              [&](const std::string& whole) { return truncate(view::for_writing(whole).c_str(), size); })
-MPIRR_ALIAS(truncate64, truncate);
+MPIRR_ENTRY_ALIAS(truncate64, truncate);
 MPIRR_CHANGE(chdir, (Path path), (path), path, enter_directory)
 
 MPIRR_CHANGE(fchmod, (int file, mode_t mode), (file, mode), "")

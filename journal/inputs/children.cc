@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/installation.h"
-#include "base/interpose.h"
 #include "base/text.h"
+#include "journal/core/crossing.h"
 #include "journal/core/environment.h"
 #include "journal/core/input.h"
 #include "journal/inputs/descriptors.h"
@@ -70,6 +70,7 @@ auto with_child_environment(Run run) {
 // For execl and its kin, whose arguments cannot be passed on.
 void prepare_forked_child() { environ = environment_for_child(environ); }
 
+// These make no crossing, from which a child of vfork would not bring its parent back.
 MPIRR_INTERPOSE(int, execve, (const char* path, Strings arguments, Strings environment)) {
   return MPIRR_NEXT(execve)(program_for_child(path), arguments, environment_for_child(environment));
 }
@@ -82,28 +83,28 @@ MPIRR_INTERPOSE(int, execv, (const char* path, Strings arguments)) { return mpir
 
 MPIRR_INTERPOSE(int, execvp, (const char* name, Strings arguments)) { return mpirr_execvpe(name, arguments, environ); }
 
-MPIRR_INTERPOSE(int, posix_spawn,
-                (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,
-                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
+MPIRR_ENTRY(int, posix_spawn,
+            (pid_t * pid, const char* path, const posix_spawn_file_actions_t* actions,
+             const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
   return MPIRR_NEXT(posix_spawn)(pid, program_for_child(path), actions, attributes, arguments,
                                  environment_for_child(environment));
 }
 
-MPIRR_INTERPOSE(int, posix_spawnp,
-                (pid_t * pid, const char* name, const posix_spawn_file_actions_t* actions,
-                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
+MPIRR_ENTRY(int, posix_spawnp,
+            (pid_t * pid, const char* name, const posix_spawn_file_actions_t* actions,
+             const posix_spawnattr_t* attributes, Strings arguments, Strings environment)) {
   return MPIRR_NEXT(posix_spawnp)(pid, program_for_child(name), actions, attributes, arguments,
                                   environment_for_child(environment));
 }
 
 // The command runs for its output and its files, but its status is the recorded one.
-MPIRR_INTERPOSE(int, system, (const char* command)) {
+MPIRR_ENTRY(int, system, (const char* command)) {
   const int status = with_child_environment([&] { return MPIRR_NEXT(system)(command); });
   return take_input({InputKind::kProcess, "system", command != nullptr ? command : ""}, [&] { return status; });
 }
 
 // What a command wrote to the rank is in the journal, so a replay does not run it.
-MPIRR_INTERPOSE(FILE*, popen, (const char* command, const char* mode)) {
+MPIRR_ENTRY(FILE*, popen, (const char* command, const char* mode)) {
   const InputRequest request{InputKind::kProcess, "popen", command};
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
   if (answer && answer->deliver() == -1) return nullptr;
@@ -118,7 +119,7 @@ MPIRR_INTERPOSE(FILE*, popen, (const char* command, const char* mode)) {
   return stream;
 }
 
-MPIRR_INTERPOSE(int, pclose, (FILE * stream)) {
+MPIRR_ENTRY(int, pclose, (FILE * stream)) {
   const uint32_t tag = descriptor_tag(fileno(stream));
   forget_descriptor(fileno(stream));
   const int status = MPIRR_NEXT(pclose)(stream);

@@ -8,13 +8,12 @@
 #include <algorithm>
 #include <ctime>
 
-#include "base/interpose.h"
 #include "journal/core/clock.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
+#include "journal/signals/sleeps.h"
 
 namespace mpirr::journal {
-
-MPIRR_EXPORT int mpirr_clock_gettime(clockid_t clock, timespec* time) __asm__("clock_gettime");
 
 namespace {
 
@@ -31,7 +30,7 @@ int64_t& lead_of(const timespec& time) { return clock_lead_ns[time.tv_sec > 500'
 void note_told(clockid_t clock, const timespec& told) {
   timespec live{};
   if (input_mode() != Mode::kReplay || (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC)) return;
-  MPIRR_NEXT(clock_gettime)(clock, &live);
+  MPIRR_LIBC(clock_gettime)(clock, &live);
   lead_of(told) = nanoseconds_in(live) - nanoseconds_in(told);
 }
 
@@ -41,6 +40,7 @@ constexpr int64_t kPaced = -2;
 // An input that reads `clock`. `give` hands the program a paced reading in nanoseconds, and returns the result.
 template <typename Out, typename Ask, typename Give>
 auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask ask, Give give) -> decltype(ask()) {
+  const SafePoint point;
   const Mode mode = input_mode();
   if (mode < Mode::kRecord || clock < 0 || clock >= kMpiClock) return take_input(request, out, ask);
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(out, out != nullptr ? 1 : 0));
@@ -86,7 +86,7 @@ class LiveDeadline {
 
 }  // namespace
 
-int mpirr_clock_gettime(clockid_t clock, timespec* time) {
+MPIRR_ENTRY(int, clock_gettime, (clockid_t clock, timespec* time)) {
   // The CPU clock of a particular process or thread has a negative id, which holds its live pid.
   const InputRequest request{InputKind::kClock, "clock_gettime", {}, static_cast<uint32_t>(std::max(clock, -1))};
   const auto ask = [&] { return MPIRR_NEXT(clock_gettime)(clock, time); };
@@ -95,13 +95,13 @@ int mpirr_clock_gettime(clockid_t clock, timespec* time) {
   return result;
 }
 
-MPIRR_INTERPOSE(int, timespec_get, (timespec * time, int base)) {
+MPIRR_ENTRY(int, timespec_get, (timespec * time, int base)) {
   const auto ask = [&] { return MPIRR_NEXT(timespec_get)(time, base); };
   return take_reading({InputKind::kClock, "timespec_get"}, base == TIME_UTC ? CLOCK_REALTIME : -1, time, ask,
                       [&](int64_t ns) { return *time = as_timespec(ns), base; });
 }
 
-MPIRR_INTERPOSE(int, gettimeofday, (timeval * time, void* zone)) {
+MPIRR_ENTRY(int, gettimeofday, (timeval * time, void* zone)) {
   const auto ask = [&] { return MPIRR_NEXT(gettimeofday)(time, zone); };
   if (zone != nullptr && input_mode() == Mode::kReplay) ask();
   const int result = take_reading({InputKind::kClock, "gettimeofday"}, time != nullptr ? CLOCK_REALTIME : -1, time, ask,
@@ -113,7 +113,8 @@ MPIRR_INTERPOSE(int, gettimeofday, (timeval * time, void* zone)) {
   return result;
 }
 
-MPIRR_INTERPOSE(time_t, time, (time_t * out)) {
+MPIRR_ENTRY(time_t, time, (time_t * out)) {
+  const SafePoint point;
   const time_t now = take_input({InputKind::kClock, "time"}, [] { return MPIRR_NEXT(time)(nullptr); });
   note_told(CLOCK_REALTIME, {now, 0});
   [[gnu::tls_model("initial-exec")]] static constinit thread_local time_t before = 0;
@@ -122,40 +123,44 @@ MPIRR_INTERPOSE(time_t, time, (time_t * out)) {
   return now;
 }
 
-MPIRR_INTERPOSE(clock_t, clock, ()) {
+MPIRR_ENTRY(clock_t, clock, ()) {
   return take_reading({InputKind::kClock, "clock"}, CLOCK_PROCESS_CPUTIME_ID, static_cast<char*>(nullptr),
                       MPIRR_NEXT(clock), [](int64_t ns) { return ns / (kNanosecondsPerSecond / CLOCKS_PER_SEC); });
 }
 
-MPIRR_INTERPOSE(clock_t, times, (tms * usage)) {
+MPIRR_ENTRY(clock_t, times, (tms * usage)) {
+  const SafePoint point;
   return take_input({InputKind::kUsage, "times"}, usage, [&] { return MPIRR_NEXT(times)(usage); });
 }
 
-MPIRR_INTERPOSE(int, getrusage, (int who, rusage* usage)) {
+MPIRR_ENTRY(int, getrusage, (int who, rusage* usage)) {
+  const SafePoint point;
   return take_input({InputKind::kUsage, "getrusage", {}, static_cast<uint8_t>(who)}, usage,
                     [&] { return MPIRR_NEXT(getrusage)(who, usage); });
 }
 
-MPIRR_INTERPOSE(int, clock_nanosleep, (clockid_t clock, int flags, const timespec* time, timespec* left)) {
-  return MPIRR_NEXT(clock_nanosleep)(clock, flags, (flags & TIMER_ABSTIME) != 0 ? LiveDeadline(time).get() : time,
-                                     left);
+MPIRR_ENTRY(int, clock_nanosleep, (clockid_t clock, int flags, const timespec* time, timespec* left)) {
+  const auto wait = [&] {
+    return MPIRR_NEXT(clock_nanosleep)(clock, flags, (flags & TIMER_ABSTIME) != 0 ? LiveDeadline(time).get() : time,
+                                       left);
+  };
+  return take_sleep("clock_nanosleep", left, wait, [](int error) { return error == EINTR; });
 }
 
-MPIRR_INTERPOSE(int, pthread_cond_timedwait,
-                (pthread_cond_t * condition, pthread_mutex_t* mutex, const timespec* end)) {
+MPIRR_ENTRY(int, pthread_cond_timedwait, (pthread_cond_t * condition, pthread_mutex_t* mutex, const timespec* end)) {
   return MPIRR_NEXT_VERSION(pthread_cond_timedwait, "GLIBC_2.3.2")(condition, mutex, LiveDeadline(end).get());
 }
 
-MPIRR_INTERPOSE(int, pthread_cond_clockwait,
-                (pthread_cond_t * condition, pthread_mutex_t* mutex, clockid_t clock, const timespec* end)) {
+MPIRR_ENTRY(int, pthread_cond_clockwait,
+            (pthread_cond_t * condition, pthread_mutex_t* mutex, clockid_t clock, const timespec* end)) {
   return MPIRR_NEXT(pthread_cond_clockwait)(condition, mutex, clock, LiveDeadline(end).get());
 }
 
-MPIRR_INTERPOSE(int, sem_timedwait, (sem_t * semaphore, const timespec* end)) {
+MPIRR_ENTRY(int, sem_timedwait, (sem_t * semaphore, const timespec* end)) {
   return MPIRR_NEXT(sem_timedwait)(semaphore, LiveDeadline(end).get());
 }
 
-MPIRR_INTERPOSE(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const timespec* end)) {
+MPIRR_ENTRY(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const timespec* end)) {
   return MPIRR_NEXT(sem_clockwait)(semaphore, clock, LiveDeadline(end).get());
 }
 

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
 #include "journal/inputs/inputs.h"
@@ -142,19 +142,19 @@ uint32_t descriptor_tag(int descriptor) { return state_of(descriptor).tag; }
 format::OutputId output_of(int descriptor) { return state_of(descriptor).output; }
 uint32_t file_tag(int descriptor) { return state_of(descriptor).file; }
 
-MPIRR_INTERPOSE(int, isatty, (int descriptor)) {
+MPIRR_ENTRY(int, isatty, (int descriptor)) {
   const auto ask = [&] { return MPIRR_NEXT(isatty)(descriptor) != 0 ? 0 : -1; };
   const uint32_t tag = descriptor_tag(descriptor);
   return (tag != 0 ? take_input({InputKind::kMachine, "isatty", {}, tag}, ask) : ask()) == 0 ? 1 : 0;
 }
 
-MPIRR_INTERPOSE(int, close, (int descriptor)) {
+MPIRR_ENTRY(int, close, (int descriptor)) {
   note_closed_output(descriptor);
   forget_descriptor(descriptor);
   return MPIRR_NEXT(close)(descriptor);
 }
 
-MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
+MPIRR_ENTRY(int, fclose, (FILE * stream)) {
   const int descriptor = stream != nullptr ? descriptor_of(stream) : -1;
   // Its last bytes must go out while the descriptor is still known. Afterwards, that may be another thread's.
   const bool has_failed = output_of(descriptor) != format::kNoOutput && __fpending(stream) > 0 && fflush(stream) != 0;
@@ -166,13 +166,11 @@ MPIRR_INTERPOSE(int, fclose, (FILE * stream)) {
   return has_failed ? EOF : result;
 }
 
-MPIRR_INTERPOSE(int, dup, (int from)) { return copy_state(from, MPIRR_NEXT(dup)(from)); }
-MPIRR_INTERPOSE(int, dup2, (int from, int to)) { return copy_state(from, MPIRR_NEXT(dup2)(from, to)); }
-MPIRR_INTERPOSE(int, dup3, (int from, int to, int flags)) {
-  return copy_state(from, MPIRR_NEXT(dup3)(from, to, flags));
-}
+MPIRR_ENTRY(int, dup, (int from)) { return copy_state(from, MPIRR_NEXT(dup)(from)); }
+MPIRR_ENTRY(int, dup2, (int from, int to)) { return copy_state(from, MPIRR_NEXT(dup2)(from, to)); }
+MPIRR_ENTRY(int, dup3, (int from, int to, int flags)) { return copy_state(from, MPIRR_NEXT(dup3)(from, to, flags)); }
 
-MPIRR_INTERPOSE_64(int, fcntl, (int descriptor, int command, void* argument)) {
+MPIRR_ENTRY_64(int, fcntl, (int descriptor, int command, void* argument)) {
   const int result = MPIRR_NEXT(fcntl)(descriptor, command, argument);
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? copy_state(descriptor, result) : result;
 }

@@ -6,14 +6,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "base/interpose.h"
 #include "format/journal_outputs.h"
-
-// MPIRR_INTERPOSE for a function and its large-file twin, NAME64.
-#define MPIRR_INTERPOSE_64(result, name, parameters)          \
-  MPIRR_EXPORT result mpirr_##name parameters __asm__(#name); \
-  MPIRR_ALIAS(name##64, name);                                \
-  result mpirr_##name parameters
 
 namespace mpirr::journal {
 

@@ -13,7 +13,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/modules.h"
 #include "journal/inputs/descriptors.h"
@@ -84,84 +84,83 @@ dirent& served_entry(DIR* directory) {
 
 }  // namespace
 
-MPIRR_INTERPOSE_64(int, stat, (const char* path, struct stat* out)) {
+MPIRR_ENTRY_64(int, stat, (const char* path, struct stat* out)) {
   return Lookup{"stat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(stat)(name, out); });
 }
 
-MPIRR_INTERPOSE_64(int, lstat, (const char* path, struct stat* out)) {
+MPIRR_ENTRY_64(int, lstat, (const char* path, struct stat* out)) {
   return Lookup{"lstat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(lstat)(name, out); });
 }
 
-MPIRR_INTERPOSE_64(int, fstat, (int descriptor, struct stat* out)) {
+MPIRR_ENTRY_64(int, fstat, (int descriptor, struct stat* out)) {
   return Lookup{"fstat", descriptor, ""}.take(out, [&](const char*) { return MPIRR_NEXT(fstat)(descriptor, out); });
 }
 
-MPIRR_INTERPOSE_64(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
+MPIRR_ENTRY_64(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
   return Lookup{"fstatat", directory, path}.take(
       out, [&](const char* name) { return MPIRR_NEXT(fstatat)(directory, name, out, flags); });
 }
 
 // Programs built with glibc before 2.33 call these instead.
-MPIRR_INTERPOSE_64(int, __xstat, (int /*version*/, const char* path, struct stat* out)) {
-  return mpirr_stat(path, out);
-}
-MPIRR_INTERPOSE_64(int, __lxstat, (int /*version*/, const char* path, struct stat* out)) {
-  return mpirr_lstat(path, out);
-}
-MPIRR_INTERPOSE_64(int, __fxstat, (int /*version*/, int descriptor, struct stat* out)) {
+MPIRR_ENTRY_64(int, __xstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_stat(path, out); }
+MPIRR_ENTRY_64(int, __lxstat, (int /*version*/, const char* path, struct stat* out)) { return mpirr_lstat(path, out); }
+MPIRR_ENTRY_64(int, __fxstat, (int /*version*/, int descriptor, struct stat* out)) {
   return mpirr_fstat(descriptor, out);
 }
-MPIRR_INTERPOSE_64(int, __fxstatat, (int /*version*/, int directory, const char* path, struct stat* out, int flags)) {
+MPIRR_ENTRY_64(int, __fxstatat, (int /*version*/, int directory, const char* path, struct stat* out, int flags)) {
   return mpirr_fstatat(directory, path, out, flags);
 }
 
-MPIRR_INTERPOSE(int, statx, (int directory, const char* path, int flags, unsigned mask, struct statx* out)) {
+MPIRR_ENTRY(int, statx, (int directory, const char* path, int flags, unsigned mask, struct statx* out)) {
   return Lookup{"statx", directory, path}.take(
       out, [&](const char* name) { return MPIRR_NEXT(statx)(directory, name, flags, mask, out); });
 }
 
-MPIRR_INTERPOSE_64(int, statvfs, (const char* path, struct statvfs* out)) {
+MPIRR_ENTRY_64(int, statvfs, (const char* path, struct statvfs* out)) {
   return Lookup{"statvfs", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(statvfs)(name, out); });
 }
 
-MPIRR_INTERPOSE(int, access, (const char* path, int mode)) {
+MPIRR_ENTRY(int, access, (const char* path, int mode)) {
   return Lookup{"access", AT_FDCWD, path, static_cast<uint64_t>(mode)}.take(
       [&](const char* name) { return MPIRR_NEXT(access)(name, mode); });
 }
 
-MPIRR_INTERPOSE(int, faccessat, (int directory, const char* path, int mode, int flags)) {
+MPIRR_ENTRY(int, faccessat, (int directory, const char* path, int mode, int flags)) {
   return Lookup{"faccessat", directory, path, static_cast<uint64_t>(mode)}.take(
       [&](const char* name) { return MPIRR_NEXT(faccessat)(directory, name, mode, flags); });
 }
 
-MPIRR_INTERPOSE(ssize_t, readlinkat, (int directory, const char* path, char* out, size_t size)) {
+MPIRR_ENTRY(ssize_t, readlinkat, (int directory, const char* path, char* out, size_t size)) {
   return Lookup{"readlink", directory, path, size}.take(
       out, size, [&](const char* name) { return MPIRR_NEXT(readlinkat)(directory, name, out, size); }, std::identity());
 }
 
-MPIRR_INTERPOSE(ssize_t, readlink, (const char* path, char* out, size_t size)) {
+MPIRR_ENTRY(ssize_t, readlink, (const char* path, char* out, size_t size)) {
   return Lookup{"readlink", AT_FDCWD, path, size}.take(
       out, size, [&](const char* name) { return MPIRR_NEXT(readlink)(name, out, size); }, std::identity());
 }
 
-MPIRR_INTERPOSE(char*, realpath, (const char* path, char* out)) {
+MPIRR_ENTRY(char*, realpath, (const char* path, char* out)) {
   const auto resolve = MPIRR_NEXT_VERSION(realpath, "GLIBC_2.3");
   if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return resolve(path, out);
   PathBuffer answer;
   if (!take_path({"realpath", AT_FDCWD, path}, answer, [&](const char* name) { return resolve(name, answer.data()); }))
     return nullptr;
+  const FlagScope heap = use_program_heap();
   return out != nullptr ? std::strcpy(out, answer.data()) : strdup(answer.data());
 }
 
-MPIRR_INTERPOSE(char*, __realpath_chk, (const char* path, char* out, size_t capacity)) {
+MPIRR_ENTRY(char*, __realpath_chk, (const char* path, char* out, size_t capacity)) {
   return capacity >= PATH_MAX ? mpirr_realpath(path, out) : MPIRR_NEXT(__realpath_chk)(path, out, capacity);
 }
 
 // A replay knows its directory without the journal, unless that is gone and its double stands in.
-MPIRR_INTERPOSE(char*, getcwd, (char* out, size_t size)) {
-  if (!in_scratch_view()) return MPIRR_NEXT(getcwd)(out, size);
-  const OutsideProgram outside;
-  const std::string path = view::program_path(working_directory());
+MPIRR_ENTRY(char*, getcwd, (char* out, size_t size)) {
+  if (!in_scratch_view() && (out != nullptr || input_mode() != Mode::kRecord)) return MPIRR_NEXT(getcwd)(out, size);
+  std::string path = (OutsideProgram(), working_directory());
+  if (path.empty()) return MPIRR_NEXT(getcwd)(out, size);
+  if (in_scratch_view()) path = (OutsideProgram(), view::program_path(path));
+  const FlagScope heap = use_program_heap();
   if (out == nullptr && size == 0) return strdup(path.c_str());
   if (size <= path.size()) {
     errno = ERANGE;
@@ -171,7 +170,7 @@ MPIRR_INTERPOSE(char*, getcwd, (char* out, size_t size)) {
   return out != nullptr ? std::strcpy(out, path.c_str()) : nullptr;
 }
 
-MPIRR_INTERPOSE(DIR*, opendir, (const char* path)) {
+MPIRR_ENTRY(DIR*, opendir, (const char* path)) {
   DIR* directory = nullptr;
   take_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY, [&](const char* place, int /*flags*/) {
     directory = MPIRR_NEXT(opendir)(place);
@@ -180,12 +179,12 @@ MPIRR_INTERPOSE(DIR*, opendir, (const char* path)) {
   return directory;
 }
 
-MPIRR_INTERPOSE(int, closedir, (DIR * directory)) {
+MPIRR_ENTRY(int, closedir, (DIR * directory)) {
   if (directory != nullptr) forget_descriptor(dirfd(directory));
   return MPIRR_NEXT(closedir)(directory);
 }
 
-MPIRR_INTERPOSE_64(dirent*, readdir, (DIR * directory)) {
+MPIRR_ENTRY_64(dirent*, readdir, (DIR * directory)) {
   const Mode mode = input_mode();
   if (mode < Mode::kRecord) return MPIRR_NEXT(readdir)(directory);
   const InputRequest request{InputKind::kLookUp, "readdir", {}, descriptor_tag(dirfd(directory))};
@@ -205,24 +204,26 @@ MPIRR_INTERPOSE_64(dirent*, readdir, (DIR * directory)) {
 }
 
 // glibc's own glob and scandir do not go through the functions above.
-MPIRR_INTERPOSE_64(int, glob, (const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found)) {
+MPIRR_ENTRY_64(int, glob, (const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found)) {
   if (input_mode() >= Mode::kRecord && found != nullptr && (flags & GLOB_ALTDIRFUNC) == 0) {
     flags |= GLOB_ALTDIRFUNC;
-    found->gl_opendir = [](const char* path) -> void* { return mpirr_opendir(path); };
+    found->gl_opendir = [](const char* path) -> void* { return opendir(path); };
     found->gl_readdir = [](void* directory) { return mpirr_readdir(static_cast<DIR*>(directory)); };
     found->gl_closedir = [](void* directory) { mpirr_closedir(static_cast<DIR*>(directory)); };
     found->gl_stat = mpirr_stat;
     found->gl_lstat = mpirr_lstat;
   }
+  const FlagScope heap = use_program_heap();
   return MPIRR_NEXT(glob)(pattern, flags, on_error, found);
 }
 
-MPIRR_INTERPOSE_64(int, scandir,
-                   (const char* path, dirent*** list, int (*keep)(const dirent*),
-                    int (*compare)(const dirent**, const dirent**))) {
+MPIRR_ENTRY_64(int, scandir,
+               (const char* path, dirent*** list, int (*keep)(const dirent*),
+                int (*compare)(const dirent**, const dirent**))) {
   if (input_mode() < Mode::kRecord) return MPIRR_NEXT(scandir)(path, list, keep, compare);
   DIR* directory = mpirr_opendir(path);
   if (directory == nullptr) return -1;
+  const FlagScope heap = use_program_heap();
   std::vector<dirent*> entries;
   while (const dirent* entry = mpirr_readdir(directory)) {
     if (keep != nullptr && keep(entry) == 0) continue;

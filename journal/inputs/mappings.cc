@@ -8,13 +8,14 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/interpose.h"
 #include "base/text.h"
 #include "format/layout.h"
+#include "journal/core/crossing.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/memory/heaps.h"
 
 namespace mpirr::journal {
 namespace {
@@ -45,10 +46,12 @@ std::string private_segment(const char* name) {
 
 }  // namespace
 
-MPIRR_INTERPOSE_UNLISTED(void*, mmap,
-                         (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
+MPIRR_ENTRY_UNLISTED(void*, mmap, (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
   const Fd stand_in = (flags & MAP_ANONYMOUS) == 0 ? stand_in_for_mapping(descriptor) : Fd();
+  const Span hint = place == nullptr && (flags & (MAP_FIXED | MAP_32BIT)) == 0 ? place_for_mapping(size) : Span();
+  if (hint.size != 0) place = hint.pointer();
   void* address = MPIRR_NEXT(mmap)(place, size, protection, flags, stand_in ? stand_in.get() : descriptor, offset);
+  note_placed_mapping(hint, address);
   const bool shares_file = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED;
   if (address == MAP_FAILED || !shares_file || !notes_mappings()) return address;
   const Unnoticed unnoticed;
@@ -58,10 +61,10 @@ MPIRR_INTERPOSE_UNLISTED(void*, mmap,
   }
   return address;
 }
-MPIRR_EXPORT decltype(mpirr_mmap) mpirr_mmap64 __asm__("mmap64") __attribute__((alias("mpirr_mmap")));
+MPIRR_ENTRY_ALIAS(mmap64, mmap);
 
 // Named as in /proc/PID/maps. No file system has device 0.
-MPIRR_INTERPOSE_UNLISTED(void*, shmat, (int segment, const void* place, int flags)) {
+MPIRR_ENTRY_UNLISTED(void*, shmat, (int segment, const void* place, int flags)) {
   void* address = MPIRR_NEXT(shmat)(segment, place, flags);
   if (address == MAP_FAILED || !notes_mappings()) return address;
   const Unnoticed unnoticed;
@@ -72,13 +75,13 @@ MPIRR_INTERPOSE_UNLISTED(void*, shmat, (int segment, const void* place, int flag
   return address;
 }
 
-MPIRR_INTERPOSE(int, shm_open, (const char* name, int flags, mode_t mode)) {
+MPIRR_ENTRY(int, shm_open, (const char* name, int flags, mode_t mode)) {
   if (runtime.replay == nullptr) return MPIRR_NEXT(shm_open)(name, flags, mode);
   const OutsideProgram outside;
   return open(private_segment(name).c_str(), flags | O_CLOEXEC, mode);
 }
 
-MPIRR_INTERPOSE(int, shm_unlink, (const char* name)) {
+MPIRR_ENTRY(int, shm_unlink, (const char* name)) {
   if (runtime.replay == nullptr) return MPIRR_NEXT(shm_unlink)(name);
   const OutsideProgram outside;
   return unlink(private_segment(name).c_str());

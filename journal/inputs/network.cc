@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/stop.h"
 
@@ -89,7 +89,7 @@ int refuse_connection(const sockaddr* address) {
 
 }  // namespace
 
-MPIRR_INTERPOSE(int, listen, (int descriptor, int backlog)) {
+MPIRR_ENTRY(int, listen, (int descriptor, int backlog)) {
   if (runtime.replay != nullptr) {
     const std::lock_guard lock(listeners_mutex);
     listeners().push_back(descriptor);
@@ -97,7 +97,7 @@ MPIRR_INTERPOSE(int, listen, (int descriptor, int backlog)) {
   return MPIRR_NEXT(listen)(descriptor, backlog);
 }
 
-MPIRR_INTERPOSE(int, connect, (int descriptor, const sockaddr* address, socklen_t size)) {
+MPIRR_ENTRY(int, connect, (int descriptor, const sockaddr* address, socklen_t size)) {
   const auto ask = [&] { return MPIRR_NEXT(connect)(descriptor, address, size); };
   if (!is_internet(address, size)) return ask();
   if (runtime.replay != nullptr) {
@@ -111,14 +111,14 @@ MPIRR_INTERPOSE(int, connect, (int descriptor, const sockaddr* address, socklen_
 }
 
 // Datagrams are lost, as they may be anyway.
-MPIRR_INTERPOSE(ssize_t, sendto,
-                (int descriptor, const void* data, size_t size, int flags, const sockaddr* address,
-                 socklen_t address_size)) {
+MPIRR_ENTRY(ssize_t, sendto,
+            (int descriptor, const void* data, size_t size, int flags, const sockaddr* address,
+             socklen_t address_size)) {
   if (runtime.replay != nullptr && is_internet(address, address_size)) return static_cast<ssize_t>(size);
   return MPIRR_NEXT(sendto)(descriptor, data, size, flags, address, address_size);
 }
 
-MPIRR_INTERPOSE(ssize_t, sendmsg, (int descriptor, const msghdr* message, int flags)) {
+MPIRR_ENTRY(ssize_t, sendmsg, (int descriptor, const msghdr* message, int flags)) {
   if (runtime.replay == nullptr ||
       !is_internet(static_cast<const sockaddr*>(message->msg_name), message->msg_namelen)) {
     return MPIRR_NEXT(sendmsg)(descriptor, message, flags);

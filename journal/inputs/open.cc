@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/interpose.h"
 #include "base/text.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"
@@ -28,13 +28,18 @@ FILE* open_stream(const char* path, const char* mode, Open open) {
   if (runtime.started && runtime.replay == nullptr && input_mode() != Mode::kRecord) return open(path, mode);
   const int flags = flags_of_stream(mode);
   FILE* stream = nullptr;
+  bool has_tried = false;
   const auto open_as_stream = [&](const char* place, int new_flags) {
     std::string new_mode = mode;
     if (new_flags != flags) std::erase(new_mode, 'x');
+    has_tried = true;
+    const FlagScope heap = use_program_heap();
     stream = open(place, new_mode.c_str());
     return stream != nullptr ? fileno(stream) : -1;
   };
   take_open(AT_FDCWD, path, flags, std::ref(open_as_stream));
+  // A failure leaves its mark on the heap, and closes the stream of freopen.
+  if (!has_tried) ErrnoKeeper(), open_as_stream("", flags);
   return stream;
 }
 
@@ -61,38 +66,38 @@ int choose_name(char* name, int suffix_size, Make make) {
 }  // namespace
 
 // The mode is a variadic argument, which the ABI passes as it would a named one.
-MPIRR_INTERPOSE_64(int, openat, (int directory, const char* path, int flags, mode_t mode)) {
+MPIRR_ENTRY_64(int, openat, (int directory, const char* path, int flags, mode_t mode)) {
   return take_open(directory, path, flags,
                    [&](const char* place, int how) { return MPIRR_NEXT(openat)(directory, place, how, mode); });
 }
 
-MPIRR_INTERPOSE_64(int, open, (const char* path, int flags, mode_t mode)) {
+MPIRR_ENTRY_64(int, open, (const char* path, int flags, mode_t mode)) {
   return take_open(AT_FDCWD, path, flags,
                    [&](const char* place, int how) { return MPIRR_NEXT(open)(place, how, mode); });
 }
 
-MPIRR_INTERPOSE(int, __open_2, (const char* path, int flags)) { return mpirr_open(path, flags, 0); }
-MPIRR_ALIAS(__open64_2, __open_2);
+MPIRR_ENTRY(int, __open_2, (const char* path, int flags)) { return mpirr_open(path, flags, 0); }
+MPIRR_ENTRY_ALIAS(__open64_2, __open_2);
 
-MPIRR_INTERPOSE(int, __openat_2, (int directory, const char* path, int flags)) {
+MPIRR_ENTRY(int, __openat_2, (int directory, const char* path, int flags)) {
   return mpirr_openat(directory, path, flags, 0);
 }
-MPIRR_ALIAS(__openat64_2, __openat_2);
+MPIRR_ENTRY_ALIAS(__openat64_2, __openat_2);
 
-MPIRR_INTERPOSE_64(int, creat, (const char* path, mode_t mode)) {
+MPIRR_ENTRY_64(int, creat, (const char* path, mode_t mode)) {
   return mpirr_open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
 }
 
-MPIRR_INTERPOSE_64(FILE*, fopen, (const char* path, const char* mode)) {
+MPIRR_ENTRY_64(FILE*, fopen, (const char* path, const char* mode)) {
   return open_stream(path, mode, MPIRR_NEXT(fopen));
 }
 
-MPIRR_INTERPOSE_64(FILE*, freopen, (const char* path, const char* mode, FILE* stream)) {
+MPIRR_ENTRY_64(FILE*, freopen, (const char* path, const char* mode, FILE* stream)) {
   return open_stream(path, mode,
                      [&](const char* place, const char* how) { return MPIRR_NEXT(freopen)(place, how, stream); });
 }
 
-MPIRR_INTERPOSE_64(int, mkostemps, (char* name, int suffix_size, int flags)) {
+MPIRR_ENTRY_64(int, mkostemps, (char* name, int suffix_size, int flags)) {
   int descriptor = -1;
   const auto make = [&] { return std::min(descriptor = MPIRR_NEXT(mkostemps)(name, suffix_size, flags), 0); };
   if (choose_name(name, suffix_size, make) != 0) return -1;
@@ -101,13 +106,13 @@ MPIRR_INTERPOSE_64(int, mkostemps, (char* name, int suffix_size, int flags)) {
   });
 }
 
-MPIRR_INTERPOSE_64(int, mkstemps, (char* name, int suffix_size)) { return mpirr_mkostemps(name, suffix_size, 0); }
+MPIRR_ENTRY_64(int, mkstemps, (char* name, int suffix_size)) { return mpirr_mkostemps(name, suffix_size, 0); }
 
-MPIRR_INTERPOSE_64(int, mkostemp, (char* name, int flags)) { return mpirr_mkostemps(name, 0, flags); }
+MPIRR_ENTRY_64(int, mkostemp, (char* name, int flags)) { return mpirr_mkostemps(name, 0, flags); }
 
-MPIRR_INTERPOSE_64(int, mkstemp, (char* name)) { return mpirr_mkostemps(name, 0, 0); }
+MPIRR_ENTRY_64(int, mkstemp, (char* name)) { return mpirr_mkostemps(name, 0, 0); }
 
-MPIRR_INTERPOSE(char*, mkdtemp, (char* name)) {
+MPIRR_ENTRY(char*, mkdtemp, (char* name)) {
   if (choose_name(name, 0, [&] { return MPIRR_NEXT(mkdtemp)(name) != nullptr ? 0 : -1; }) != 0) return nullptr;
   if (in_scratch_view()) {
     const OutsideProgram outside;
@@ -116,12 +121,12 @@ MPIRR_INTERPOSE(char*, mkdtemp, (char* name)) {
   return name;
 }
 
-MPIRR_INTERPOSE(char*, mktemp, (char* name)) {
+MPIRR_ENTRY(char*, mktemp, (char* name)) {
   if (choose_name(name, 0, [&] { return *MPIRR_NEXT(mktemp)(name) != '\0' ? 0 : -1; }) != 0) *name = '\0';
   return name;
 }
 
-MPIRR_INTERPOSE(char*, tmpnam, (char* out)) {
+MPIRR_ENTRY(char*, tmpnam, (char* out)) {
   static std::array<char, L_tmpnam> own;
   char* name = out != nullptr ? out : own.data();
   const auto ask = [&] { return MPIRR_NEXT(tmpnam)(name) != nullptr ? 0 : -1; };
@@ -129,7 +134,7 @@ MPIRR_INTERPOSE(char*, tmpnam, (char* out)) {
   return take_input({InputKind::kRandom, "tmpnam"}, name, L_tmpnam, ask, used) == 0 ? name : nullptr;
 }
 
-MPIRR_INTERPOSE_64(FILE*, tmpfile, ()) {
+MPIRR_ENTRY_64(FILE*, tmpfile, ()) {
   if (!in_scratch_view()) return MPIRR_NEXT(tmpfile)();
   const OutsideProgram outside;
   std::string name = runtime.replay->path(kTemporaryName) + "/XXXXXX";

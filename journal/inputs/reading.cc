@@ -1,5 +1,6 @@
 // Reading from descriptors and streams whose bytes come from the journal, and seeking in them.
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,12 +8,13 @@
 #include <map>
 #include <mutex>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/modules.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/writing.h"
+#include "journal/memory/addresses.h"
 
 namespace mpirr::journal {
 namespace {
@@ -39,6 +41,7 @@ template <typename ReadInto>
 ssize_t read_live(int descriptor, void* out, size_t size, ReadInto read_into) {
   if (input_mode() != Mode::kReplay || !replays_under_debugger() || descriptor_tag(descriptor) == 0)
     return read_into(out);
+  const OutsideProgram outside;
   void* detour = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (detour == MAP_FAILED) return read_into(out);
   const ssize_t got = read_into(detour);
@@ -86,8 +89,32 @@ constexpr size_t kStreamTableSize = 21;
 StreamRead libc_stream_read = nullptr;
 
 ssize_t read_stream(FILE* stream, void* out, ssize_t size) {
-  return take_read(stream->_fileno, out, static_cast<size_t>(size),
-                   [&](void* buffer) { return libc_stream_read(stream, buffer, size); });
+  return run_aside([&] {
+    return take_read(stream->_fileno, out, static_cast<size_t>(size),
+                     [&](void* buffer) { return libc_stream_read(stream, buffer, size); });
+  });
+}
+
+int (*libc_stream_allocate)(FILE*) = nullptr;
+int (*libc_stream_status)(FILE*, struct stat*) = nullptr;
+
+int allocate_stream_buffer(FILE* stream) {
+  const bool is_crossing = current_thread.has_crossed;
+  return run_aside([&] {
+    const FlagScope same_heap(current_thread.has_crossed, is_crossing);
+    return libc_stream_allocate(stream);
+  });
+}
+
+// The size of a stream's buffer, which is on the program's heap, comes from the file system.
+int get_stream_status(FILE* stream, struct stat* status) {
+  constexpr int64_t kUsual = 4096;
+  const int result = libc_stream_status(stream, status);
+  if (result != 0 || stream->_IO_buf_base != nullptr || !keeps_addresses()) return result;
+  const InputRequest request{InputKind::kLookUp, "block size", {}, descriptor_tag(stream->_fileno), true};
+  if (input_mode() == Mode::kRecord && status->st_blksize != kUsual) record_input(request, status->st_blksize);
+  if (input_mode() == Mode::kReplay) status->st_blksize = serve_input(request).value_or(InputAnswer{kUsual}).result;
+  return result;
 }
 
 template <typename Function>
@@ -108,6 +135,9 @@ void patch_stream_table(void* table) {
   patch_stream_entry(table, libc_stream_read, &read_stream);
   patch_stream_entry(table, libc_stream_write, &write_stream);
   patch_stream_entry(table, libc_stream_put, &put_into_stream);
+  if (!keeps_addresses()) return;
+  patch_stream_entry(table, libc_stream_allocate, &allocate_stream_buffer);
+  patch_stream_entry(table, libc_stream_status, &get_stream_status);
 }
 
 // Others may have made the file longer. `seek` returns the new position, and `go_to` goes there in a replay.
@@ -132,6 +162,8 @@ void watch_stream(FILE* stream) {
     if (libc_stream_read == nullptr) return abandon_journal("the C library is not glibc");
     libc_stream_write = reinterpret_cast<decltype(libc_stream_write)>(dlsym(RTLD_NEXT, "_IO_file_write"));
     libc_stream_put = reinterpret_cast<decltype(libc_stream_put)>(dlsym(RTLD_NEXT, "_IO_file_xsputn"));
+    libc_stream_allocate = reinterpret_cast<decltype(libc_stream_allocate)>(dlsym(RTLD_NEXT, "_IO_file_doallocate"));
+    libc_stream_status = reinterpret_cast<decltype(libc_stream_status)>(dlsym(RTLD_NEXT, "_IO_file_stat"));
     unread_bytes = new std::map<uint32_t, UnreadBytes>;
     for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
       if (void* table = dlsym(RTLD_NEXT, name)) patch_stream_table(table);
@@ -140,15 +172,15 @@ void watch_stream(FILE* stream) {
   patch_stream_table(*reinterpret_cast<void**>(stream + 1));
 }
 
-MPIRR_INTERPOSE(ssize_t, read, (int descriptor, void* out, size_t size)) {
+MPIRR_ENTRY(ssize_t, read, (int descriptor, void* out, size_t size)) {
   return take_read(descriptor, out, size, [&](void* buffer) { return MPIRR_NEXT(read)(descriptor, buffer, size); });
 }
 
-MPIRR_INTERPOSE(ssize_t, __read_chk, (int descriptor, void* out, size_t size, size_t capacity)) {
+MPIRR_ENTRY(ssize_t, __read_chk, (int descriptor, void* out, size_t size, size_t capacity)) {
   return size <= capacity ? mpirr_read(descriptor, out, size) : MPIRR_NEXT(__read_chk)(descriptor, out, size, capacity);
 }
 
-MPIRR_INTERPOSE_64(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
+MPIRR_ENTRY_64(ssize_t, pread, (int descriptor, void* out, size_t size, off_t offset)) {
   const auto read_into = [&](void* buffer) { return MPIRR_NEXT(pread)(descriptor, buffer, size, offset); };
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor)) return ask();
@@ -156,25 +188,25 @@ MPIRR_INTERPOSE_64(ssize_t, pread, (int descriptor, void* out, size_t size, off_
   return count_read(descriptor, take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask));
 }
 
-MPIRR_INTERPOSE(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, off_t offset, size_t capacity)) {
+MPIRR_ENTRY(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, off_t offset, size_t capacity)) {
   return size <= capacity ? mpirr_pread(descriptor, out, size, offset)
                           : MPIRR_NEXT(__pread_chk)(descriptor, out, size, offset, capacity);
 }
-MPIRR_ALIAS(__pread64_chk, __pread_chk);
+MPIRR_ENTRY_ALIAS(__pread64_chk, __pread_chk);
 
-MPIRR_INTERPOSE_64(off_t, lseek, (int descriptor, off_t offset, int whence)) {
+MPIRR_ENTRY_64(off_t, lseek, (int descriptor, off_t offset, int whence)) {
   const auto seek = [&] { return MPIRR_NEXT(lseek)(descriptor, offset, whence); };
   if (whence != SEEK_END || !follows_changes(descriptor)) return seek();
   return seek_from_end(descriptor, seek, [&](off_t position) { MPIRR_NEXT(lseek)(descriptor, position, SEEK_SET); });
 }
 
-MPIRR_INTERPOSE_64(int, fseeko, (FILE * stream, off_t offset, int whence)) {
+MPIRR_ENTRY_64(int, fseeko, (FILE * stream, off_t offset, int whence)) {
   const auto next = MPIRR_NEXT(fseeko);
   if (whence != SEEK_END || !follows_changes(descriptor_of(stream))) return next(stream, offset, whence);
   const auto seek = [&] { return next(stream, offset, whence) == 0 ? ftello(stream) : -1; };
   const auto go_to = [&](off_t position) { next(stream, position, SEEK_SET); };
   return seek_from_end(descriptor_of(stream), seek, go_to) < 0 ? -1 : 0;
 }
-MPIRR_ALIAS(fseek, fseeko);
+MPIRR_ENTRY_ALIAS(fseek, fseeko);
 
 }  // namespace mpirr::journal

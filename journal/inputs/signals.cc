@@ -8,7 +8,7 @@
 
 #include <csignal>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/inputs/inputs.h"
 
@@ -52,35 +52,35 @@ int send_signal(pid_t target, int number, Send send) {
 
 }  // namespace
 
-MPIRR_INTERPOSE(pid_t, getpid, ()) { return pid_for_program(MPIRR_NEXT(getpid)()); }
+MPIRR_ENTRY(pid_t, getpid, ()) { return pid_for_program(MPIRR_NEXT(getpid)()); }
 
 int live_pid() { return MPIRR_NEXT(getpid)(); }
 
-MPIRR_INTERPOSE(pid_t, gettid, ()) { return pid_for_program(MPIRR_NEXT(gettid)()); }
+MPIRR_ENTRY(pid_t, gettid, ()) { return pid_for_program(MPIRR_NEXT(gettid)()); }
 
-MPIRR_INTERPOSE(pid_t, getppid, ()) {
+MPIRR_ENTRY(pid_t, getppid, ()) {
   if (sees_recorded_pid() && runtime.replay->rank_pid == 0) return runtime.replay->recorded_parent;
   return pid_for_program(MPIRR_NEXT(getppid)());
 }
 
-MPIRR_INTERPOSE(int, kill, (pid_t target, int number)) {
+MPIRR_ENTRY(int, kill, (pid_t target, int number)) {
   return send_signal(target, number, [&](pid_t pid) { return MPIRR_NEXT(kill)(pid, number); });
 }
 
-MPIRR_INTERPOSE(int, killpg, (pid_t group, int number)) {
+MPIRR_ENTRY(int, killpg, (pid_t group, int number)) {
   return group < 0 ? MPIRR_NEXT(killpg)(group, number) : mpirr_kill(-group, number);
 }
 
-MPIRR_INTERPOSE(int, sigqueue, (pid_t target, int number, sigval value)) {
+MPIRR_ENTRY(int, sigqueue, (pid_t target, int number, sigval value)) {
   return send_signal(target, number, [&](pid_t pid) { return MPIRR_NEXT(sigqueue)(pid, number, value); });
 }
 
-MPIRR_INTERPOSE(int, tgkill, (pid_t target, pid_t thread, int number)) {
+MPIRR_ENTRY(int, tgkill, (pid_t target, pid_t thread, int number)) {
   return send_signal(target, number,
                      [&](pid_t pid) { return MPIRR_NEXT(tgkill)(pid, pid_for_kernel(thread), number); });
 }
 
-MPIRR_INTERPOSE(int, sched_getaffinity, (pid_t pid, size_t size, cpu_set_t* cpus)) {
+MPIRR_ENTRY(int, sched_getaffinity, (pid_t pid, size_t size, cpu_set_t* cpus)) {
   return take_input(
       {InputKind::kMachine, "sched_getaffinity", {}, size}, cpus, size,
       [&] { return MPIRR_NEXT_VERSION(sched_getaffinity, "GLIBC_2.3.4")(pid_for_kernel(pid), size, cpus); },
@@ -88,14 +88,14 @@ MPIRR_INTERPOSE(int, sched_getaffinity, (pid_t pid, size_t size, cpu_set_t* cpus
 }
 
 // A replay keeps its own CPUs, which need not be the recorded machine's.
-MPIRR_INTERPOSE(int, sched_setaffinity, (pid_t pid, size_t size, const cpu_set_t* cpus)) {
+MPIRR_ENTRY(int, sched_setaffinity, (pid_t pid, size_t size, const cpu_set_t* cpus)) {
   return take_input({InputKind::kMachine, "sched_setaffinity"}, [&] {
     return MPIRR_NEXT_VERSION(sched_setaffinity, "GLIBC_2.3.4")(pid_for_kernel(pid), size, cpus);
   });
 }
 
 // Code that is older than glibc's wrappers for these calls makes them by number.
-MPIRR_INTERPOSE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
+MPIRR_ENTRY(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
   const auto as_int = [](long value) { return static_cast<int>(value); };
   if (input_mode() >= Mode::kRecord) {
     switch (number) {

@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
-#include "base/interpose.h"
 #include "base/text.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
 #include "format/layout.h"
+#include "journal/core/crossing.h"
 #include "journal/core/position.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"
@@ -172,9 +172,11 @@ void note_closed_output(int descriptor) {
 
 // What a buffer holds is the program's, whoever flushes it: the library's text has been dealt with on its way in.
 ssize_t write_stream(FILE* stream, const void* data, ssize_t size) {
-  const bool by_library = is_unbuffered(stream) && is_library_text(stream->_fileno);
-  return watch_write(stream->_fileno, one_piece(data, static_cast<size_t>(size)), kInSequence, by_library,
-                     [&] { return libc_stream_write(stream, data, size); });
+  return run_aside([&] {
+    const bool by_library = is_unbuffered(stream) && is_library_text(stream->_fileno);
+    return watch_write(stream->_fileno, one_piece(data, static_cast<size_t>(size)), kInSequence, by_library,
+                       [&] { return libc_stream_write(stream, data, size); });
+  });
 }
 
 size_t put_into_stream(FILE* stream, const void* data, size_t size) {
@@ -184,22 +186,22 @@ size_t put_into_stream(FILE* stream, const void* data, size_t size) {
   return libc_stream_put(stream, data, size);
 }
 
-MPIRR_INTERPOSE(ssize_t, write, (int descriptor, const void* data, size_t size)) {
+MPIRR_ENTRY(ssize_t, write, (int descriptor, const void* data, size_t size)) {
   return watch_write(descriptor, one_piece(data, size), kInSequence, is_library_text(descriptor),
                      [&] { return MPIRR_NEXT(write)(descriptor, data, size); });
 }
 
-MPIRR_INTERPOSE_64(ssize_t, pwrite, (int descriptor, const void* data, size_t size, off_t position)) {
+MPIRR_ENTRY_64(ssize_t, pwrite, (int descriptor, const void* data, size_t size, off_t position)) {
   return watch_write(descriptor, one_piece(data, size), position, is_library_text(descriptor),
                      [&] { return MPIRR_NEXT(pwrite)(descriptor, data, size, position); });
 }
 
-MPIRR_INTERPOSE(ssize_t, writev, (int descriptor, const iovec* pieces, int count)) {
+MPIRR_ENTRY(ssize_t, writev, (int descriptor, const iovec* pieces, int count)) {
   return watch_write(descriptor, {pieces, static_cast<size_t>(std::max(count, 0))}, kInSequence,
                      is_library_text(descriptor), [&] { return MPIRR_NEXT(writev)(descriptor, pieces, count); });
 }
 
-MPIRR_INTERPOSE_64(ssize_t, pwritev, (int descriptor, const iovec* pieces, int count, off_t position)) {
+MPIRR_ENTRY_64(ssize_t, pwritev, (int descriptor, const iovec* pieces, int count, off_t position)) {
   return watch_write(descriptor, {pieces, static_cast<size_t>(std::max(count, 0))}, position,
                      is_library_text(descriptor),
                      [&] { return MPIRR_NEXT(pwritev)(descriptor, pieces, count, position); });

@@ -5,14 +5,17 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
-#include "journal/core/runtime.h"
+#include "journal/core/crossing.h"
+#include "journal/memory/layout.h"
 #include "journal/mpi/entry.h"
 #include "journal/mpi/entry_points.h"
+#include "journal/signals/safe_point.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -112,12 +115,19 @@ Word answer_for_missing(const char* name, Word* words) {
 
 }  // namespace
 
-extern "C" Word mpirr_enter_mpi(uint32_t entry_point, Word* words, const void* site) {
+// See crossing.cc.
+extern "C" [[gnu::used]] Word mpirr_enter_mpi(uint32_t entry_point, Word* words, const Word* stack) {
   const MpirrSymbol& symbol = mpirr_mpi_symbols[entry_point / 2];
+  if (symbol.arity > Entry::kShortCall) std::memcpy(words + Entry::kShortCall, stack + 1, 7 * sizeof(Word));
+  if (is_steering_loader.load(std::memory_order_relaxed)) stop_steering_loader();
+  const SafePoint point;
+  const ErrnoKeeper keeper;  // What the library leaves there, a replay would not.
+  const FlagScope in_mpi(current_thread.is_in_mpi, true);
   void* target = std::atomic_ref(mpirr_mpi_targets[entry_point]).load(std::memory_order_acquire);
   if (target == nullptr) target = bind(entry_point);
   if (target == nullptr) return answer_for_missing(symbol.profiled_name + 1, words);
-  const Entry entry{entry_point / 2, symbol.arity, symbol.returns_double != 0, words, site, target};
+  const auto* const site = reinterpret_cast<const void*>(*stack);
+  const Entry entry{entry_point / 2, symbol.arity, symbol.returns_double != 0, words, stack, site, target};
   return chosen_handler.load(std::memory_order_relaxed)(entry);
 }
 

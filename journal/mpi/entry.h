@@ -34,7 +34,8 @@ struct Entry {
   uint32_t function;  // Its place in the table.
   uint8_t arity;
   bool returns_double;
-  Word* words;  // In the entry point's stack frame.
+  Word* words;
+  const Word* stack;  // Where `site` is.
   const void* site;
   void* target;  // The next definition of the name that was called: the library's, or a profiling tool's.
 };

@@ -1,5 +1,5 @@
-// What the generated entry points need. They are C, which compiles faster, and take every argument as a machine
-// word: MPI has no floating-point or structure parameters, so one definition serves handles of any ABI.
+// What the generated entry points need. Each crosses (journal/core/crossing.h) with its number, and every argument is
+// taken as a machine word: MPI has no floating-point or structure parameters, so that serves handles of any ABI.
 #pragma once
 
 #include <stdint.h>
@@ -21,20 +21,14 @@ extern const struct MpirrSymbol mpirr_mpi_symbols[];
 
 // An entry point's number is twice its function's, plus one for the PMPI name.
 extern void* mpirr_mpi_targets[];
-uintptr_t mpirr_enter_mpi(uint32_t entry_point, uintptr_t* words, const void* site);
 
 #pragma GCC visibility pop
 
 #ifdef __cplusplus
 }
 #else
-#define EXPORT __attribute__((visibility("default")))
-
-typedef uintptr_t Word;
-
-static inline double as_double(Word bits) {
-  double value;
-  __builtin_memcpy(&value, &bits, sizeof value);
-  return value;
-}
+#define ENTRY_POINT(name, number)                                                                               \
+  __asm__(".pushsection .text; .p2align 4; .globl " #name "; .type " #name ", @function; " #name                \
+          ": .cfi_startproc; mov $" #number ", %r11d; call mpirr_cross_to_mpi; ret; .cfi_endproc; .size " #name \
+          ", . - " #name "; .popsection");
 #endif

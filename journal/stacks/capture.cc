@@ -158,7 +158,7 @@ bool prepare_capture(std::string_view rank_directory) {
 
 // System calls are made directly, since the journal interposes libc's and would take them for the program's.
 void save_stack(int signal, const ucontext_t* context) {
-  const ErrnoKeeper keeper;
+  const Unnoticed unnoticed;
   timespec now{};
   syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
   sigset_t all;

@@ -23,7 +23,10 @@
 
 namespace mpirr::journal {
 
-// A real-time signal: libraries take theirs from SIGRTMIN up, and valgrind takes SIGRTMAX.
+// Real-time signals: libraries take theirs from SIGRTMIN up, and valgrind takes SIGRTMAX. The first two are for
+// journal/signals/deferral.cc.
+inline constexpr int kCarrierSignal = 59;
+inline constexpr int kNudgeSignal = 60;
 inline constexpr int kSaveStackSignal = 61;
 
 // rr 5.6 aborts if SIGKILL takes a process while it is working on it, as it often is during start-up. It delivers any

@@ -8,9 +8,11 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/interpose.h"
+#include "journal/core/crossing.h"
 #include "journal/core/probe.h"
 #include "journal/core/recorder.h"
+#include "journal/signals/deferral.h"
+#include "journal/signals/safe_point.h"
 #include "journal/stacks/capture.h"
 #include "journal/stacks/control.h"
 #include "journal/stacks/outside_signals.h"
@@ -24,7 +26,7 @@ constexpr std::array kCrashSignals = {SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
 constexpr int kMostHandledSignalsSaved = 16;
 // The program's handler for SIGSEGV may come to run here too. Untouched pages cost nothing.
 constexpr size_t kSignalStackSize = 1 << 20;
-constexpr int kFlagsThatWeSet = SA_SIGINFO | SA_ONSTACK;
+constexpr int kFlagsThatWeSet = SA_SIGINFO | SA_ONSTACK | static_cast<int>(SA_RESETHAND);
 
 // The action that a crash handler stands in front of. The kernel holds its mask and its other flags.
 struct CoveredAction {
@@ -41,6 +43,9 @@ std::array<std::array<CoveredAction, NSIG>, kLayerCount> covered_actions;
 std::atomic<long> watched_process;
 std::atomic<int> handled_signals;
 std::atomic<bool> has_mpi_started;
+// Of signal_bit(): those for which the program has set a handler. The library's own need not be there in a replay.
+std::atomic<uint64_t> programs_signals;
+std::atomic<bool> defers_signals;
 
 struct HandledCrash {
   int signal = 0;
@@ -49,6 +54,7 @@ struct HandledCrash {
 [[gnu::tls_model("initial-exec")]] constinit thread_local HandledCrash handled_crash;
 
 bool is_blocked(int signal) {
+  const OutsideProgram outside;
   sigset_t mask;
   pthread_sigmask(SIG_BLOCK, nullptr, &mask);
   return sigismember(&mask, signal) == 1;
@@ -69,8 +75,10 @@ void stay(int signal, Handler handler) {
 bool saves_crashes() {
   return runtime.replay == nullptr || (runtime.replay->settings.supervised && runtime.replay->settings.exact);
 }
+bool is_deferred(int signal) { return defers_signals && (programs_signals & signal_bit(signal)) != 0; }
 bool is_covered(int signal) {
-  return is_crash_signal(signal) ? saves_crashes() : has_mpi_started && is_watched_signal(signal);
+  if (is_crash_signal(signal)) return saves_crashes();
+  return is_deferred(signal) || (has_mpi_started && is_watched_signal(signal));
 }
 
 template <Layer kLayer>
@@ -97,8 +105,9 @@ void on_crash(int signal, siginfo_t* info, void* context) {
 void on_watched_signal(int signal, siginfo_t* info, void* context) {
   const Handler handler = covered_actions[kFromInit][signal].handler;
   // A debugger goes on in copies of the process.
-  const bool is_rank = runtime.mode == Mode::kReplay || is_watched_process();
-  return is_rank ? pass_on_signal(handler, signal, info, context) : handler(signal, info, context);
+  if (runtime.mode != Mode::kReplay && !is_watched_process()) return handler(signal, info, context);
+  if (is_deferred(signal)) return on_deferrable_signal(signal, info, context);
+  if (!is_withheld(signal) || !is_from_outside(signal, *info)) run_noted(handler, info, context);
 }
 
 constexpr std::array<Handler, kLayerCount> kCrashHandlers = {on_crash<kFromLoad>, on_crash<kFromInit>};
@@ -119,19 +128,27 @@ void cover(int signal, Layer layer) {
   covered_actions[layer][signal].flags = action.sa_flags & kFlagsThatWeSet;
   action.sa_sigaction = is_crash_signal(signal) ? kCrashHandlers[layer] : on_watched_signal;
   // After a stack overflow, a handler can run nowhere but on the signal stack.
-  action.sa_flags |= signal == SIGSEGV ? SA_SIGINFO | SA_ONSTACK : SA_SIGINFO;
+  action.sa_flags |= signal == SIGSEGV || is_deferred(signal) ? SA_SIGINFO | SA_ONSTACK : SA_SIGINFO;
+  if (is_deferred(signal)) {
+    action.sa_flags &= ~SA_RESETHAND;
+    sigaddset(&action.sa_mask, kNudgeSignal);
+  }
   __sigaction(signal, &action, nullptr);
 }
 
 // Shows the program the old action as it had set it, and covers the new one.
 void after_program_call(int signal, bool changed, struct sigaction& old) {
+  if (changed && is_watched_signal(signal) && !current_thread.is_librarys()) programs_signals |= signal_bit(signal);
   if (!is_covered(signal)) return;
   const Layer layer = layer_of(old);
   if (layer != kLayerCount) {
     old.sa_sigaction = covered_actions[layer][signal].handler;
     old.sa_flags = (old.sa_flags & ~kFlagsThatWeSet) | covered_actions[layer][signal].flags;
+    sigdelset(&old.sa_mask, kNudgeSignal);
   }
-  if (changed && is_watched_process()) cover(signal, layer == kFromLoad ? kFromLoad : kFromInit);
+  if (changed && (runtime.mode == Mode::kReplay || is_watched_process())) {
+    cover(signal, layer == kFromLoad ? kFromLoad : kFromInit);
+  }
 }
 
 void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
@@ -173,6 +190,15 @@ bool is_in_crash_handler() {
   return handled_crash.signal != 0;
 }
 
+void defer_program_handlers() {
+  if (watched_process == 0) return;
+  watched_process = own_process();
+  defers_signals = true;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_deferred(signal)) cover(signal, kFromInit);
+  }
+}
+
 void cover_library_handlers() {
   if (watched_process == 0 || has_mpi_started.exchange(true)) return;
   watched_process = own_process();
@@ -181,7 +207,8 @@ void cover_library_handlers() {
   }
 }
 
-MPIRR_INTERPOSE(int, sigaction, (int number, const struct sigaction* action, struct sigaction* old)) {
+MPIRR_ENTRY(int, sigaction, (int number, const struct sigaction* action, struct sigaction* old)) {
+  const SafePoint point;
   struct sigaction previous {};
   if (MPIRR_NEXT(sigaction)(number, action, &previous) != 0) return -1;
   after_program_call(number, action != nullptr, previous);
@@ -189,12 +216,14 @@ MPIRR_INTERPOSE(int, sigaction, (int number, const struct sigaction* action, str
   return 0;
 }
 
-MPIRR_INTERPOSE(sighandler_t, signal, (int number, sighandler_t handler)) {
+MPIRR_ENTRY(sighandler_t, signal, (int number, sighandler_t handler)) {
+  const SafePoint point;
   return after_signal_call(number, MPIRR_NEXT(signal)(number, handler));
 }
 
 // What `signal` means to a program compiled as strict ISO C.
-MPIRR_INTERPOSE(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
+MPIRR_ENTRY(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
+  const SafePoint point;
   return after_signal_call(number, MPIRR_NEXT(__sysv_signal)(number, handler));
 }
 

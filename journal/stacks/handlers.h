@@ -10,6 +10,9 @@ namespace mpirr::journal::stacks {
 // Whether this thread runs the handler that somebody else has for a crash.
 bool is_in_crash_handler();
 
+// From now on, the signals for which the program has a handler go to journal/signals/deferral.h.
+void defer_program_handlers();
+
 // Call it after MPI has been initialised. UCX sets its handlers through dlsym(RTLD_NEXT), which goes past us.
 void cover_library_handlers();
 

@@ -16,17 +16,24 @@ namespace {
 
 std::atomic<uint64_t> arrived_signals;
 
+}  // namespace
+
 bool is_from_outside(int signal, const siginfo_t& info) {
   const bool was_sent = info.si_code == SI_USER || info.si_code == SI_TKILL || info.si_code == SI_QUEUE;
   return was_sent ? info.si_pid != own_process() : is_watched_signal(signal);
 }
 
-}  // namespace
+bool is_withheld(int signal) {
+  if (runtime.replayer == nullptr) return false;
+  const Settings& settings = runtime.replay->settings;
+  return (settings.recorded_signals & signal_bit(signal)) != 0 ||
+         ((settings.withheld_signals & signal_bit(signal)) != 0 && runtime.replayer->unserved_calls() > 0);
+}
 
 bool is_watched_signal(int signal) {
   constexpr std::array kSignals = {SIGHUP,  SIGINT,  SIGQUIT,   SIGUSR1, SIGUSR2, SIGALRM,
                                    SIGTERM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO};
-  return std::ranges::count(kSignals, signal) != 0 || (signal >= SIGRTMIN && signal < kSaveStackSignal);
+  return std::ranges::count(kSignals, signal) != 0 || (signal >= SIGRTMIN && signal < kCarrierSignal);
 }
 
 bool note_arrival(int signal, const siginfo_t& info) {
@@ -36,11 +43,8 @@ bool note_arrival(int signal, const siginfo_t& info) {
   return true;
 }
 
-void pass_on_signal(Handler handler, int signal, siginfo_t* info, void* context) {
-  if (runtime.replayer != nullptr && (runtime.replay->settings.withheld_signals & signal_bit(signal)) != 0 &&
-      is_from_outside(signal, *info) && runtime.replayer->unserved_calls() > 0) {
-    return;
-  }
+void run_noted(Handler handler, siginfo_t* info, void* context) {
+  const int signal = info->si_signo;
   // As a tail call, this leaves no frame of ours for a debugger to show.
   if (!note_arrival(signal, *info) || runtime.replay != nullptr) return handler(signal, info, context);
   handler(signal, info, context);

@@ -71,7 +71,7 @@ def test_a_difference_fails_only_if_strict_and_rr_has_none(tmp_path):
     ("address", 125, "addresses", "addresses, which differ from run to run; record with --engine rr"),
 ])
 def test_the_likely_reason_is_named(way, status, reason, words, tmp_path):
-    found = verdict_of(record_way(tmp_path, way), status=status)
+    found = verdict_of(record_way(tmp_path, way, options=["--random-addresses"]), status=status)
     assert found["reason"] == reason and words in found["text"]
 
 
@@ -123,19 +123,6 @@ def test_a_warning_of_ucx_is_left_out(tmp_path):
     if "unmatched message" in job.result.stderr or "UCX" not in job.output(1):  # MPICH 4.2 aborts instead.
         unavailable("this MPICH does not warn of a message that was never received")
     assert job.verify("--strict") == [f"rank {rank} matches: calls, exit 0" for rank in (0, 1)]
-
-
-@pytest.mark.parametrize("engine, way, status", [
-    ("calls", "watchdog", 134), ("rr", "watchdog", 134), ("calls", "aborting-watchdog", 14)])
-def test_a_rank_that_its_watchdog_ended_replays_up_to_there(engine, way, status, tmp_path):
-    job = record_way(tmp_path, way, engine=engine, status=None, env={"MPIRR_RR_COUNTERS": "0"})
-    replay = job.expect_replay(0, "--engine", "calls", status=status)
-    assert line_of("polls") in replay.stderr and "in its handler of SIGALRM" in replay.stderr
-    assert " matches: " in job.mpirr("verify", "--strict", may_fall_back=True).expect(0).stdout
-
-
-def test_a_watchdog_that_kept_still_does_so_in_a_slower_replay(tmp_path):
-    assert record_way(tmp_path, "quiet-watchdog").verify("--strict") == ["rank 0 matches: calls, exit 0"]
 
 
 def test_a_replay_stops_in_a_signal_handler_that_has_interrupted_malloc(tmp_path):

@@ -1,5 +1,6 @@
 """The MPI builds under test: how to compile for each, and how to launch it on loopback."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -35,7 +36,8 @@ def _compile(compiler, source, flags, env=None):
         program.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
             run([*command, "-o", Path(scratch, "program")], env=env, cwd=scratch).expect(0)
-            os.rename(Path(scratch, "program"), program)
+            with contextlib.suppress(FileExistsError):  # Another worker's copy may be in use.
+                os.link(Path(scratch, "program"), program)
     return program
 
 

@@ -20,6 +20,7 @@ DEADLINE = int(os.environ.get("MPIRR_TEST_DEADLINE", 180))
 
 # How `replay` and `debug`, and `verify`, say that the journal stood in for a trace that rr could not use.
 FALLBACK = re.compile("since rr cannot replay|rr cannot replay it")
+ADDRESS_NOTE = re.compile("addresses will not be those|will not have its recorded addresses")
 
 
 @dataclass
@@ -38,13 +39,15 @@ class Result:
         return self
 
     def messages(self):
-        """What mpirr itself said."""
-        return [line.partition("mpirr: ")[2] for line in self.stderr.splitlines() if "mpirr: " in line]
+        """What mpirr itself said, but for which addresses it cannot keep."""
+        said = [line.partition("mpirr: ")[2] for line in self.stderr.splitlines() if "mpirr: " in line]
+        return [line for line in said if not ADDRESS_NOTE.search(line)]
 
     def expect_refusal(self, *texts):
         """One clear line, and status 125."""
         self.expect(125)
-        assert len(self.stderr.splitlines()) == 1 and self.stderr.startswith("mpirr: "), repr(self)
+        assert len([line for line in self.stderr.splitlines() if not ADDRESS_NOTE.search(line)]) == 1, repr(self)
+        assert self.stderr.startswith("mpirr: "), repr(self)
         assert all(text in self.stderr for text in texts), repr(self)
 
 

@@ -13,7 +13,6 @@ from table import Function, TableError, read_table
 _HEADING = "// Generated from functions.table.\n"
 
 # As in entry.h.
-_SHORT_CALL = 6
 _LONG_CALL = 13
 
 _TREATMENTS = {"watched": "kWatched", "noted": "kWatched", "hidden": "kHidden"}
@@ -23,19 +22,11 @@ def _arity(function: Function) -> int:
     return len(function.parameters) if function.all_parameters_known else _LONG_CALL
 
 
-def _entry_point(function: Function, index: int, profiled: bool) -> str:
-    names = [f"a{position}" for position in range(_arity(function))]
-    entry = f"mpirr_enter_mpi({2 * index + profiled}, words, __builtin_return_address(0))"
-    returns, result = ("double", f"as_double({entry})") if function.returns == "double" else ("Word", entry)
-    return (f"EXPORT {returns} {'P' * profiled}{function.name}({', '.join(f'Word {a}' for a in names) or 'void'}) {{\n"
-            f"  Word words[{_SHORT_CALL if len(names) <= _SHORT_CALL else _LONG_CALL}] = {{{', '.join(names) or 0}}};\n"
-            f"  return {result};\n}}\n")
-
-
 def entry_points(functions: list[Function]) -> str:
     symbols = "".join(f'  {{"P{function.name}", {_arity(function)}, {int(function.returns == "double")}}},\n'
                       for function in functions)
-    points = "".join(_entry_point(function, index, profiled) for index, function in enumerate(functions)
+    points = "".join(f"ENTRY_POINT({'P' * profiled}{function.name}, {2 * index + profiled})\n"
+                     for index, function in enumerate(functions)
                      for profiled in (False, True) if function.name.startswith(("MPI_", "MPIX_")) or not profiled)
     return (f'{_HEADING}#include "journal/mpi/entry_points.h"\n\n'
             f"const struct MpirrSymbol mpirr_mpi_symbols[] = {{\n{symbols}}};\n"

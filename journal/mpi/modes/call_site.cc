@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "base/installation.h"
+#include "journal/mpi/bindings.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -36,11 +37,7 @@ WordCache program_sites;  // Addresses known to be outside the bindings.
 WordCache binding_sites;  // Addresses inside, above how many words up the stack the program's return address was.
 
 // Our own libraries count, since they stand in front of a few Fortran entries.
-bool is_binding(std::string_view path) {
-  constexpr std::array<std::string_view, 7> kNames = {"libmpifort", "libmpichfort", "libmpi_mpifh", "libmpi_usempi",
-                                                      "libmpicxx",  "libmpichcxx",  "libmpi_cxx"};
-  return is_own_library(path) || starts_with_any(file_name(path), kNames);
-}
+bool is_binding(std::string_view path) { return is_own_library(path) || is_mpi_binding(path); }
 
 bool in_binding(Word address) {
   const auto holds_it = [](dl_phdr_info* object, size_t, void* wanted) -> int {
@@ -93,7 +90,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* data) {
 
 const void* program_site(const Entry& entry) {
   const auto site = reinterpret_cast<Word>(entry.site);
-  return program_sites.get(site) == site ? entry.site : reinterpret_cast<const void*>(find_site(site, entry.words));
+  return program_sites.get(site) == site ? entry.site : reinterpret_cast<const void*>(find_site(site, entry.stack));
 }
 
 }  // namespace mpirr::journal::mpi

@@ -54,6 +54,7 @@ Word serve_call(Operation& op) {
     format::FieldDecoder fields = compare(op, served);
     if (served.finished || fields.left() > 0) decode_outcome(op, fields);
     if (!op.outcome.unsupported.empty()) op.call->stop_unsupported(op.outcome.unsupported);
+    op.call->take_signals();
     // The calls of a callback have their turns first.
     const bool runs_callback = op.is_marked(Mark::kRanAttributeCallback) || op.outcome.handled_on;
     if (runs_callback) do_local_work(op, served.finished);

@@ -61,6 +61,7 @@ void append(Operation& op, bool may_repeat) {
 void run_library(const Description& description, Operation& op) {
   struct Return {
     ~Return() {
+      op.call->set_in_library(false);
       op.lock.lock();
       if (!is_regular) append_abandoned(op);
     }
@@ -68,6 +69,7 @@ void run_library(const Description& description, Operation& op) {
     bool is_regular = false;
   } back{op};
   op.lock.unlock();
+  op.call->set_in_library(true);
   op.result = op.skips_library ? MPI_SUCCESS : call_library(description, *op.invocation);
   back.is_regular = true;
 }

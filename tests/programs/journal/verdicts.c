@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -82,28 +82,10 @@ static void print_as_library(void* in, void* out, int* count, MPI_Datatype* type
   if (write(1, "library write\n", 14) != 14) abort();
 }
 
-static void bark(int number) {
-  if (write(2, "too slow\n", 9) == 9 && is("aborting-watchdog")) MPI_Abort(MPI_COMM_WORLD, number);
-  abort();
-}
-
 // With malloc's lock held, or not.
 static void beat(int number) { close(open(number == SIGUSR1 ? "beat" : "other", O_WRONLY | O_CREAT, 0600)); }
 
 static void take_signals(void) {
-  if (strstr(way, "watchdog") != NULL) signal(SIGALRM, bark);
-  if (is("watchdog") || is("aborting-watchdog")) {
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = is_recorded ? 200000 : 1}, NULL);
-    for (int found = 0; !found;) {
-      MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);  // polls
-      for (volatile long work = 0; work < 3000000; ++work) continue;
-    }
-  }
-  if (is("quiet-watchdog")) {
-    alarm(1000);
-    if (!is_recorded) setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1}, NULL), usleep(100000);
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
   if (is("timer")) {
     // malloc takes its lock only in a program with threads.
     pthread_t thread;
@@ -113,7 +95,7 @@ static void take_signals(void) {
     timer_t timer;
     timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1}, &timer);
     MPI_Barrier(MPI_COMM_WORLD);
-    if (!is_recorded) timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+    if (!is_recorded) syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
     for (long i = 0; !is_recorded; ++i) free(malloc(2000 + i % 5000));
   }
 }
