@@ -9,7 +9,7 @@ add_dependencies(generated mpirr_rr_schema)
 add_dependencies(mpirr_rr mpirr_rr_schema)
 target_include_directories(mpirr_rr SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(mpirr_rr_shim MODULE shim/compression.cc shim/preemption.cc shim/room.cc shim/shim.cc)
+add_library(mpirr_rr_shim MODULE shim/compression.cc shim/held_signals.cc shim/preemption.cc shim/room.cc shim/shim.cc)
 target_compile_options(mpirr_rr_shim PRIVATE -O2)
 target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS})
 mpirr_part(mpirr_rr_shim)

@@ -43,7 +43,9 @@ std::vector<std::string> prepare_rr(const Program& rr, bool counters, Environmen
 Launch record_command(const Recorder& recorder, Launch command, const RecordOptions& options) {
   const std::string preload = command.environment.get("LD_PRELOAD").value_or("");
   std::vector<std::string> words = prepare_rr(recorder.program, recorder.counters, command.environment);
-  command.environment.set(kShimVariable, command.environment.get(kShimVariable).value_or("") + kCureLackOfRoom);
+  std::string cures = command.environment.get(kShimVariable).value_or("") + kCureLackOfRoom;
+  if (!recorder.counters) cures += kCureUnplacedSignals;
+  command.environment.set(kShimVariable, cures);
   command.environment.set(kTraceVariable, fs::weakly_canonical(fs::absolute(options.trace)).string());
   words.insert(words.end(), {"record", "--wait", "--output-trace-dir", options.trace});
   words.push_back(recorder.buffered ? fmt::format("--syscall-buffer-size={}", kBufferSize >> 10U)

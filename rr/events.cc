@@ -21,6 +21,8 @@ using FrameKind = Frame::Kind;
 
 // The page from which rr's buffer makes its system calls.
 constexpr uint64_t kRrPage = 0x70000000;
+// RF, which the CPU sets in the flags of an instruction that has faulted.
+constexpr uint64_t kFaultFlag = 1 << 16;
 
 struct RankTasks {
   std::unordered_set<pid_t> threads;
@@ -66,6 +68,7 @@ class Landmarks {
   // Returns whether the frame's thread stands at one.
   bool visit(Frame::Reader frame, FrameKind kind) {
     const std::optional<user_regs_struct> recorded = registers_of(frame);
+    if (kind == FrameKind::STACK_GROWTH) growing_thread_ = frame.getThread();
     if (!recorded) return false;
     const user_regs_struct& registers = *recorded;
     // rr holds back a signal that arrives in its buffer's code until the thread is back behind the patched call.
@@ -75,6 +78,10 @@ class Landmarks {
     const std::pair here{registers.rip, registers.rsp};
     const bool has_not_moved = std::exchange(last_places_[frame.getThread()], here) == here;
     const bool is_at_syscall = static_cast<int64_t>(registers.orig_rax) >= 0;
+    // It still stands at the first access to that memory, which the same registers cannot have led to before.
+    if (std::exchange(growing_thread_, 0) == frame.getThread() && (registers.eflags & kFaultFlag) != 0) return true;
+    // The shim has taken the thread back out of a system call, which has spoilt two registers.
+    if (!is_at_syscall && registers.rcx == registers.rip + 2) return false;
     return has_not_moved || is_at_syscall || (registers.rip & PAGE_MASK) == kRrPage ||
            after_syscalls_.contains(registers.rip);
   }
@@ -82,6 +89,7 @@ class Landmarks {
  private:
   std::unordered_map<pid_t, std::pair<unsigned long long, unsigned long long>> last_places_;
   std::unordered_set<uint64_t> after_syscalls_;
+  pid_t growing_thread_ = 0;  // Its stack has just been grown by rr, in an event without registers.
 };
 
 }  // namespace

@@ -13,6 +13,7 @@ inline constexpr const char* kStubName = "mpirr-rr-stub";
 // Holds a letter for each cure that the shim is to apply.
 inline constexpr const char* kShimVariable = "MPIRR_RR_SHIM";
 inline constexpr char kCureNoCounters = 'c';
+inline constexpr char kCureUnplacedSignals = 's';  // Only in a recording without counters.
 inline constexpr char kCureSplitVvar = 'v';
 inline constexpr char kCureDebugging = 'd';
 inline constexpr char kCureSlowCompression = 'z';

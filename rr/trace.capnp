@@ -39,7 +39,7 @@ struct Frame {
   signal @8 :Signal;  # Other kinds keep something else here.
 
   enum Kind {
-    instructionTrap @0; patchSyscall @1; unused2 @2; unused3 @3; preemption @4; unused5 @5; signal @6; unused7 @7;
+    instructionTrap @0; patchSyscall @1; unused2 @2; unused3 @3; preemption @4; stackGrowth @5; signal @6; unused7 @7;
     unused8 @8; threadExit @9; bufferedSyscalls @10; syscall @11; patchAfterSyscall @12;
   }
   struct Write { unused0 @0 :UInt64; address @1 :UInt64; size @2 :UInt64; holes @3 :List(Hole); }

@@ -14,6 +14,7 @@
 #include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
+#include "rr/shim/held_signals.h"
 
 namespace {
 
@@ -29,11 +30,7 @@ constexpr size_t kMostPlacesInSpin = 25;
 bool rr_wants_timer = false;
 bool has_preempted = false;
 pid_t computing_thread = 0;  // The last that rr resumed, unless that was into a system call.
-
-void tick_every(timeval interval) {
-  const itimerval timer{interval, interval};
-  MPIRR_LIBC(setitimer)(ITIMER_REAL, &timer, nullptr);
-}
+pid_t calling_thread = 0;    // The last that it did resume into one, or on from one.
 
 bool has_waiting_sibling(pid_t thread) {
   std::error_code error;
@@ -100,22 +97,9 @@ bool needs_interrupt(pid_t thread) {
   return conduct != Conduct::Works;
 }
 
-}  // namespace
-
-void note_ptrace_request(__ptrace_request request, pid_t thread) {
-  if (request == PTRACE_CONT) computing_thread = thread;
-  if (request == PTRACE_SYSCALL && thread == computing_thread) computing_thread = 0;
-}
-
-MPIRR_INTERPOSE(int, setitimer, (__itimer_which_t which, const itimerval* value, itimerval* old_value)) {
-  if (!applies(mpirr::rr::kCureNoCounters)) return MPIRR_LIBC(setitimer)(which, value, old_value);
-  rr_wants_timer = timerisset(&value->it_value);
-  return 0;
-}
-
 // rr interrupts the thread when this fails with EINTR.
-MPIRR_INTERPOSE(int, waitid, (idtype_t kind, id_t id, siginfo_t* change, int options)) {
-  const auto next = MPIRR_NEXT(waitid);
+int wait_or_preempt(idtype_t kind, id_t id, siginfo_t* change, int options) {
+  const auto next = MPIRR_LIBC(waitid);
   const auto thread = static_cast<pid_t>(id);
   if (!rr_wants_timer || kind != P_PID || thread != computing_thread) return next(kind, id, change, options);
   tick_every(has_preempted ? kTimeSlice : kTimeBetweenLooks);
@@ -126,4 +110,44 @@ MPIRR_INTERPOSE(int, waitid, (idtype_t kind, id_t id, siginfo_t* change, int opt
   tick_every({});
   errno = error;
   return error == 0 ? 0 : -1;
+}
+
+// Whether rr is to be spared this change of a thread's, which has then been resumed.
+bool hides(pid_t thread, int stop_code) {
+  if (has_preempted || (thread != computing_thread && thread != calling_thread)) return false;
+  return hide_signal(thread, stop_code, thread == computing_thread ? PTRACE_CONT : PTRACE_SYSCALL);
+}
+
+}  // namespace
+
+void tick_every(timeval interval) {
+  const itimerval timer{interval, interval};
+  MPIRR_LIBC(setitimer)(ITIMER_REAL, &timer, nullptr);
+}
+
+void note_ptrace_request(__ptrace_request request, pid_t thread) {
+  if (request != PTRACE_CONT && request != PTRACE_SYSCALL && request != PTRACE_SINGLESTEP) return;
+  if (request == PTRACE_CONT || thread == computing_thread) computing_thread = request == PTRACE_CONT ? thread : 0;
+  calling_thread = request == PTRACE_SYSCALL ? thread : 0;
+}
+
+MPIRR_INTERPOSE(int, setitimer, (__itimer_which_t which, const itimerval* value, itimerval* old_value)) {
+  if (!applies(mpirr::rr::kCureNoCounters)) return MPIRR_LIBC(setitimer)(which, value, old_value);
+  rr_wants_timer = timerisset(&value->it_value);
+  return 0;
+}
+
+MPIRR_INTERPOSE(int, waitid, (idtype_t kind, id_t id, siginfo_t* change, int options)) {
+  for (;;) {
+    const int result = wait_or_preempt(kind, id, change, options);
+    if (result != 0 || change->si_code != CLD_TRAPPED || !hides(change->si_pid, change->si_status)) return result;
+  }
+}
+
+// rr 5.6 waits with this one while a single thread can run.
+MPIRR_INTERPOSE(pid_t, waitpid, (pid_t pid, int* status, int options)) {
+  for (;;) {
+    const pid_t thread = MPIRR_NEXT(waitpid)(pid, status, options);
+    if (thread <= 0 || status == nullptr || !WIFSTOPPED(*status) || !hides(thread, *status >> 8)) return thread;
+  }
 }

@@ -22,6 +22,7 @@
 #include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
+#include "rr/shim/held_signals.h"
 #include "rr/shim/preemption.h"
 
 namespace {
@@ -125,6 +126,7 @@ MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, pid_t thread, size_t ad
   constexpr long kLastRegisterFired = 8;
   note_ptrace_request(request, thread);
   const long result = next(request, thread, address, data);
+  if (request == PTRACE_GETSIGINFO && result == 0) restore_held_signal(*static_cast<siginfo_t*>(data));
   if (request != PTRACE_PEEKUSER || address != kDebugStatus || !applies(mpirr::rr::kCureDebugging)) return result;
   siginfo_t info{};
   next(PTRACE_GETSIGINFO, thread, nullptr, &info);

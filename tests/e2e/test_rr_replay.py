@@ -72,7 +72,25 @@ def test_openmp_keeps_its_threads(mpi, tmp_path):
     job.expect_replay(1, "--engine", "rr")
 
 
-def test_a_timer_signal_in_a_compute_loop_replays_rightly_or_is_refused(tmp_path):
+@pytest.mark.parametrize("way, signals", [("ticks", r"\d\d+"), ("blocks", "1"), ("ends", "1"), ("ignores", "0")])
+def test_a_signal_that_meets_a_computing_thread_replays(way, signals, tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("held_signals.c", "-pthread"), way, env=NO_COUNTERS)
+    assert re.search(f": {signals} signals, 0 wrong", recorded.stdout), recorded
+    expect_replay_alone(tmp_path, recorded)
+
+
+def test_a_held_signal_still_reaches_a_handler_that_is_then_removed(tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("held_signals.c", "-pthread"), "resets", env=NO_COUNTERS)
+    assert ": 1 signals, 0 wrong" in recorded.stdout, recorded
+    replay_alone(tmp_path).expect_refusal("SIGVTALRM", "hardware counters")
+
+
+def test_a_watchdog_in_a_polling_rank_replays(tmp_path):
+    job = record(MPICH, 2, [MPICH.compile("watchdog.c")], tmp_path, status=None, env=NO_COUNTERS)
+    job.expect_replay(1, "--engine", "rr", status=134)
+
+
+def test_a_timer_signal_in_a_loop_without_system_calls_replays_rightly_or_is_refused(tmp_path):
     recorded = record_alone(tmp_path, compile_plain("timer_signal.c"))
     assert re.fullmatch(r"pid \d+\n\d{4,} steps\n", recorded.stdout)
     replay = replay_alone(tmp_path)
