@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { kSide = 512, kMiB = 1 << 20, kTableLength = 1 << 27, kLookUps = 10 << 20 };
+enum { kSide = 512, kMiB = 1 << 20, kTableLength = 1 << 27, kLookUps = 6 << 20 };
 
 static int rank, size;
 

@@ -11,7 +11,7 @@ from harness import ALL, DEBIAN, MPICH, MPICH5_UCX, MPIRR, OPEN_MPI, Job, mpirr,
 from harness.gdb import line_of
 
 SOURCE = "calls/shared_window.c"
-CASES = ["ways", "neighbours", "undone", "filled", "segments", "put"]
+CASES = ["ways", "locked", "neighbours", "undone", "filled", "segments", "put"]
 SMALL, LARGE, HUGE = 100, 300_000, 4 << 20  # ints
 SLOW_NOTICE = "reads a whole shared window"
 

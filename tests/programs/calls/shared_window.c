@@ -72,6 +72,16 @@ static void ways(void) {
   }
 }
 
+// Each rank sees another part of the sum in each run.
+static void locked(void) {
+  for (int round = 0; round < 20; round++) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    seen(table[length / 3] += me + 1);
+    MPI_Win_sync(win);
+    MPI_Win_unlock(0, win);
+  }
+}
+
 // In each block, ranks write the next step's half while others still look at this step's.
 static void neighbours(void) {
   for (int step = 0; step < 40; step++) {
@@ -211,7 +221,7 @@ int main(int argc, char** argv) {
     void (*run)(void);
   } cases[] = {{"ways", ways},       {"neighbours", neighbours}, {"undone", undone},     {"filled", filled},
                {"put", put},         {"segments", segments},     {"once", written_once}, {"spinning", spinning},
-               {"divided", divided}, {"addresses", addresses}};
+               {"divided", divided}, {"addresses", addresses},   {"locked", locked}};
   MPI_Init(&argc, &argv);
   setvbuf(stdout, NULL, _IOLBF, 0);
   begin_checks();
