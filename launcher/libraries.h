@@ -17,11 +17,9 @@ class LinkedLibraries {
   // The first whose file name starts so.
   std::optional<fs::path> find(std::string_view prefix) const;
 
-  // The program or library that calls MPI_Win_allocate_shared, if one shows that it does.
-  std::optional<fs::path> find_user_of_shared_windows() const;
+  const std::vector<fs::path>& paths() const { return paths_; }
 
  private:
-  fs::path program_;
   std::vector<fs::path> paths_;
 };
 

@@ -14,6 +14,7 @@
 #include "launcher/notices.h"
 #include "launcher/preload/control.h"
 #include "launcher/profile.h"
+#include "launcher/window_users.h"
 #include "recording/job_directory.h"
 
 namespace mpirr::launcher {
@@ -100,7 +101,7 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   const LinkedLibraries libraries(plan.command.program);
   // Under rr each rank is alone on its node, and so such a job would take another course than the user knows.
   const std::optional<fs::path> sharer =
-      !request.engine && placement.size > 1 ? libraries.find_user_of_shared_windows() : std::nullopt;
+      !request.engine && placement.size > 1 ? find_user_of_shared_windows(plan.command, libraries) : std::nullopt;
   const rr::Probe probe = request.engine == Engine::Calls ? rr::Probe{} : rr::probe();
   if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
     throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);

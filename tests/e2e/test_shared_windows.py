@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -107,9 +108,19 @@ def test_with_no_engine_a_fault_among_sharing_ranks_shows_and_can_be_debugged(tm
     assert f"$1 = {re.search(r'salt (.*)', job.output(2))[1]}" in session
 
 
+def test_the_call_is_seen_behind_a_command_and_in_a_script(tmp_path):
+    need_rr()
+    (tmp_path / "table.py").write_text("if False:\n    MPI.Win.Allocate_shared(8)\n")
+    for name, command in (("shared_window", ["env", MPICH.compile(SOURCE), SMALL]),
+                          ("table.py", [sys.executable, tmp_path / "table.py"])):
+        (tmp_path / f"in-{name}").mkdir()
+        job = record(MPICH, 2, command, tmp_path / f"in-{name}", engine=None)
+        assert f"using the call journal, since {name} calls" in job.result.stderr
+
+
 def test_where_rr_has_hidden_the_sharing_every_report_says_so(tmp_path):
     need_rr()
-    job = record(MPICH, 2, ["env", MPICH.compile(SOURCE), SMALL, "once"], tmp_path, engine=None)
+    job = record(MPICH, 2, ["sh", "-c", f"exec {MPICH.compile(SOURCE)} {SMALL} once"], tmp_path, engine=None)
     note = "gave each rank a window of its own"
     assert job.result.stderr.count(note) == 1
     for command in ("info", "why", "verify"):
