@@ -70,6 +70,22 @@ def test_fortran_reads_a_peers_table(mpi, tmp_path):
     job.expect_replay(1)
 
 
+@pytest.mark.parametrize("length", [SMALL, LARGE])
+@pytest.mark.parametrize("mpi", DEBIAN)
+def test_the_librarys_memory_has_its_addresses_and_first_bytes(mpi, length, tmp_path):
+    job = record_table(mpi, tmp_path, length, "addresses", "addresses", ranks=2)
+    assert job.output(1).count("0x") == 18
+    expect_matches(job, [0, 1])
+
+
+def test_a_build_may_allocate_more_or_less_often(tmp_path):
+    job = record_table(OPEN_MPI, tmp_path, SMALL, "addresses", "ways", ranks=2)
+    for rounds in (1, 5):
+        replay = job.replay(1, "--exe", OPEN_MPI.compile(SOURCE, f"-DALLOCATIONS={rounds}")).expect(0)
+        assert replay.stdout.count("0x") == 3 * rounds
+        assert replay.stdout.splitlines()[-1] == job.output(1).splitlines()[-1]
+
+
 def test_a_table_is_stored_once_travels_in_a_pack_and_is_checked(tmp_path):
     job = record_table(OPEN_MPI, tmp_path, HUGE, "once")
     assert not slow_notices(job)

@@ -3,18 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "journal/core/memory_records.h"
+#include "journal/memory/addresses.h"
 #include "journal/mpi/describe/clauses.h"
 
 namespace mpirr::journal::mpi {
 namespace {
-
-bool keeps_addresses() { return false; }
-bool claim_recorded_range(void* /*address*/, size_t /*size*/) { return false; }
-void release_recorded_range(void* /*address*/, size_t /*size*/) {}
 
 constexpr std::string_view kAllocator = "MPI_Alloc_mem";
 
@@ -52,10 +48,6 @@ bool claim_memory(void* recorded, size_t size) {
     return false;
   }
   allocations()[key_of(recorded)] = {size, true};
-  // The pages at its ends may have had other owners.
-  const size_t edge = std::min(size, kPage);
-  clear_memory(static_cast<std::byte*>(recorded), edge);
-  clear_memory(static_cast<std::byte*>(recorded) + size - edge, edge);
   return true;
 }
 

@@ -9,6 +9,10 @@
 
 #include "check.h"
 
+#ifndef ALLOCATIONS
+#define ALLOCATIONS 3
+#endif
+
 static MPI_Comm node;
 static MPI_Win win;
 static int ranks, length;
@@ -207,7 +211,7 @@ static void addresses(void) {
   int *plain, *exposed;
   MPI_Win other;
   MPI_Win_allocate(length * sizeof(int), 1, MPI_INFO_NULL, node, &exposed, &other);
-  for (int round = 0; round < 3; round++) {
+  for (int round = 0; round < ALLOCATIONS; round++) {
     MPI_Alloc_mem(length * sizeof(int), MPI_INFO_NULL, &plain);
     printf("%p %p %p %d %d\n", (void*)table, (void*)exposed, (void*)plain, exposed[round], plain[length / 2]);
     MPI_Free_mem(mine(plain, length));
