@@ -41,11 +41,12 @@ long trace(__ptrace_request request, pid_t thread, void* data = nullptr) {
 
 bool is_resent(const siginfo_t& info) { return info.si_code == SI_QUEUE && (info.si_errno & ~0xffff) == kResentMark; }
 
-// Not faults, job control, the two of rr, or the two above 60 with which mpirr saves stacks and ends a rank.
+// Not faults, job control or the two of rr. Nor three of mpirr's own (journal/stacks/control.h): a thread sends itself
+// 59 to take it as a handler returns, and 61 and 62 save its stack and end it.
 bool may_wait(int signal) {
   constexpr std::array kSignals = {SIGHUP,  SIGINT,    SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM,
                                    SIGXCPU, SIGVTALRM, SIGPROF, SIGIO,   SIGCHLD, SIGURG,  SIGWINCH};
-  return std::ranges::count(kSignals, signal) != 0 || (signal >= __SIGRTMIN && signal <= 60);
+  return std::ranges::count(kSignals, signal) != 0 || (signal >= __SIGRTMIN && signal <= 60 && signal != 59);
 }
 
 // A thread with the signals that it has yet to get.
