@@ -16,7 +16,7 @@ constexpr std::string_view kAllocator = "MPI_Alloc_mem";
 
 struct Allocation {
   size_t size = 0;
-  bool is_in_place = false;
+  bool is_claimed = false;
 };
 
 std::map<uintptr_t, Allocation>& allocations() {
@@ -41,14 +41,14 @@ void clear_memory(std::byte* memory, size_t size) {
   }
 }
 
-bool claim_memory(void* recorded, size_t size) {
-  if (!keeps_addresses()) return false;
-  if (is_taken(key_of(recorded), size) || !claim_recorded_range(recorded, size)) {
-    notify("memory that the MPI library allocates for the program lies at another address than recorded");
-    return false;
-  }
-  allocations()[key_of(recorded)] = {size, true};
-  return true;
+// At the same address, if that is wanted and free. In any case as far into a page, since code may depend on that.
+std::byte* map_memory(void* recorded, size_t size) {
+  const size_t offset = key_of(recorded) % kPage;
+  void* const place = keeps_addresses() ? static_cast<std::byte*>(recorded) - offset : nullptr;
+  void* pages = mmap(place, offset + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  allocations()[key_of(pages) + offset] = {size, false};
+  return static_cast<std::byte*>(pages) + offset;
 }
 
 // The library may read files and clocks or call MPI in these functions, which is not the program's doing.
@@ -61,13 +61,11 @@ Word allocate_for_program(const Invocation& call) {
   const auto size = call.argument<MPI_Aint>(0);
   auto* const base = call.argument<void**>(2);
   if (size <= 0) return forward_unseen(call);
-  if (void* recorded = recorded_address(kAllocator, size)) {
+  if (void* recorded = recorded_address(kAllocator, size); recorded != nullptr && keeps_addresses()) {
     const Unnoticed unnoticed;
     const std::lock_guard lock(state().mutex);
-    if (claim_memory(recorded, size)) {
-      *base = recorded;
-      return MPI_SUCCESS;
-    }
+    *base = replay_memory(recorded, size);
+    if (*base != nullptr) return MPI_SUCCESS;
   }
   const Word result = forward_unseen(call);
   if (static_cast<int>(result) != MPI_SUCCESS || !keeps_addresses() || is_on_device({static_cast<std::byte*>(*base)})) {
@@ -91,20 +89,23 @@ Word free_for_program(const Invocation& call) {
 }  // namespace
 
 std::byte* replay_memory(void* recorded, size_t size) {
-  if (claim_memory(recorded, size)) return static_cast<std::byte*>(recorded);
-  const size_t offset = key_of(recorded) % kPage;  // Code may depend on the alignment.
-  void* pages =
-      mmap(nullptr, offset + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) return nullptr;
-  allocations()[key_of(pages) + offset] = {size, false};
-  return static_cast<std::byte*>(pages) + offset;
+  if (keeps_addresses() && !is_taken(key_of(recorded), size) && claim_recorded_range(recorded, size)) {
+    allocations()[key_of(recorded)] = {size, true};
+    return static_cast<std::byte*>(recorded);
+  }
+  // MPICH 4.0 maps some windows at a random address of its own choice, outside the ranges that a replay keeps free.
+  std::byte* memory = map_memory(recorded, size);
+  if (keeps_addresses() && memory != recorded) {
+    notify("memory that the MPI library allocates for the program lies at another address than recorded");
+  }
+  return memory;
 }
 
 bool free_replay_memory(void* memory) {
   const auto found = allocations().extract(key_of(memory));
   if (!found) return false;
-  const auto [size, is_in_place] = found.mapped();
-  if (is_in_place) {
+  const auto [size, is_claimed] = found.mapped();
+  if (is_claimed) {
     release_recorded_range(memory, size);
   } else {
     const size_t offset = key_of(memory) % kPage;
