@@ -1,6 +1,7 @@
 #include "debugger/travel/trap_runner.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/error.h"
 #include "journal/reports.h"
@@ -169,7 +170,7 @@ void TrapRunner::advance(Tallies& tallies, const Resume& manner) {
   collect(counters, tallies);
   if (!resume.breakpoints.contains(loader_hook_)) mappings_are_fresh_ = false;
   if (stop().kind == Stop::Kind::Trap && !resume.is_backward) finish_string_instruction(resume, before);
-  if (stop().kind == Stop::Kind::Trap && site) finish_cycle_reading(resume, *site);
+  if (site) finish_cycle_reading(resume, *site);
   if (stop().kind == Stop::Kind::Trap) notice_hooks();
   count(tallies, resume);
 }
@@ -267,9 +268,10 @@ void TrapRunner::finish_string_instruction(Resume resume, Address before) {
   state_.stop.watched = watched;
 }
 
-// A step at a site has only jumped towards its stub, unless a signal's handler came first.
+// A step at a site has only jumped or trapped towards its stub, unless a signal's handler came first.
 void TrapRunner::finish_cycle_reading(const Resume& step, const MpirrCycleSite& site) {
-  if (stop().thread != step.step || registers().pc() != site.hop) return;
+  const bool has_jumped = stop().kind == Stop::Kind::Trap && registers().pc() == site.hop;
+  if (stop().thread != step.step || (!has_jumped && !is_journals_signal())) return;
   Resume onward{.breakpoints = {site.exit}, .watches = step.watches};
   if (!machine_->repeats_threads() && stop_hook_ != 0) onward.breakpoints.insert(stop_hook_);
   std::optional<Address> watched;
@@ -298,6 +300,12 @@ void TrapRunner::notice_hooks() {
   registers_.reset();
 }
 
+bool TrapRunner::is_journals_signal() {
+  if (stop().kind != Stop::Kind::Signal) return false;
+  const Address pc = registers().pc();
+  return (probe_ != 0 && pc == probe_) || (stop().signal == SIGILL && cycle_sites_.site_at(pc));
+}
+
 void TrapRunner::count(Tallies& tallies, const Resume& resume) {
   std::set<Watch> changed;
   for (auto& [watch, value] : watched_values_) {
@@ -306,7 +314,7 @@ void TrapRunner::count(Tallies& tallies, const Resume& resume) {
     if (std::exchange(value, present) != present) changed.insert(watch);
   }
   const Stop& now = stop();
-  const bool is_programs_signal = now.kind == Stop::Kind::Signal && (probe_ == 0 || registers().pc() != probe_);
+  const bool is_programs_signal = now.kind == Stop::Kind::Signal && !is_journals_signal();
   const auto happened = [&](const Trap& trap) {
     if (trap.kind == Trap::Kind::End) return now.kind == Stop::Kind::End;
     if (trap.kind == Trap::Kind::Signal) return is_programs_signal && (trap.signal == 0 || trap.signal == now.signal);

@@ -93,6 +93,7 @@ class TrapRunner {
   void finish_cycle_reading(const Resume& step, const MpirrCycleSite& site);
   Address pc_of(ThreadId thread);
   void notice_hooks();
+  bool is_journals_signal();
   void count(Tallies& tallies, const Resume& resume);
 
   std::unique_ptr<Machine> machine_;

@@ -10,6 +10,7 @@
 #include "journal/core/crossing.h"
 #include "journal/core/modules.h"
 #include "journal/core/recorder.h"
+#include "journal/cycles/patching.h"
 #include "journal/memory/layout.h"
 #include "journal/mpi/bindings.h"
 
@@ -99,6 +100,7 @@ bool meet_modules(uintptr_t address) {
     for (MetModule& module : met.all) {
       if (!std::exchange(module.is_new, false) || module.is_librarys) continue;
       check_address_of(module.loaded.module);
+      patch_cycle_counter(module.info);
     }
     if (runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
   }
@@ -126,9 +128,12 @@ void check_module_addresses() {
 MPIRR_EXPORT [[gnu::no_stack_protector]] void __gmon_start__() {
   // A library that does not need libc may be initialised before it.
   if (environ == nullptr || !is_under_mpirr()) return;
-  if (static constinit bool is_first = true; std::exchange(is_first, false)) lay_out_memory();
+  static constinit bool has_run = false;
+  const bool is_first = !std::exchange(has_run, true);
+  if (is_first) lay_out_memory();
   const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
   const bool is_librarys = run_aside([=] { return meet_modules(caller); });
+  if (is_first) keep_recorded_ranges_free();  // Only now, as the cycle counter's stubs lie among them.
   if (current_thread.outside == 0) current_thread.runs_library_constructor = is_librarys;
 }
 

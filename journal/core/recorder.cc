@@ -8,7 +8,6 @@
 #include "format/layout.h"
 #include "format/once.h"
 #include "journal/core/rr_footholds.h"
-#include "journal/cycles/patching.h"
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal {
@@ -35,7 +34,6 @@ void Recorder::claim() {
     stacks::append_to_file((rank_directory_ + '/' + std::string(format::kNoJournalName)).c_str(), error.what());
   }
   note_modules();
-  report_unpatched_cycle_counter();
   if (runtime.mode == Mode::kRecord) files_.start_storing();
 }
 

@@ -19,6 +19,7 @@
 #include "journal/core/module_starts.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/cycles/patching.h"
 #include "journal/inputs/inputs.h"
 #include "journal/memory/addresses.h"
 #include "journal/memory/heaps.h"
@@ -134,6 +135,7 @@ void choose_mode(char** arguments) {
   choose_mode(arguments);
   runtime.started = true;
   if (runtime.mode >= Mode::kRecord) take_standard_input();
+  report_unpatched_cycle_counter();
   // Or the MPI library's first message would decide when that goes on the heap.
   current_thread.runs_library_constructor = false;
   if (keeps_addresses()) _IO_doallocbuf(stdout);

@@ -55,6 +55,7 @@ class Decoder {
     char form = take_opcode();
     const unsigned extension = peek() >> 3 & 7;
     if (form == 'x' || (opcode_ == 0x8f && extension != 0)) return std::nullopt;  // The second is AMD's XOP.
+    if (form == 'J' && is_short_ && !is_wide_) return std::nullopt;  // AMD and Intel disagree on its length.
     if ((opcode_ == 0xf6 || opcode_ == 0xf7) && extension < 2) form = opcode_ == 0xf6 ? 'B' : 'Z';
 
     Instruction instruction;

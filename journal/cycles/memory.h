@@ -1,6 +1,10 @@
 // This process's memory, by address.
 #pragma once
 
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cstdint>
 #include <cstring>
 
@@ -19,6 +23,11 @@ struct Range {
   }
   [[nodiscard]] bool overlaps(Range other) const { return begin < other.end && other.begin < end; }
 };
+
+// Of the pages that it touches.
+inline bool protect(Range range, int protection) {
+  return syscall(SYS_mprotect, page_of(range.begin), range.end - page_of(range.begin), protection) == 0;
+}
 
 template <typename Value>
 Value load(uintptr_t address) {

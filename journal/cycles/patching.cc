@@ -1,9 +1,5 @@
 #include "journal/cycles/patching.h"
 
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <span>
 
@@ -13,6 +9,7 @@
 #include "journal/cycles/reading.h"
 #include "journal/cycles/search.h"
 #include "journal/cycles/stubs.h"
+#include "journal/cycles/traps.h"
 
 constinit MpirrCycleSites mpirr_cycle_sites{};
 
@@ -62,36 +59,35 @@ void forget_patches_in(Range range) {
   });
 }
 
-bool protect(Range code, int protection) {
-  const uintptr_t begin = cycles::page_of(code.begin);
-  return syscall(SYS_mprotect, begin, code.end - begin, protection) == 0;
-}
-
 void overwrite(const MpirrCycleSite& site, const std::array<char, 3>& bytes) {
   std::copy_n(bytes.begin(), site.size, reinterpret_cast<char*>(site.address));
 }
 
 // Returns those that it had to leave.
-std::vector<Range> patch(Range code, bool is_writable, const std::vector<Range>& instructions) {
-  if (instructions.empty() || !cycles::can_keep_registers() || !protect(code, PROT_READ | PROT_WRITE | PROT_EXEC))
+std::vector<Range> patch(Range code, int protection, const std::vector<Range>& instructions) {
+  if (instructions.empty() || !cycles::can_keep_registers() || !protect(code, protection | PROT_WRITE))
     return instructions;
-  Patches::Segment& segment = patches().segments.emplace_back(Patches::Segment{code});
+  cycles::Stubs& stubs = patches().segments.emplace_back(Patches::Segment{code}).stubs;
   std::vector<MpirrCycleSite> sites;
   std::vector<Range> left;
-  // Backwards, since a jump may end in the bytes of the next.
+  uintptr_t limit = code.end;
+  // Backwards, since a jump may end in the bytes of the next. Those of a trap have yet to change.
   for (auto next = instructions.rbegin(); next != instructions.rend(); ++next) {
-    const auto site = segment.stubs.add(*next, code);
-    if (site) overwrite(sites.emplace_back(*site), site->patch);
-    if (!site) left.insert(left.begin(), *next);
+    if (const auto jump = stubs.add_jump(*next, limit)) {
+      overwrite(sites.emplace_back(*jump), jump->patch);
+      continue;
+    }
+    const auto trap = runtime.started ? std::nullopt : stubs.add_trap(*next);
+    trap ? sites.push_back(*trap) : static_cast<void>(left.insert(left.begin(), *next));
+    limit = next->begin;
   }
-  if (segment.stubs.finish()) {
-    patches().sites.insert(patches().sites.end(), sites.begin(), sites.end());
-  } else {
-    for (const MpirrCycleSite& site : sites) overwrite(site, site.original);
-    left = instructions;
+  const bool can_run = stubs.finish();
+  for (const MpirrCycleSite& site : sites) {
+    can_run ? patches().sites.push_back(site) : overwrite(site, site.original);
+    if (can_run && site.is_trap()) cycles::add_trap(site, protection);
   }
-  if (!is_writable) protect(code, PROT_READ | PROT_EXEC);
-  return left;
+  protect(code, protection);
+  return can_run ? left : instructions;
 }
 
 void note_left(const dl_phdr_info& module, const std::vector<Range>& places, bool is_certain) {
@@ -107,7 +103,9 @@ void note_left(const dl_phdr_info& module, const std::vector<Range>& places, boo
 bool is_wanted() {
   const Settings& settings = own_settings();
   if (!settings.records_cycles) return false;
-  return settings.scratch.empty() ? !settings.passive : join_replay() && !settings.is_child;
+  static const bool is_rank =
+      settings.scratch.empty() || (!settings.is_child && executable_path() == settings.executable);
+  return is_rank && !settings.passive;
 }
 
 }  // namespace
@@ -121,30 +119,23 @@ void patch_cycle_counter(const dl_phdr_info& module) {
     tell_debugger(code);
     const cycles::Matches matches = cycles::search(module, code);
     note_left(module, matches.doubtful, false);
-    note_left(module, patch(code, (segment.p_flags & PF_W) != 0, matches.certain), true);
+    const int protection = PROT_READ | PROT_EXEC | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0);
+    note_left(module, patch(code, protection, matches.certain), true);
     tell_debugger({});
   }
-  if (runtime.claimed) report_unpatched_cycle_counter();
+  if (runtime.started) report_unpatched_cycle_counter();
 }
 
 void report_unpatched_cycle_counter() {
+  const Unnoticed unnoticed;
   for (const Patches::Omission& left : std::exchange(patches().unreported, {})) {
     if (runtime.mode == Mode::kRecord) {
       runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(left.note); });
+    } else if (runtime.mode == Mode::kReplay && left.depends_on_layout) {
+      const auto recorded = read_or_stop([] { return runtime.replayer->journal().notes(); });
+      if (std::ranges::count(recorded, left.note) == 0) warn_replay("in this replay, " + left.note);
     }
   }
-}
-
-// Until modules are seen as they are loaded.
-[[gnu::constructor]] static void patch_first_modules() {
-  const Unnoticed unnoticed;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void*) {
-        if (!starts_with_any(file_name(module->dlpi_name), std::array{"libmpi", "libopen-", "libuc", "libfabric"}))
-          patch_cycle_counter(*module);
-        return 0;
-      },
-      nullptr);
 }
 
 }  // namespace mpirr::journal

@@ -6,7 +6,7 @@
 namespace mpirr::journal {
 
 // For a module that is not the MPI library's, once it is mapped and before any of its code runs. The caller is outside
-// the program, and holds the loader's lock or is the only thread.
+// the program, and lets no two threads in.
 void patch_cycle_counter(const dl_phdr_info& module);
 
 // Says what was left as it is in the modules that came before the journal.

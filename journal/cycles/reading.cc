@@ -5,6 +5,7 @@
 
 #include "journal/core/input.h"
 #include "journal/core/rr_footholds.h"
+#include "journal/signals/safe_point.h"
 
 namespace mpirr::journal::cycles {
 namespace {
@@ -58,15 +59,23 @@ Value data_of(const InputAnswer& answer) {
   return value;
 }
 
-}  // namespace
-
-extern "C" [[gnu::used]] Reading mpirr_take_cycles(bool is_ordered) {
+Reading take_reading(bool is_ordered) {
+  const SafePoint point;
   const InputRequest request{InputKind::kClock, is_ordered ? "rdtscp" : "rdtsc"};
   const Mode mode = input_mode();
   if (mode == Mode::kRecord) return record(request, is_ordered);
   const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt;
   if (!answer) return read_counter(is_ordered);
   return answer->result == kPacedResult ? at_pace(data_of<PacedReading>(*answer)) : data_of<Reading>(*answer);
+}
+
+}  // namespace
+
+// `rcx` is null for rdtsc.
+extern "C" [[gnu::used]] uint64_t mpirr_take_cycles(uint64_t* rcx) {
+  const Reading reading = take_reading(rcx != nullptr);
+  if (rcx != nullptr) *rcx = reading.processor;
+  return reading.cycles;
 }
 
 bool can_keep_registers() {
@@ -76,7 +85,8 @@ bool can_keep_registers() {
 
 }  // namespace mpirr::journal::cycles
 
-// libc's string functions change vector registers of any width. Their state takes 2688 bytes at most.
+// The program's stack gets only what is the same in a replay. The other registers go on the side stack (crossing.h), in
+// 2688 bytes at most: libc's string functions change vectors of any width, and a signal's handler may run here.
 __asm__(R"(
   .pushsection .text
   .macro MPIRR_READ_CYCLES name, is_ordered
@@ -99,22 +109,29 @@ __asm__(R"(
   .irp register, rcx, rsi, rdi, r8, r9, r10, r11
   push %\register
   .endr
+  mov mpirr_side_stack@gottpoff(%rip), %r10
+  mov %rsp, %rax
+  sub %fs:(%r10), %rax
+  cmp %fs:8(%r10), %rax
+  cmovb %fs:16(%r10), %rsp
   sub $2688, %rsp
   and $-64, %rsp
   xor %edx, %edx
   .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
   mov %rdx, \offset(%rsp)
   .endr
-  mov $0xe6, %eax
+  mov $0xe7, %eax
   xsave (%rsp)
-  mov $\is_ordered, %edi
-  call mpirr_take_cycles
+  emms
+  xor %edi, %edi
   .if \is_ordered
-  mov %rdx, -16(%rbp)
+  lea -16(%rbp), %rdi
   .endif
+  lea mpirr_take_cycles(%rip), %r11
+  call mpirr_cross
   mov %rax, %rsi
   xor %edx, %edx
-  mov $0xe6, %eax
+  mov $0xe7, %eax
   xrstor (%rsp)
   mov %esi, %eax
   shr $32, %rsi

@@ -7,16 +7,18 @@
 
 #include "base/interpose.h"
 
-// An rdtsc or rdtscp that has become a jump to a stub. The jump is longer than it, and ends in the bytes that follow,
-// so it must not run while a breakpoint is among those.
+// An rdtsc or rdtscp that has become a jump to a stub, or a trap that leads there. The jump is longer than it, and ends
+// in the bytes that follow, so it must not run while a breakpoint is among those.
 struct MpirrCycleSite {
   uint64_t address;
-  uint64_t hop;   // Where the jump leads.
+  uint64_t hop;   // Where it leads.
   uint64_t exit;  // The stub's last instruction, a jump to the one after the site.
   uint8_t size;
-  uint8_t jump_size;
+  uint8_t jump_size;  // Of a trap, the same.
   std::array<char, 3> original;
   std::array<char, 3> patch;
+
+  [[nodiscard]] bool is_trap() const { return jump_size == size; }
 };
 
 struct MpirrCycleSites {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "journal/cycles/reading.h"
 
@@ -23,13 +24,20 @@ constexpr uintptr_t kNeighbourhood = 16 * kPageSize;
 // Root may map the lowest pages, which must go on catching null pointers.
 constexpr Range kUserSpace = {1 << 20, (uintptr_t{1} << 47) - kPageSize};
 
-// What the main stack may grow into, with the kernel's gap below it.
+// What the main stack may grow into, with the kernel's gap below it. A program may raise its limit.
 Range stack_room() {
-  constexpr uintptr_t kGap = 2 << 20, kMostLikelyStack = uintptr_t{1} << 36;
+  constexpr uintptr_t kGap = 2 << 20, kLeastRoom = 128 << 20, kMostLikelyStack = uintptr_t{1} << 36;
   rlimit limit{};
   getrlimit(RLIMIT_STACK, &limit);
   const auto top = reinterpret_cast<uintptr_t>(__libc_stack_end);
-  return {top - std::min(top, std::min(limit.rlim_cur, kMostLikelyStack) + kGap), top};
+  return {top - std::min(top, std::clamp(limit.rlim_cur, kLeastRoom, kMostLikelyStack) + kGap), top};
+}
+
+// Beyond this, a page may stand in the heap's way. malloc then maps what it needs.
+Range heap_room() {
+  constexpr uintptr_t kRoom = 256 << 20;
+  const auto end = static_cast<uintptr_t>(syscall(SYS_brk, 0));
+  return {page_of(end), end + kRoom};
 }
 
 class Assembler {
@@ -72,10 +80,10 @@ struct Pun {
 
 }  // namespace
 
-std::optional<MpirrCycleSite> Stubs::add(Range instruction, Range code) {
+std::optional<MpirrCycleSite> Stubs::add_jump(Range instruction, uintptr_t limit) {
   const size_t size = instruction.end - instruction.begin;
   std::vector<Pun> puns;
-  for (size_t prefixes = 0; prefixes < size && code.holds(instruction.begin, prefixes + kJumpSize); ++prefixes)
+  for (size_t prefixes = 0; prefixes < size && instruction.begin + prefixes + kJumpSize <= limit; ++prefixes)
     puns.emplace_back(instruction, prefixes);
   // Above a program, its heap grows.
   std::ranges::stable_partition(puns, [&](const Pun& pun) { return pun.targets.begin < instruction.begin; });
@@ -83,22 +91,39 @@ std::optional<MpirrCycleSite> Stubs::add(Range instruction, Range code) {
   for (const Pun& pun : puns) {
     // Sites that are close have targets that are, so there is only a second jump.
     const uintptr_t hop = reserve(pun.targets, kJumpSize);
-    const uintptr_t stub = hop != 0 ? reserve({hop + kPageSize / 16, hop + kNeighbourhood}, kStubSize) : 0;
-    const auto way_back = static_cast<int64_t>(instruction.end - stub - kStubSize);
-    if (stub == 0 || std::abs(way_back) > INT32_MAX - int{kStubSize}) continue;
-    Assembler(hop).value(kJump).distance_to(stub);
-    write_stub(stub, instruction);
-
-    MpirrCycleSite site{instruction.begin, hop, stub + kStubSize - kJumpSize, static_cast<uint8_t>(size),
-                        static_cast<uint8_t>(pun.end - instruction.begin)};
-    std::copy_n(reinterpret_cast<const char*>(instruction.begin), size, site.original.begin());
+    auto site = hop != 0 ? add_stub(instruction, {hop + kPageSize / 16, hop + kNeighbourhood}) : std::nullopt;
+    if (!site) continue;
+    Assembler(hop).value(kJump).distance_to(std::exchange(site->hop, hop));
+    site->jump_size = pun.end - instruction.begin;
     const uintptr_t distance = hop - pun.end;
     const std::string jump =
         std::string(pun.prefixes, kIdlePrefix) + kJump + static_cast<char>(distance) + static_cast<char>(distance >> 8);
-    jump.copy(site.patch.data(), size);
+    jump.copy(site->patch.data(), size);
     return site;
   }
   return std::nullopt;
+}
+
+std::optional<MpirrCycleSite> Stubs::add_trap(Range instruction) {
+  constexpr uintptr_t kStride = 1 << 28;
+  const uintptr_t middle = instruction.begin & -kStride;
+  for (uintptr_t at = middle - std::min(middle, 6 * kStride); at < middle + 7 * kStride; at += kStride) {
+    const uintptr_t first = std::max(at, kUserSpace.begin);
+    if (const auto site = add_stub(instruction, {first, first + kNeighbourhood})) return site;
+  }
+  return std::nullopt;
+}
+
+// The site is as for a trap.
+std::optional<MpirrCycleSite> Stubs::add_stub(Range instruction, Range starts) {
+  const uintptr_t stub = reserve(starts, kStubSize);
+  if (stub == 0 || std::abs(static_cast<int64_t>(instruction.end - stub)) > INT32_MAX - int{kStubSize})
+    return std::nullopt;
+  write_stub(stub, instruction);
+  const auto size = static_cast<uint8_t>(instruction.end - instruction.begin);
+  MpirrCycleSite site{instruction.begin, stub, stub + kStubSize - kJumpSize, size, size, {}, {'\x0f', '\x0b', '\x90'}};
+  std::copy_n(reinterpret_cast<const char*>(instruction.begin), size, site.original.begin());
+  return site;
 }
 
 // Returns one of `starts` that has so many free bytes, or 0. The last page is tried first.
@@ -126,8 +151,8 @@ uintptr_t Stubs::reserve_first(Range starts, size_t size) {
 
 bool Stubs::map_page(uintptr_t page) {
   if (std::ranges::count(pages_, page) > 0) return true;
-  static const Range kStackRoom = stack_room();
-  if (!kUserSpace.holds(page) || kStackRoom.holds(page)) return false;
+  static const Range kStackRoom = stack_room(), kHeapRoom = heap_room();
+  if (!kUserSpace.holds(page) || kStackRoom.holds(page) || kHeapRoom.holds(page)) return false;
   // By number, past the MPI library's hooks and ours. The address is a hint, which is taken if the place is free.
   const auto mapped = static_cast<uintptr_t>(
       syscall(SYS_mmap, page, kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -137,8 +162,7 @@ bool Stubs::map_page(uintptr_t page) {
 }
 
 bool Stubs::finish() const {
-  return std::ranges::all_of(
-      pages_, [](uintptr_t page) { return syscall(SYS_mprotect, page, kPageSize, PROT_READ | PROT_EXEC) == 0; });
+  return std::ranges::all_of(pages_, [](uintptr_t page) { return protect({page, page + 1}, PROT_READ | PROT_EXEC); });
 }
 
 void Stubs::unmap() const {

@@ -1,4 +1,4 @@
-// Leads an rdtsc or rdtscp to reading.h, with no signal, and no change to any byte but its own.
+// Leads an rdtsc or rdtscp to reading.h, with no change to any byte but its own.
 //
 // A jump takes five bytes, and these have two or three. So the upper bytes of its distance are whatever follows the
 // instruction, and a page is mapped where that points ("instruction punning"). Prefixes shift the jump by a byte each,
@@ -16,14 +16,17 @@ namespace mpirr::journal::cycles {
 // Those of one segment. None of its code runs meanwhile.
 class Stubs {
  public:
-  // Nothing if there is no room where a jump from it could lead. `code` is the segment that holds it.
-  std::optional<MpirrCycleSite> add(Range instruction, Range code);
+  // Each gives nothing if there is no room where it could lead, and leaves the patch to the caller.
+  // A jump may borrow the bytes up to `limit`.
+  std::optional<MpirrCycleSite> add_jump(Range instruction, uintptr_t limit);
+  std::optional<MpirrCycleSite> add_trap(Range instruction);
   // Makes them executable. False if the system forbids it.
   [[nodiscard]] bool finish() const;
   // After the module has gone.
   void unmap() const;
 
  private:
+  std::optional<MpirrCycleSite> add_stub(Range instruction, Range starts);
   uintptr_t reserve(Range starts, size_t size);
   uintptr_t reserve_first(Range starts, size_t size);
   bool map_page(uintptr_t page);

@@ -34,9 +34,6 @@ void note_told(clockid_t clock, const timespec& told) {
   lead_of(told) = nanoseconds_in(live) - nanoseconds_in(told);
 }
 
-// In place of a result: the data is a Pace (waiting.h).
-constexpr int64_t kPaced = -2;
-
 // An input that reads `clock`. `give` hands the program a paced reading in nanoseconds, and returns the result.
 template <typename Out, typename Ask, typename Give>
 auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask ask, Give give) -> decltype(ask()) {
@@ -47,7 +44,7 @@ auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask as
   if (mode == Mode::kReplay) {
     const auto answer = serve_input(request);
     if (!answer) return ask();
-    if (answer->result != kPaced) return answer->deliver(bytes);
+    if (answer->result != kPacedResult) return answer->deliver(bytes);
     Pace pace;
     answer->deliver(std::as_writable_bytes(std::span(&pace, 1)));
     return give(keep_pace(clock, pace));
@@ -58,7 +55,10 @@ auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask as
   // The functions that read one clock cut it to their own units, and must still agree.
   const auto pace = result != -1 ? find_pace(clock, watch.is_watching() ? read_clock_ns(clock) : 0) : std::nullopt;
   if (pace) result = give(keep_pace(clock, *pace));
-  record_input(request, pace ? kPaced : result, pace ? format::bytes_of(*pace) : result != -1 ? Bytes(bytes) : Bytes());
+  record_input(request, pace ? kPacedResult : result,
+               pace           ? format::bytes_of(*pace)
+               : result != -1 ? Bytes(bytes)
+                              : Bytes());
   watch.return_from_poll(false);
   return result;
 }

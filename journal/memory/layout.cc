@@ -89,13 +89,6 @@ void fix_key_of_freed_blocks() {
   block[1] = *std::ranges::find(data, key) = 0x6b65795f6d706972;
 }
 
-void keep_recorded_ranges_free() {
-  recorded_mapping_plugs.fill_down_to(ranges().recorded_mappings().begin);
-  const Span blocks = ranges().recorded_blocks();
-  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  holds_recorded_blocks = mmap(blocks.pointer(), blocks.size, PROT_NONE, kFlags, -1, 0) == blocks.pointer();
-}
-
 void say_addresses_differ(std::string_view cause) {
   if (is_news("addresses")) warn_replay(fmt::format("addresses differ from the recording: {}", cause));
 }
@@ -108,7 +101,6 @@ const char* start_keeping_addresses(bool is_replay) {
   are_addresses_kept = true;
   fix_key_of_freed_blocks();
   bind_lazily_aside();
-  if (is_replay) keep_recorded_ranges_free();
   return "";
 }
 
@@ -140,6 +132,15 @@ bool keeps_addresses() { return are_addresses_kept; }
     return;
   address_obstacle = start_keeping_addresses(is_replay);
   if (are_addresses_kept && is_replay) stack_guard() = settings.stack_guard;
+}
+
+void keep_recorded_ranges_free() {
+  if (!are_addresses_kept || own_settings().scratch.empty()) return;
+  const Unnoticed unnoticed;
+  recorded_mapping_plugs.fill_down_to(ranges().recorded_mappings().begin);
+  const Span blocks = ranges().recorded_blocks();
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  holds_recorded_blocks = mmap(blocks.pointer(), blocks.size, PROT_NONE, kFlags, -1, 0) == blocks.pointer();
 }
 
 format::Layout layout_for_replay() {

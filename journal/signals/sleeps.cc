@@ -10,6 +10,7 @@
 #include "journal/core/crossing.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"
+#include "journal/cycles/traps.h"
 #include "journal/stacks/outside_signals.h"
 
 namespace mpirr::journal {
@@ -46,7 +47,8 @@ int take_signal(siginfo_t* out, Wait wait) {
 template <typename Change>
 int change_mask(const sigset_t* set, Change change) {
   const SafePoint point;
-  const int result = change();
+  sigset_t copy;
+  const int result = change(cycles::without_trap(set, copy));
   if (set != nullptr && current_thread.runs_program()) note_signal_mask();
   return result;
 }
@@ -72,8 +74,9 @@ MPIRR_ENTRY(int, nanosleep, (const timespec* time, timespec* left)) {
 MPIRR_ENTRY(int, pause, ()) { return take_sleep("pause", kNothingLeft, MPIRR_NEXT(pause), is_interrupted); }
 
 MPIRR_ENTRY(int, sigsuspend, (const sigset_t* mask)) {
+  sigset_t copy;
   return take_sleep(
-      "pause", kNothingLeft, [&] { return MPIRR_NEXT(sigsuspend)(mask); }, is_interrupted);
+      "pause", kNothingLeft, [&] { return MPIRR_NEXT(sigsuspend)(cycles::without_trap(mask, copy)); }, is_interrupted);
 }
 
 MPIRR_ENTRY(int, poll, (pollfd * descriptors, nfds_t count, int time)) {
@@ -106,11 +109,11 @@ MPIRR_ENTRY(int, sigpending, (sigset_t * set)) {
 }
 
 MPIRR_ENTRY(int, sigprocmask, (int how, const sigset_t* set, sigset_t* old)) {
-  return change_mask(set, [&] { return MPIRR_NEXT(sigprocmask)(how, set, old); });
+  return change_mask(set, [&](const sigset_t* own) { return MPIRR_NEXT(sigprocmask)(how, own, old); });
 }
 
 MPIRR_ENTRY(int, pthread_sigmask, (int how, const sigset_t* set, sigset_t* old)) {
-  return change_mask(set, [&] { return MPIRR_NEXT(pthread_sigmask)(how, set, old); });
+  return change_mask(set, [&](const sigset_t* own) { return MPIRR_NEXT(pthread_sigmask)(how, own, old); });
 }
 
 }  // namespace mpirr::journal

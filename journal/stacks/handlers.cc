@@ -6,11 +6,13 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <optional>
 #include <utility>
 
 #include "journal/core/crossing.h"
 #include "journal/core/probe.h"
 #include "journal/core/recorder.h"
+#include "journal/cycles/traps.h"
 #include "journal/signals/deferral.h"
 #include "journal/signals/safe_point.h"
 #include "journal/stacks/capture.h"
@@ -26,7 +28,7 @@ constexpr std::array kCrashSignals = {SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV};
 constexpr int kMostHandledSignalsSaved = 16;
 // The program's handler for SIGSEGV may come to run here too. Untouched pages cost nothing.
 constexpr size_t kSignalStackSize = 1 << 20;
-constexpr int kFlagsThatWeSet = SA_SIGINFO | SA_ONSTACK | static_cast<int>(SA_RESETHAND);
+constexpr int kFlagsThatWeSet = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | static_cast<int>(SA_RESETHAND);
 
 // The action that a crash handler stands in front of. The kernel holds its mask and its other flags.
 struct CoveredAction {
@@ -76,16 +78,22 @@ bool saves_crashes() {
   return runtime.replay == nullptr || (runtime.replay->settings.supervised && runtime.replay->settings.exact);
 }
 bool is_deferred(int signal) { return defers_signals && (programs_signals & signal_bit(signal)) != 0; }
+bool is_cycle_trap(int signal) { return signal == SIGILL && cycles::has_traps(); }
 bool is_covered(int signal) {
-  if (is_crash_signal(signal)) return saves_crashes();
+  if (is_crash_signal(signal)) return saves_crashes() || is_cycle_trap(signal);
   return is_deferred(signal) || (has_mpi_started && is_watched_signal(signal));
 }
 
 template <Layer kLayer>
 void on_crash(int signal, siginfo_t* info, void* context) {
-  if (info->si_code > 0 && resume_after_probe(*static_cast<ucontext_t*>(context)))
+  auto& interrupted = *static_cast<ucontext_t*>(context);
+  if (info->si_code > 0 && (resume_after_probe(interrupted) || cycles::resume_after_trap(interrupted)))
     return stay(signal, on_crash<kLayer>);
-  const Handler handler = covered_actions[kLayer][signal].handler;
+  Handler handler = covered_actions[kLayer][signal].handler;
+  if (reinterpret_cast<void*>(handler) == reinterpret_cast<void*>(SIG_IGN)) {
+    if (info->si_code <= 0) return;
+    handler = nullptr;  // A fault cannot be ignored.
+  }
   const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
                                                       ++handled_signals <= kMostHandledSignalsSaved);
   if (is_worth_saving && is_watched_process()) save_stack(signal, static_cast<const ucontext_t*>(context));
@@ -122,13 +130,14 @@ void cover(int signal, Layer layer) {
   struct sigaction action {};
   if (__sigaction(signal, nullptr, &action) != 0) return;
   // An ignored signal stays ignored across exec, which a handler would undo.
-  if (action.sa_handler == SIG_IGN || layer_of(action) != kLayerCount) return;
+  if ((action.sa_handler == SIG_IGN && !is_cycle_trap(signal)) || layer_of(action) != kLayerCount) return;
   if (action.sa_handler == SIG_DFL && !is_crash_signal(signal)) return;
   covered_actions[layer][signal].handler = action.sa_sigaction;
   covered_actions[layer][signal].flags = action.sa_flags & kFlagsThatWeSet;
   action.sa_sigaction = is_crash_signal(signal) ? kCrashHandlers[layer] : on_watched_signal;
   // After a stack overflow, a handler can run nowhere but on the signal stack.
   action.sa_flags |= signal == SIGSEGV || is_deferred(signal) ? SA_SIGINFO | SA_ONSTACK : SA_SIGINFO;
+  if (is_cycle_trap(signal)) action.sa_flags |= SA_NODEFER;
   if (is_deferred(signal)) {
     action.sa_flags &= ~SA_RESETHAND;
     sigaddset(&action.sa_mask, kNudgeSignal);
@@ -210,7 +219,9 @@ void cover_library_handlers() {
 MPIRR_ENTRY(int, sigaction, (int number, const struct sigaction* action, struct sigaction* old)) {
   const SafePoint point;
   struct sigaction previous {};
-  if (MPIRR_NEXT(sigaction)(number, action, &previous) != 0) return -1;
+  std::optional<struct sigaction> wanted = action != nullptr ? std::optional(*action) : std::nullopt;
+  if (wanted) cycles::without_trap(&action->sa_mask, wanted->sa_mask);
+  if (MPIRR_NEXT(sigaction)(number, wanted ? &*wanted : nullptr, &previous) != 0) return -1;
   after_program_call(number, action != nullptr, previous);
   if (old != nullptr) *old = previous;
   return 0;
@@ -236,6 +247,8 @@ MPIRR_ENTRY(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
   const std::string& directory = is_replay ? settings.scratch : settings.rank_directory;
   if (directory.empty() || !prepare_capture(directory)) return;
   watched_process = own_process();
+  if (cycles::has_traps()) cover(SIGILL, kFromLoad);
+  cycles::arm_traps();
   if (!saves_crashes()) return;
   give_main_thread_a_signal_stack();
   for (const int signal : kCrashSignals) cover(signal, kFromLoad);

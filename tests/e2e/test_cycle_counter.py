@@ -30,13 +30,18 @@ def test_valgrind_gets_the_recorded_readings_and_finds_no_fault(tmp_path):
     need_program("valgrind")
     job = record_counter("walk", tmp_path)
     job.expect_replay(0, "--under", "valgrind --log-file=report")
-    assert "counter.c" not in (tmp_path / "report").read_text()
+    assert "ERROR SUMMARY: 0 errors" in (tmp_path / "report").read_text()
 
 
 def test_a_hot_loop_takes_little_room(tmp_path):
     job = record_counter("hot", tmp_path)
     assert (job.recording / "rank-0/journal").stat().st_size < 3_000_000  # A byte for each reading.
     assert job.expect_replay(0).messages() == []
+
+
+def test_an_illegal_instruction_of_the_programs_own_still_ends_it(tmp_path):
+    job = record_counter("illegal", tmp_path, status=None)
+    assert "SIGILL, as recorded" in job.replay(0).expect(132).stderr
 
 
 def test_a_divergence_names_what_was_left(tmp_path):
@@ -59,7 +64,7 @@ def walk(tmp_path_factory):
 @pytest.mark.parametrize("engine", ["rr", "calls"])
 def test_a_reading_is_one_instruction_in_the_debugger(walk, engine):
     reads, adds = line_of(SOURCE, "// reads"), line_of(SOURCE, "// adds")
-    total = int(re.search(r"total (\d+)", walk.output(0))[1])
+    total, trap, late = (int(line.split()[1]) for line in walk.output(0).splitlines()[1:])
     with debug(walk, 0, "--engine", engine) as gdb:
         gdb("tbreak walk", "continue")
         site = int(re.search(r"(0x\w+) <\+\d+>:\s+rdtsc", gdb("disassemble walk"))[1], 16)
@@ -84,7 +89,13 @@ def test_a_reading_is_one_instruction_in_the_debugger(walk, engine):
         gdb("tbreak mpirr_take_cycles", "continue")
         assert re.search(rf"walk .*counter.c:{reads}\n.* in main ", gdb("backtrace"))
 
+        gdb("delete", "tbreak *by_trap", "continue", "stepi")
+        assert gdb.number("$rax") == trap and gdb.number("(long)$pc - (long)by_trap") == 2
+        gdb("reverse-stepi")
+        assert "rdtsc" in gdb("x/i $pc")
+
         # This one is there before the library is searched.
         gdb("set breakpoint pending on", "tbreak dlopen", "continue", "break library.c:2", "continue")
         assert gdb.number("total") % 2**64 == total
+        assert f"= {late}\n" in gdb("finish")
         gdb.quit()

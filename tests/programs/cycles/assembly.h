@@ -7,6 +7,8 @@ extern const char bare_data[];
 // These read the counter, but nobody could be sure of that.
 unsigned long long without_table(void), among_data(void);
 unsigned long long twice_in_a_row(void);
+// No jump fits, as the bytes that follow would lead it into the program itself.
+unsigned by_trap(void);
 // Crashes if a reading changes a register, a flag or the red zone.
 unsigned long long read_and_check(void);
 
@@ -18,6 +20,7 @@ __asm__(
     "bare_data: .byte 0x0f, 0x31, 0x48, 0xc1, 0xe2, 0x20\n"
     "without_table: rdtsc; shl $32, %rdx; or %rdx, %rax; ret\n"
     "among_data: .cfi_startproc; rdtsc; shl $32, %rdx; or %rdx, %rax; ret; .byte 0x06; .cfi_endproc\n"
+    "by_trap: .cfi_startproc; rdtsc; .byte 5, 0, 0, 0, 0; ret; .cfi_endproc\n"
     "twice_in_a_row: .cfi_startproc; rdtsc; rdtsc; shl $32, %rdx; or %rdx, %rax; ret; .cfi_endproc\n"
 
     "read_and_check: .cfi_startproc\n"

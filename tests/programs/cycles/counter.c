@@ -14,14 +14,16 @@ typedef unsigned long long Cycles;
 
 Cycles in_library(void);
 
+static Cycles both_ways(void) { return __rdtsc() + by_trap(); }
+
 static volatile Cycles in_handler;
-static void on_signal(int number) { in_handler = __rdtsc() + number; }
+static void on_signal(int number) { in_handler = both_ways() + number; }
 
 static void* with_all_signals_blocked(void* result) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, NULL);
-  *(Cycles*)result = __rdtsc();
+  *(Cycles*)result = both_ways();
   return NULL;
 }
 
@@ -41,7 +43,7 @@ static Cycles in_case(int which) {
 static void in_late_library(const char* path) {
   void* library = dlopen(path, RTLD_NOW);
   if (library == NULL) abort();
-  printf("late %d\n", ((Cycles(*)(void))dlsym(library, "in_library"))() > 0);
+  printf("late %llu\n", ((Cycles(*)(void))dlsym(library, "in_library"))());
   dlclose(library);
 }
 
@@ -58,10 +60,15 @@ static void everywhere(const char* library) {
   pthread_join(thread, NULL);
   printf("thread %llu\n", in_thread);
   for (int number = SIGILL; number <= SIGTRAP; ++number) {
-    signal(number, on_signal);
+    struct sigaction action = {.sa_handler = on_signal};
+    sigfillset(&action.sa_mask);
+    sigaction(number, &action, NULL);
     raise(number);
     printf("handler %llu\n", in_handler);
   }
+  signal(SIGILL, SIG_IGN);
+  raise(SIGILL);
+  printf("ignored %llu\n", both_ways());
   printf("adjacent %llu\nkept %llu\n", twice_in_a_row(), read_and_check());
   printf("decoys %x %x %x %x\n", immediate(), jumped_over(), called_over(), *(const unsigned short*)bare_data);
 }
@@ -83,7 +90,7 @@ static void walk(const char* library) {
     const Cycles now = __builtin_ia32_rdtsc();  // reads
     total += now;                               // adds
   }
-  printf("total %llu\n", total);  // reports
+  printf("total %llu\ntrap %u\n", total, by_trap());
   in_late_library(library);
 }
 
@@ -94,5 +101,6 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "hot") == 0) hot();
   if (strcmp(argv[1], "walk") == 0) walk(argv[2]);
   if (strcmp(argv[1], "doubtful") == 0) printf("%llu %llu\n", without_table(), among_data());
+  if (strcmp(argv[1], "illegal") == 0 && by_trap() > 0) __builtin_trap();
   MPI_Finalize();
 }
