@@ -315,7 +315,8 @@ void guard_heaps_at_fork() {
 }
 
 bool separate_heaps(Span program_mappings, Span library_blocks) {
-  if (!is_in_libc(reinterpret_cast<void*>(next().malloc))) return false;
+  // Not malloc, which OpenFOAM wraps in order to fill blocks with NaN.
+  if (!is_in_libc(reinterpret_cast<void*>(next().free))) return false;
   guard_heaps_at_fork();
   moved_blocks = new std::map<const void*, Span>;
   loader = module_holding(reinterpret_cast<void*>(_r_debug.r_brk)).range;
