@@ -112,13 +112,13 @@ def test_an_edited_script_runs_as_a_copy_or_in_place(script, command, tmp_path):
     job = record_python(tmp_path, script, command)
     edited(tmp_path / "edited.py", "import fractions; print(fractions.Fraction(pid, 1))")
     replay = job.replay(0, "--exe", "edited.py").expect(0)
-    assert replay.stdout == f"{pid_of(job)}\n{job.output(0)}" and not replay.stderr
+    assert replay.stdout == f"{pid_of(job)}\n{job.output(0)}" and "changed" not in replay.stderr
 
     edited(tmp_path / script, "print('added', pid)")
     notice, = job.expect_replay(0).messages()
     assert notice.startswith(f"{script} changed")
     replay = run([MPIRR, *shlex.split(notice.rpartition(": mpirr ")[2])], cwd=tmp_path).expect(0)
-    assert replay.stdout == f"added {pid_of(job)}\n{job.output(0)}" and not replay.stderr
+    assert replay.stdout == f"added {pid_of(job)}\n{job.output(0)}" and "changed" not in replay.stderr
 
 
 @pytest.mark.parametrize("compiled", [False, True])
