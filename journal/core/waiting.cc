@@ -12,6 +12,8 @@ namespace {
 constexpr uint64_t kWaitPerLag = 16;
 constexpr uint64_t kMostLagNs = 10'000'000;
 constexpr int64_t kLagWorthANoteNs = 1'000'000;
+// FFTW chooses its plans by short rows of timings of a microsecond or two.
+constexpr uint64_t kExactCyclesNs = 1'000'000;
 
 // A longer gap between two events is computing, or an interrupt. A waiting thread has an eighth of that at most.
 constexpr uint64_t kLongestSpinNs = 5'000;
@@ -41,7 +43,7 @@ constinit std::atomic<uint64_t> exact_readings;
 std::optional<Pace> find_pace(int clock, int64_t reading_ns) {
   WaitWatch& watch = current_thread.watch;
   watch.has_read_clock_ = true;
-  if (!watch.is_watching()) {
+  if (!watch.is_watching() || (clock == kCycleClock && watch.left_ns_ - watch.since_ns_ < kExactCyclesNs)) {
     ++exact_readings;
     return std::nullopt;
   }

@@ -77,8 +77,11 @@ std::vector<Range> patch(Range code, int protection, const std::vector<Range>& i
       overwrite(sites.emplace_back(*jump), jump->patch);
       continue;
     }
-    const auto trap = runtime.started ? std::nullopt : stubs.add_trap(*next);
-    trap ? sites.push_back(*trap) : static_cast<void>(left.insert(left.begin(), *next));
+    if (const auto trap = runtime.started ? std::nullopt : stubs.add_trap(*next)) {
+      sites.push_back(*trap);
+    } else {
+      left.insert(left.begin(), *next);
+    }
     limit = next->begin;
   }
   const bool can_run = stubs.finish();

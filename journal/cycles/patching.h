@@ -1,4 +1,5 @@
-// Makes the cycle counter an input: each rdtsc and rdtscp that is certainly one (search.h) becomes a jump (stubs.h).
+// Makes the cycle counter an input: each rdtsc and rdtscp that is certainly one (search.h) becomes a jump (stubs.h),
+// or else a trap (traps.h).
 #pragma once
 
 #include <link.h>

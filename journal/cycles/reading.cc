@@ -86,7 +86,7 @@ bool can_keep_registers() {
 }  // namespace mpirr::journal::cycles
 
 // The program's stack gets only what is the same in a replay. The other registers go on the side stack (crossing.h), in
-// 2688 bytes at most: libc's string functions change vectors of any width, and a signal's handler may run here.
+// 2688 bytes at most: libc's string functions change vectors of any width.
 __asm__(R"(
   .pushsection .text
   .macro MPIRR_READ_CYCLES name, is_ordered
@@ -120,9 +120,8 @@ __asm__(R"(
   .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
   mov %rdx, \offset(%rsp)
   .endr
-  mov $0xe7, %eax
+  mov $0xe6, %eax
   xsave (%rsp)
-  emms
   xor %edi, %edi
   .if \is_ordered
   lea -16(%rbp), %rdi
@@ -131,7 +130,7 @@ __asm__(R"(
   call mpirr_cross
   mov %rax, %rsi
   xor %edx, %edx
-  mov $0xe7, %eax
+  mov $0xe6, %eax
   xrstor (%rsp)
   mov %esi, %eax
   shr $32, %rsi

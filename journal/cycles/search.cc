@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "journal/cycles/instruction.h"
 
@@ -57,17 +58,21 @@ class Function {
 
   Function(const dl_phdr_info& module, Range range)
       : module_(module), range_(range), bytes_(range.end - range.begin, Byte::kInside) {
-    if (decode_all()) {
-      follow_paths();
-    } else {
-      std::ranges::fill(bytes_, Byte::kStart);  // For all that we know.
-    }
+    has_paths_to_follow_ = decode_all();
+    if (!has_paths_to_follow_) std::ranges::fill(bytes_, Byte::kStart);  // For all that we know.
   }
 
   [[nodiscard]] bool holds(uintptr_t address) const { return range_.holds(address); }
-  [[nodiscard]] Byte at(uintptr_t address) const { return bytes_[address - range_.begin]; }
+
+  // Most matches lie inside an instruction, and need no paths.
+  Byte classify(uintptr_t address) {
+    if (at(address) == Byte::kStart && std::exchange(has_paths_to_follow_, false)) follow_paths();
+    return at(address);
+  }
 
  private:
+  [[nodiscard]] Byte at(uintptr_t address) const { return bytes_[address - range_.begin]; }
+
   // False unless instructions fill it, and all of its jumps agree about where they start.
   bool decode_all() {
     std::vector<uintptr_t> targets;
@@ -117,6 +122,7 @@ class Function {
   const dl_phdr_info& module_;
   Range range_;
   std::vector<Byte> bytes_;
+  bool has_paths_to_follow_ = false;
 };
 
 }  // namespace
@@ -134,7 +140,7 @@ Matches search(const dl_phdr_info& module, Range code) {
       const Range range = function_at(match.begin);
       function.emplace(module, code.holds(range.begin, range.end - range.begin) ? range : Range());
     }
-    const auto byte = function->holds(match.begin) ? function->at(match.begin) : Function::Byte::kStart;
+    const auto byte = function->holds(match.begin) ? function->classify(match.begin) : Function::Byte::kStart;
     if (byte == Function::Byte::kReachedStart) matches.certain.push_back(match);
     if (byte == Function::Byte::kStart) matches.doubtful.push_back(match);
   }

@@ -1,5 +1,5 @@
 // Where no jump fits, as for some instructions of a program at a fixed address, ud2 leads to the stub by way of
-// SIGILL. That takes a microsecond or two, and would kill a thread that blocks the signal. So it is only for the
+// SIGILL. That takes microseconds, and would kill a thread that blocks the signal. So it is only for the
 // modules of the start, which are known before any thread can have done so.
 #pragma once
 
