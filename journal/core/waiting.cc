@@ -12,8 +12,8 @@ namespace {
 constexpr uint64_t kWaitPerLag = 16;
 constexpr uint64_t kMostLagNs = 10'000'000;
 constexpr int64_t kLagWorthANoteNs = 1'000'000;
-// FFTW chooses its plans by short rows of timings of a microsecond or two.
-constexpr uint64_t kExactCyclesNs = 1'000'000;
+// FFTW chooses its plans by rows of timings of a microsecond or two, which look like a wait.
+constexpr uint64_t kExactCycleReadings = 500'000;
 
 // A longer gap between two events is computing, or an interrupt. A waiting thread has an eighth of that at most.
 constexpr uint64_t kLongestSpinNs = 5'000;
@@ -34,6 +34,7 @@ struct PacedClock {
   uint64_t exact_readings = 0;
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::array<PacedClock, kCycleClock + 1> paced_clocks;
+[[gnu::tls_model("initial-exec")]] constinit thread_local uint64_t watched_cycle_readings = 0;
 
 // Counts those of threads that do not wait. One that waits may hear of such a reading, and must not be behind it.
 constinit std::atomic<uint64_t> exact_readings;
@@ -43,7 +44,7 @@ constinit std::atomic<uint64_t> exact_readings;
 std::optional<Pace> find_pace(int clock, int64_t reading_ns) {
   WaitWatch& watch = current_thread.watch;
   watch.has_read_clock_ = true;
-  if (!watch.is_watching() || (clock == kCycleClock && watch.left_ns_ - watch.since_ns_ < kExactCyclesNs)) {
+  if (!watch.is_watching() || (clock == kCycleClock && ++watched_cycle_readings <= kExactCycleReadings)) {
     ++exact_readings;
     return std::nullopt;
   }

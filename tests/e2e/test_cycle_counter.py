@@ -35,7 +35,7 @@ def test_valgrind_gets_the_recorded_readings_and_finds_no_fault(tmp_path):
 
 def test_a_hot_loop_takes_little_room(tmp_path):
     job = record_counter("hot", tmp_path)
-    assert (job.recording / "rank-0/journal").stat().st_size < 3_000_000  # A byte for each reading.
+    assert (job.recording / "rank-0/journal").stat().st_size < 6_000_000  # Two bytes for each reading.
     assert job.expect_replay(0).messages() == []
 
 
