@@ -65,20 +65,26 @@ Advice advise(const recording::RecordedRank& rank, const Clues& clues) {
     return advice("signal", fmt::format("a signal ({}), whose moment the journal does not repeat", join(names, ", ")),
                   exact_remedy(rank, true));
   }
-  if (names_address(clues.finding))
-    return advice("addresses", "addresses, which differ from run to run", exact_remedy(rank, false));
+  if (names_address(clues.finding)) {
+    return advice("addresses",
+                  clues.keeps_addresses ? "one of the addresses that are not kept, such as a handle or a thread's"
+                                        : "addresses, which differ from run to run",
+                  exact_remedy(rank, false));
+  }
   if (shares_window(rank)) {
     return advice("shared-window",
                   "a read of a shared window with no MPI call since a peer's write, as of a flag in a loop",
                   "no engine replays that, so order the two with a barrier, fence or message");
   }
   if (clues.has_threads) {
-    return advice("threads", "threads, whose order the journal does not repeat, or else addresses",
+    return advice("threads", "threads, whose order and addresses the journal does not repeat",
                   exact_remedy(rank, false));
   }
-  return advice("addresses",
-                "addresses, uninitialised memory, or an input that the journal does not see, such as rdrand",
-                exact_remedy(rank, false));
+  return advice(
+      "addresses",
+      fmt::format("{}, or an input that the journal does not see, such as rdrand",
+                  clues.keeps_addresses ? "the value of a handle or a descriptor" : "addresses, uninitialised memory"),
+      exact_remedy(rank, false));
 }
 
 }  // namespace mpirr::replay

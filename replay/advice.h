@@ -12,8 +12,9 @@ namespace mpirr::replay {
 struct Clues {
   std::string_view finding;                  // What was expected and found.
   std::vector<std::string> rebuilt_modules;  // Since the recording.
-  std::vector<int> signals;                  // From outside, which a handler took in either run.
+  std::vector<int> signals;                  // From outside, which the replay did not get where the rank did.
   bool has_threads = false;
+  bool keeps_addresses = false;
 };
 
 struct Advice {

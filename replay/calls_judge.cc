@@ -111,8 +111,12 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
   }
   for (const auto& signal : recording::read_outside_signals(scratch_.path() / format::kStacksName))
     signals.insert(signal.signal);
-  Advice advice = advise(
-      rank_, {finding, rebuilt_, {signals.begin(), signals.end()}, read_progress(scratch_.path()).has_threads != 0});
+  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  Advice advice = advise(rank_, {finding,
+                                 rebuilt_,
+                                 {signals.begin(), signals.end()},
+                                 progress.has_threads != 0,
+                                 settings_.keeps_addresses && progress.has_lost_addresses == 0});
   for (const std::string& note : journal_ ? journal_->notes() : std::vector<std::string>()) {
     if (contains(note, journal::kUnrecordedCycles)) advice.text += "; also, " + printable(note);
   }

@@ -140,6 +140,11 @@ std::optional<std::string> CallsReplay::address_obstacle() const {
   return std::nullopt;
 }
 
+void CallsReplay::warn_of_addresses() const {
+  const std::optional<std::string> obstacle = address_obstacle();
+  if (obstacle && !request_.startup) say("note: addresses will not be those of the recording: {}", *obstacle);
+}
+
 void CallsReplay::plan_comparison(CallsStarter starter) {
   const auto is_anothers = [&](const auto& saved) { return std::cmp_not_equal(saved.process, process_.pid); };
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank_);

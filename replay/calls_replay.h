@@ -57,8 +57,8 @@ class CallsReplay {
   // MPI_Init sees, while the program sees the recorded one. A debugger should run `before_exec` too.
   Launch& launch() { return launch_; }
 
-  // Why the program will not have its recorded addresses, as far as that is known before it runs.
-  [[nodiscard]] std::optional<std::string> address_obstacle() const;
+  // Says why the program will not have its recorded addresses, if that is known before it runs.
+  void warn_of_addresses() const;
 
   // `should_stop` is asked several times a second, and has the rank killed.
   CallsOutcome run(CallsOutput output, const std::function<bool()>& should_stop = nullptr);
@@ -80,6 +80,7 @@ class CallsReplay {
  private:
   void plan_launch(const fs::path& program, CallsStarter starter);
   void plan_edited_script();
+  [[nodiscard]] std::optional<std::string> address_obstacle() const;
   void plan_comparison(CallsStarter starter);
   [[nodiscard]] std::optional<journal::Report> stop_report() const;
   void count_differences(CallsVerdict& verdict);

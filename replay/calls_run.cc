@@ -187,9 +187,7 @@ void CallsReplay::keep_files() const {
 
 int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& request) {
   CallsReplay replay(rank, request);
-  if (const auto obstacle = replay.address_obstacle(); obstacle && !request.startup) {
-    say("note: addresses will not be those of the recording: {}", *obstacle);
-  }
+  replay.warn_of_addresses();
   const CallsOutcome outcome = replay.run(CallsOutput::Shown);
   const CallsVerdict verdict = replay.judge(outcome);
   if (!outcome.caveat.empty()) say("rank {}: {}", rank.start.rank, outcome.caveat);

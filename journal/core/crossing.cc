@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <csignal>
+#include <span>
 
 constinit thread_local MpirrSideStack mpirr_side_stack{};
 
@@ -14,6 +16,7 @@ using MpirrWord = uintptr_t;
 using MpirrEntry = MpirrWord (*)(MpirrWord, MpirrWord, MpirrWord, MpirrWord, MpirrWord, MpirrWord, MpirrWord);
 
 [[gnu::used]] MpirrWord mpirr_enter(MpirrEntry entry, const MpirrWord* w, const MpirrWord* stack) {
+  mpirr::journal::forget_left_crossing(stack);
   const mpirr::journal::FlagScope crossed(mpirr::journal::current_thread.has_crossed, true);
   return entry(w[0], w[1], w[2], w[3], w[4], w[5], stack[1]);
 }
@@ -102,14 +105,37 @@ mpirr_call_aside:
 )");
 
 namespace mpirr::journal {
+namespace {
+
+constexpr int kSideStackAccess = PROT_READ | PROT_WRITE;
+constinit std::span<std::byte> side_stack;
+constinit bool is_side_stack_executable = false;
+
+}  // namespace
+
+void make_side_stack_executable() {
+  is_side_stack_executable = true;
+  if (!side_stack.empty()) mprotect(side_stack.data(), side_stack.size(), kSideStackAccess | PROT_EXEC);
+}
+
+// A signal stack in one of the program's frames is not the program's stack: a handler there may interrupt a crossing.
+MPIRR_ENTRY(int, sigaltstack, (const stack_t* stack, stack_t* old)) {
+  const int result = MPIRR_NEXT(sigaltstack)(stack, old);
+  if (result == 0 && stack != nullptr && is_on_program_stack(stack->ss_sp)) {
+    mpirr_side_stack.size = reinterpret_cast<uintptr_t>(stack->ss_sp) - mpirr_side_stack.low;
+  }
+  return result;
+}
 
 // The kernel puts it below the main stack, which is where gdb and longjmp expect inner frames.
 void make_side_stack(uintptr_t top, uintptr_t size) {
   const size_t own_size = std::clamp<size_t>(size, 8 << 20, 256 << 20) / 4096 * 4096;
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE;
-  void* const memory = mmap(nullptr, own_size, PROT_READ | PROT_WRITE, kFlags, -1, 0);
+  void* const memory = mmap(nullptr, own_size, kSideStackAccess, kFlags, -1, 0);
   if (memory == MAP_FAILED) return;
   mprotect(memory, 1, PROT_NONE);  // A guard page.
+  side_stack = std::span(static_cast<std::byte*>(memory), own_size).subspan(4096);
+  if (is_side_stack_executable) make_side_stack_executable();
   mpirr_vector_level = __builtin_cpu_supports("avx512vl") ? 2 : __builtin_cpu_supports("avx") ? 1 : 0;
   mpirr_side_stack = {top - size, size, reinterpret_cast<uintptr_t>(memory) + own_size};
 }

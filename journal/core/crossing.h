@@ -49,6 +49,21 @@ namespace mpirr::journal {
 // Gives this thread a side stack, for when it runs on the `size` bytes below `top`.
 void make_side_stack(uintptr_t top, uintptr_t size);
 
+// For callbacks with nested functions, as gfortran makes of internal procedures.
+void make_side_stack_executable();
+
+inline bool is_on_program_stack(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) - mpirr_side_stack.low < mpirr_side_stack.size;
+}
+
+// A signal's handler may have jumped out of the last crossing, which is over if the thread is on the program's stack.
+inline void forget_left_crossing(const void* stack) {
+  ThreadState& thread = current_thread;
+  if (!is_on_program_stack(stack) || thread.outside != 0) return;
+  thread.has_crossed = thread.is_in_mpi = thread.signals.is_between_points = false;
+  thread.call = nullptr;
+}
+
 // A crossing from within, for code that the program reaches by no symbol of ours. `run` returns an integer or pointer.
 template <typename Run>
 auto run_aside(Run run) {

@@ -11,6 +11,7 @@
 #include "journal/core/environment.h"
 #include "journal/core/module_starts.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/memory/addresses.h"
 #include "journal/memory/heaps.h"
 #include "journal/memory/layout.h"
 
@@ -32,9 +33,11 @@ const char* substitute_for(const char* path) {
 bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(path), std::array{"libmpi", "MPI."}); }
 
 // What has come unseen since the program last loaded something is the MPI library's.
-[[gnu::noinline]] void prepare_loading() {
-  if (current_thread.is_librarys()) return;
-  OutsideProgram(), meet_new_modules();
+[[gnu::noinline]] void prepare_loading(Load load, const char* name) {
+  if (current_thread.is_librarys() || !keeps_addresses()) return;
+  const OutsideProgram outside;
+  if (void* const loaded = load(name, RTLD_LAZY | RTLD_NOLOAD)) return static_cast<void>(dlclose(loaded));
+  meet_new_modules();
   steer_loader();
 }
 
@@ -46,7 +49,7 @@ bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(
   const std::string place = place_of_code(substitute_for(name));
   current_thread.loading += is_early ? 1 : 0;
   const FlagScope constructor(current_thread.runs_library_constructor, current_thread.runs_library_constructor);
-  prepare_loading();
+  prepare_loading(load, place.c_str());
   void* handle = load(place.c_str(), flags);
   current_thread.loading -= is_early ? 1 : 0;
   if (is_mpi) use_program_environment();
@@ -101,7 +104,7 @@ MPIRR_INTERPOSE(void*, dlopen, (const char* name, int flags)) {
   if (current_thread.runs_program() && !runtime.claimed && std::strncmp(name, "libmpi", 6) == 0) {
     if (void* handle = load_mpi_by_name(load, name, flags, __builtin_return_address(0))) return handle;
   }
-  if ((flags & RTLD_NOLOAD) == 0) prepare_loading();
+  if ((flags & RTLD_NOLOAD) == 0) prepare_loading(load, name);
   return load(name, flags);
 }
 

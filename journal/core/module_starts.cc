@@ -4,7 +4,6 @@
 #include "journal/core/module_starts.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/text.h"
 #include "journal/core/crossing.h"
@@ -22,17 +21,19 @@ struct MetModule {
   LoadedModule loaded;
   bool is_librarys = false;
   bool is_new = true;
+  bool was_asked_for = false;  // By the program, so that its own code comes next.
 };
 
-struct MetModules {
-  std::recursive_mutex mutex;
-  std::vector<MetModule> all;
-  unsigned long long changes = 0;
-};
-
-MetModules& met_modules() {
-  static auto* const met = new MetModules;
+// The loader's lock guards them, and keeps them mapped.
+std::vector<MetModule>& met_modules() {
+  static auto* const met = new std::vector<MetModule>;
   return *met;
+}
+
+bool needs_executable_stack(const dl_phdr_info& module) {
+  return std::ranges::any_of(std::span(module.dlpi_phdr, module.dlpi_phnum), [](const ElfW(Phdr) & segment) {
+    return segment.p_type == PT_GNU_STACK && (segment.p_flags & PF_X) != 0;
+  });
 }
 
 std::vector<std::string_view> libraries_needed_by(const dl_phdr_info& module) {
@@ -61,54 +62,60 @@ void give_to_library(MetModule& module, std::vector<MetModule>& all) {
 }
 
 // Or one of ours. Bindings such as libmpifort need the program's runtimes.
-bool is_mpi_itself(std::string_view path) { return file_name(path).starts_with("libmpi") && !is_mpi_binding(path); }
-
-// Nothing unless a module has been loaded or unloaded.
-std::optional<std::vector<MetModule>> list_modules(MetModules& met) {
-  std::vector<dl_phdr_info> infos;
-  const auto add = [&](const dl_phdr_info& info) {
-    if (infos.empty() && std::exchange(met.changes, info.dlpi_adds + info.dlpi_subs) == info.dlpi_adds + info.dlpi_subs)
-      return false;
-    infos.push_back(info);
-    return true;
-  };
-  for_each_module(add);
-  if (infos.empty()) return std::nullopt;
-  std::vector<MetModule> present;
-  for (const dl_phdr_info& info : infos) {
-    const auto known = std::ranges::find_if(met.all, [&](const MetModule& old) {
-      return old.info.dlpi_phdr == info.dlpi_phdr && old.loaded.module.path == info.dlpi_name;
-    });
-    present.push_back(known != met.all.end() ? std::move(*known) : MetModule{info, describe_module(info)});
-  }
-  return present;
+bool is_mpi_itself(std::string_view path) {
+  constexpr std::array kNames = {"libmpi.", "libmpi_", "libmpich.", "libmpich_", "libmpirr_"};
+  return starts_with_any(file_name(path), kNames) && !is_mpi_binding(path);
 }
 
-// Returns whether the module that holds `address` is the library's.
+void update_met_modules(bool by_library) {
+  std::vector<MetModule>& met = met_modules();
+  std::vector<MetModule> old = std::exchange(met, {});
+  for_each_module([&](const dl_phdr_info& info) {
+    const auto known = std::ranges::find_if(old, [&](const MetModule& each) {
+      return each.info.dlpi_phdr == info.dlpi_phdr && each.loaded.module.path == info.dlpi_name;
+    });
+    met.push_back(known != old.end() ? std::move(*known) : MetModule{info, describe_module(info), by_library});
+    met.back().info = info;
+    return true;
+  });
+  const auto first = std::ranges::find(met, true, &MetModule::is_new);
+  if (first != met.end()) first->was_asked_for = !by_library;
+  for (MetModule& module : met) {
+    if (is_mpi_itself(module.info.dlpi_name)) give_to_library(module, met);
+  }
+  for (MetModule& module : met) {
+    if (!std::exchange(module.is_new, false)) continue;
+    if (needs_executable_stack(module.info)) make_side_stack_executable();
+    if (module.is_librarys) continue;
+    check_address_of(module.loaded.module);
+    patch_cycle_counter(module.info);
+  }
+  if (runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
+}
+
+// What OpenMP's runtimes allocate depends on variables that a replay sets.
+bool has_librarys_constructors(const MetModule& module) {
+  const bool is_openmp = starts_with_any(file_name(module.info.dlpi_name), std::array{"libgomp", "libomp"});
+  return !module.was_asked_for && (module.is_librarys || is_openmp);
+}
+
+// Returns whether the constructors of the module that holds `address` count as the library's.
 bool meet_modules(uintptr_t address) {
   const bool by_library = current_thread.is_librarys();
   stop_steering_loader();
   const Unnoticed unnoticed;
-  MetModules& met = met_modules();
-  const std::lock_guard lock(met.mutex);
-  if (auto present = list_modules(met)) {
-    met.all = std::move(*present);
-    for (MetModule& module : met.all) {
-      module.is_librarys |= module.is_new && by_library;
-      if (is_mpi_itself(module.info.dlpi_name)) give_to_library(module, met.all);
+  bool is_librarys = false;
+  for_each_module([&](const dl_phdr_info& any) {
+    static constinit uint64_t changes = 0;
+    if (std::exchange(changes, any.dlpi_adds + any.dlpi_subs) != any.dlpi_adds + any.dlpi_subs) {
+      update_met_modules(by_library);
     }
-    for (MetModule& module : met.all) {
-      if (!std::exchange(module.is_new, false) || module.is_librarys) continue;
-      check_address_of(module.loaded.module);
-      patch_cycle_counter(module.info);
+    for (const MetModule& module : met_modules()) {
+      if (module.loaded.range.holds(address)) is_librarys = has_librarys_constructors(module);
     }
-    if (runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
-  }
-  // What OpenMP's runtimes allocate depends on variables that a replay sets.
-  return std::ranges::any_of(met.all, [&](const MetModule& module) {
-    return module.loaded.range.holds(address) &&
-           (module.is_librarys || starts_with_any(file_name(module.info.dlpi_name), std::array{"libgomp", "libomp"}));
+    return false;
   });
+  return is_librarys;
 }
 
 bool is_under_mpirr() { return !own_settings().rank_directory.empty(); }
@@ -120,7 +127,7 @@ void meet_new_modules() {
 }
 
 void check_module_addresses() {
-  for (const MetModule& module : met_modules().all) {
+  for (const MetModule& module : met_modules()) {
     if (!module.is_librarys) check_address_of(module.loaded.module);
   }
 }

@@ -97,7 +97,8 @@ MPIRR_ENTRY(int, pthread_create,
   if (!outside && !current_thread.runs_program()) return create(thread, attributes, routine, argument);
   auto* const start = new (std::nothrow) ThreadStart{routine, argument, outside};
   if (start == nullptr) return EAGAIN;
-  if (!outside) choose_ordinal(*start);
+  std::optional<ProgramSignalsBlocked> blocked;
+  outside ? static_cast<void>(blocked.emplace()) : choose_ordinal(*start);
   const int error = create(thread, attributes, run_thread, start);
   if (error != 0) delete start;
   return error;

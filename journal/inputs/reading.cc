@@ -196,6 +196,10 @@ MPIRR_ENTRY_ALIAS(__pread64_chk, __pread_chk);
 
 MPIRR_ENTRY_64(off_t, lseek, (int descriptor, off_t offset, int whence)) {
   const auto seek = [&] { return MPIRR_NEXT(lseek)(descriptor, offset, whence); };
+  // Python allocates otherwise if this is a file.
+  if (descriptor == STDERR_FILENO && whence == SEEK_CUR && offset == 0) {
+    return take_input({.kind = InputKind::kMachine, .function = "lseek", .is_optional = true}, seek);
+  }
   if (whence != SEEK_END || !follows_changes(descriptor)) return seek();
   return seek_from_end(descriptor, seek, [&](off_t position) { MPIRR_NEXT(lseek)(descriptor, position, SEEK_SET); });
 }

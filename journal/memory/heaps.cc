@@ -67,7 +67,10 @@ const NextAllocator& next() {
   return next_allocator;
 }
 
-bool allocates_for_library() { return current_thread.has_crossed || current_thread.is_librarys(); }
+bool allocates_for_library() {
+  if (current_thread.has_crossed || current_thread.is_in_mpi) forget_left_crossing(__builtin_frame_address(0));
+  return current_thread.has_crossed || current_thread.is_librarys();
+}
 
 void trace_address(const void* address) {
   trace_of_heap = (trace_of_heap + reinterpret_cast<uintptr_t>(address)) * 0x9e3779b97f4a7c15;

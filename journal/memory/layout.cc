@@ -90,6 +90,7 @@ void fix_key_of_freed_blocks() {
 }
 
 void say_addresses_differ(std::string_view cause) {
+  runtime.replayer->progress().has_lost_addresses = 1;
   if (is_news("addresses")) warn_replay(fmt::format("addresses differ from the recording: {}", cause));
 }
 
@@ -220,6 +221,7 @@ void check_address_of(const format::Module& module) {
     was_elsewhere = true;
   }
   if (was_elsewhere && is_news("library addresses")) {
+    runtime.replayer->progress().has_lost_addresses = 1;
     warn_replay(fmt::format("{} lies at another address than it did, as other libraries may", file_name(module.path)));
   }
 }

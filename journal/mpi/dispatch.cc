@@ -120,6 +120,7 @@ extern "C" [[gnu::used]] Word mpirr_enter_mpi(uint32_t entry_point, Word* words,
   const MpirrSymbol& symbol = mpirr_mpi_symbols[entry_point / 2];
   if (symbol.arity > Entry::kShortCall) std::memcpy(words + Entry::kShortCall, stack + 1, 7 * sizeof(Word));
   if (is_steering_loader.load(std::memory_order_relaxed)) stop_steering_loader();
+  forget_left_crossing(stack);
   const SafePoint point;
   const ErrnoKeeper keeper;  // What the library leaves there, a replay would not.
   const FlagScope in_mpi(current_thread.is_in_mpi, true);

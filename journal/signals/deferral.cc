@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
+#include <xmmintrin.h>
 
 #include <algorithm>
 #include <cstring>
@@ -14,6 +15,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/signals/safe_point.h"
+#include "journal/signals/timers.h"
 #include "journal/stacks/control.h"
 #include "journal/stacks/handlers.h"
 #include "journal/stacks/outside_signals.h"
@@ -32,6 +34,7 @@ struct Delivery {
   SignalPlace place;
   // If it was forced outside a call: how long after that place at most. Else 0.
   uint64_t delay_ns = 0;
+  uint64_t has_cut_call_short = 0;   // A system call, which failed with EINTR.
   std::array<std::byte, 32> info{};  // The start of a siginfo_t, which is all that these signals have.
 };
 
@@ -72,6 +75,25 @@ void nudge_after(uint64_t delay_ns) {
   syscall(SYS_timer_settime, own.timer, 0, &once, nullptr);
 }
 
+// A handler starts without the program's traps and rounding, and cannot change them. <cfenv> would need libm.
+class DefaultArithmetic {
+ public:
+  DefaultArithmetic() {
+    __asm__ volatile("fnstenv %0; fninit" : "=m"(x87_));
+    _mm_setcsr(_MM_MASK_MASK);
+  }
+  DefaultArithmetic(const DefaultArithmetic&) = delete;
+  DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
+  ~DefaultArithmetic() {
+    __asm__ volatile("fldenv %0" : : "m"(x87_));
+    _mm_setcsr(sse_);
+  }
+
+ private:
+  std::array<std::byte, 28> x87_{};
+  unsigned sse_ = _mm_getcsr();
+};
+
 // For a handler to look at. Nothing resumes it.
 [[gnu::noinline]] ucontext_t& take_context(ucontext_t& context) {
   getcontext(&context);
@@ -96,6 +118,7 @@ void run_handler(siginfo_t info, void* context, bool is_noted, bool is_programs 
   action.sa_mask.__val[0] |= bits_of(static_cast<ucontext_t*>(context)->uc_sigmask);
   pthread_sigmask(SIG_SETMASK, &action.sa_mask, &mask);
   {
+    const DefaultArithmetic arithmetic;
     std::optional<BackInProgram> back;
     if (is_programs) back.emplace();
     is_noted ? stacks::run_noted(action.sa_sigaction, &info, context) : action.sa_sigaction(signal, &info, context);
@@ -113,6 +136,12 @@ void carry(siginfo_t info, ucontext_t& context) {
   sigdelset(&context.uc_sigmask, kCarrierSignal);
   info.si_errno = info.si_signo;
   syscall(SYS_rt_tgsigqueueinfo, stacks::own_process(), stacks::own_thread(), kCarrierSignal, &info);
+}
+
+bool has_cut_system_call_short(const ucontext_t& context) {
+  const greg_t* const registers = context.uc_mcontext.gregs;
+  return registers[REG_RAX] == -EINTR &&
+         std::memcmp(reinterpret_cast<char*>(registers[REG_RIP]) - 2, "\x0f\x05", 2) == 0;
 }
 
 // Recording.
@@ -162,8 +191,11 @@ void deliver_held(void* context, bool is_exact) {
     own.held_since_ns = 0;
     nudge_after(0);
     Delivery delivery{own.place};
-    std::memcpy(delivery.info.data(), &info, delivery.info.size());
+    siginfo_t stored = info;
+    replace_timer_by_ordinal(stored);
+    std::memcpy(delivery.info.data(), &stored, delivery.info.size());
     if (!is_exact) {
+      delivery.has_cut_call_short = has_cut_system_call_short(*static_cast<ucontext_t*>(context)) ? 1 : 0;
       const uint64_t since_ns = std::max(runtime.recorder->last_call_ns(), std::exchange(own.forced_ns, now_ns()));
       delivery.delay_ns =
           std::clamp<uint64_t>(own.forced_ns - std::min(since_ns, own.forced_ns), 1, kMostReplayDelayNs);
@@ -173,12 +205,6 @@ void deliver_held(void* context, bool is_exact) {
     run_handler(info, context, true);
   }
   if (own.waiting != 0 && !own.is_nudged) nudge_after(kNudgeNs);
-}
-
-bool has_cut_system_call_short(const ucontext_t& context) {
-  const greg_t* const registers = context.uc_mcontext.gregs;
-  return registers[REG_RAX] == -EINTR &&
-         std::memcmp(reinterpret_cast<char*>(registers[REG_RIP]) - 2, "\x0f\x05", 2) == 0;
 }
 
 // `depth` is how far outside the program the thread was.
@@ -204,11 +230,11 @@ void force_or_wait(ucontext_t& context, int depth) {
   if (!own.is_nudged) nudge_after(kNudgeNs);
 }
 
-// The kernel takes any thread that does not block the signal, be it the MPI library's.
+// The kernel takes any thread that does not block the signal.
 ThreadState* thread_for(const siginfo_t& info) {
   ThreadState* const primary = primary_thread;
   const bool is_blocked = (primary_mask & (signal_bit(info.si_signo) | signal_bit(kNudgeSignal))) != 0;
-  const bool prefers_primary = primary != nullptr && info.si_code != SI_TKILL && !is_blocked;
+  const bool prefers_primary = primary != nullptr && !is_for_one_thread(info) && !is_blocked;
   return current_thread.adopted && !prefers_primary ? &current_thread : primary;
 }
 
@@ -233,6 +259,7 @@ void deliver_recorded(void* context) {
     nudge_after(0);
     siginfo_t info{};
     std::memcpy(&info, delivery->info.data(), delivery->info.size());
+    replace_ordinal_by_timer(info);
     if (delivery->delay_ns != 0 && stacks::note_arrival(info.si_signo, info)) {
       warn_replay(fmt::format("{} came between two events of the journal, so it may come at another instruction now",
                               signal_name(info.si_signo)));
@@ -256,6 +283,8 @@ void on_nudge(int /*signal*/, siginfo_t* /*info*/, void* context) {
   }
   if (!own.is_nudged) return;
   if (depth > 0 || current_thread.locks > 0) return nudge_after(kNudgeNs);
+  const bool awaits_call = next_delivery().value_or(Delivery()).has_cut_call_short != 0;
+  if (awaits_call && !has_cut_system_call_short(*static_cast<ucontext_t*>(context))) return nudge_after(kNudgeNs);
   carry({.si_code = SI_QUEUE}, *static_cast<ucontext_t*>(context));
 }
 
@@ -275,6 +304,15 @@ void on_carrier(int /*signal*/, siginfo_t* info, void* context) {
   if (start_ns != 0) current_thread.signals.rested_ns = now_ns() + std::min(now_ns() - start_ns, kNudgeNs);
 }
 
+void set_own_handler(int signal, stacks::Handler handler, int flags) {
+  struct sigaction action {};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | flags;
+  sigfillset(&action.sa_mask);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGTRAP}) sigdelset(&action.sa_mask, fault);
+  __sigaction(signal, &action, nullptr);
+}
+
 }  // namespace
 
 bool are_signals_journalled() {
@@ -287,15 +325,8 @@ void start_journalling_signals() {
   primary_id = stacks::own_thread();
   primary_thread = &current_thread;
   note_signal_mask();
-  struct sigaction action {};
-  action.sa_sigaction = on_carrier;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  sigfillset(&action.sa_mask);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGTRAP}) sigdelset(&action.sa_mask, fault);
-  __sigaction(kCarrierSignal, &action, nullptr);
-  action.sa_sigaction = on_nudge;
-  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
-  __sigaction(kNudgeSignal, &action, nullptr);
+  set_own_handler(kCarrierSignal, on_carrier, SA_RESTART);
+  set_own_handler(kNudgeSignal, on_nudge, SA_RESTART | SA_ONSTACK);
   stacks::defer_program_handlers();
   if (runtime.mode == Mode::kRecord) return;
   const itimerval never{};
@@ -320,6 +351,16 @@ void attend_to_signals() {
   deliver(nullptr, true);
 }
 
+ProgramSignalsBlocked::ProgramSignalsBlocked() {
+  sigset_t watched = signal_set({});
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (are_signals_journalled() && stacks::is_watched_signal(signal)) sigaddset(&watched, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &watched, &before_);
+}
+
+ProgramSignalsBlocked::~ProgramSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
 void note_signal_mask() {
   const Unnoticed unnoticed;
   if (primary_thread == &current_thread) primary_mask = blocked_signals();
@@ -329,7 +370,9 @@ void look_for_forced_signal() {
   const SignalState& own = current_thread.signals;
   if (own.waiting == 0 || own.is_nudged) return;
   const std::optional<Delivery> delivery = next_delivery();
-  if (delivery && delivery->place <= own.place) nudge_after(delivery->delay_ns);
+  if (!delivery || delivery->place > own.place) return;
+  set_own_handler(kNudgeSignal, on_nudge, SA_ONSTACK | (delivery->has_cut_call_short != 0 ? 0 : SA_RESTART));
+  nudge_after(delivery->delay_ns);
 }
 
 void release_nudge_timer() {

@@ -17,6 +17,18 @@ void start_journalling_signals();
 // The kernel's handler for a signal that the program has one for. Async-signal-safe.
 void on_deferrable_signal(int signal, siginfo_t* info, void* context);
 
+// Goes around the start of a thread of the MPI library's, which would take the signals that the program has blocked.
+class ProgramSignalsBlocked {
+ public:
+  ProgramSignalsBlocked();
+  ProgramSignalsBlocked(const ProgramSignalsBlocked&) = delete;
+  ProgramSignalsBlocked& operator=(const ProgramSignalsBlocked&) = delete;
+  ~ProgramSignalsBlocked();
+
+ private:
+  sigset_t before_;
+};
+
 // After the thread has changed its mask.
 void note_signal_mask();
 // After a replay has served an input, behind which a forced signal may have come into view.

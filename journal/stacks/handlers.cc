@@ -113,7 +113,11 @@ void on_crash(int signal, siginfo_t* info, void* context) {
 void on_watched_signal(int signal, siginfo_t* info, void* context) {
   const Handler handler = covered_actions[kFromInit][signal].handler;
   // A debugger goes on in copies of the process.
-  if (runtime.mode != Mode::kReplay && !is_watched_process()) return handler(signal, info, context);
+  if (runtime.mode != Mode::kReplay && !is_watched_process()) {
+    const struct sigaction default_action {};
+    if ((covered_actions[kFromInit][signal].flags & SA_RESETHAND) != 0) __sigaction(signal, &default_action, nullptr);
+    return handler(signal, info, context);
+  }
   if (is_deferred(signal)) return on_deferrable_signal(signal, info, context);
   if (!is_withheld(signal) || !is_from_outside(signal, *info)) run_noted(handler, info, context);
 }

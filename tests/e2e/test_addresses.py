@@ -29,12 +29,12 @@ def test_addresses_and_stale_bytes_are_as_recorded(mpi, tmp_path):
 @pytest.mark.parametrize("limit", ["-s unlimited", "-s 1000"])
 def test_they_are_under_any_stack_limit_and_wrapper(limit, tmp_path):
     wrapper = ["sh", "-c", f'ulimit {limit} && "$@"', "sh"]
-    expect_exact(record_addresses(tmp_path, "look", "-no-pie", "-O2", wrapper=wrapper), 1)
+    expect_exact(record_addresses(tmp_path, "look", "-no-pie", "-O2", wrapper=wrapper, env={"OPENMP": "1"}), 1)
 
 
 def test_they_are_in_the_debugger(tmp_path):
     job = record_addresses(tmp_path, "look")
-    session = job.mpirr("debug", "-r", 1, "--", "-batch", "-ex", "continue", "-ex", "continue").expect(0)
+    session = job.mpirr("debug", "-r", 1, "--", "-batch", "-ex", "handle SIGPIPE noprint", "-ex", "continue").expect(0)
     assert job.output(1) in session.stdout + session.stderr
 
 
@@ -44,6 +44,10 @@ def test_a_memory_bug_ends_as_recorded(mpi, bug, tmp_path):
         (directory := tmp_path / str(attempt)).mkdir()
         job = record_addresses(directory, bug, mpi=mpi, status=None)
         assert all(" matches: " in line and "warning" not in line for line in job.verify("--strict"))
+
+
+def test_threads_may_load_and_unload_libraries(tmp_path):
+    record_addresses(tmp_path, "unloading").expect_replay(1)
 
 
 def test_another_allocator_keeps_the_job_running(tmp_path):

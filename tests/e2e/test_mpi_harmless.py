@@ -52,5 +52,6 @@ def test_a_fault_inside_mpirr_is_not_given_as_the_programs(tmp_path):
 
 def test_the_journal_takes_nothing_from_the_programs_heap(tmp_path):
     native = OPEN_MPI.run(2, [OPEN_MPI.compile("calls/odd_memory.c"), "attachments"], cwd=tmp_path).expect(0).stdout
-    growth = [line for line in record_odd(OPEN_MPI, tmp_path, "attachments").output(0).splitlines() if "heap" in line]
+    job = record_odd(OPEN_MPI, tmp_path, "attachments", options=["--random-addresses"])
+    growth = [line for line in job.output(0).splitlines() if "heap" in line]
     assert growth and growth[0] in native.splitlines()

@@ -12,11 +12,11 @@ SOURCE = "journal/signals.c"
 
 
 def record_signals(directory, how, *, mpi=MPICH, engine="calls", **options):
-    return record(mpi, 2, [mpi.compile(SOURCE, "-pthread"), how], directory, engine=engine, **options)
+    return record(mpi, 2, [mpi.compile(SOURCE, "-pthread", "-lm"), how], directory, engine=engine, **options)
 
 
 @pytest.mark.parametrize("mpi, how", [(OPEN_MPI, "steps")] + [
-    (MPICH, how) for how in ("steps", "threads", "polls", "sleeps", "guarded", "waits", "jump", "taken")])
+    (MPICH, how) for how in ("steps", "threads", "polls", "sleeps", "guarded", "waits", "jump", "taken", "unusual")])
 def test_each_signal_comes_where_it_came(mpi, how, tmp_path):
     job = record_signals(tmp_path, how, mpi=mpi)
     for rank in (0, 1):
@@ -27,12 +27,13 @@ def test_the_journal_of_an_rr_recording_has_them_too(tmp_path):
     assert not record_signals(tmp_path, "steps", engine="rr").expect_replay(1, "--engine", "calls").messages()
 
 
-def test_they_come_in_another_build(tmp_path):
-    record_signals(tmp_path, "sleeps").expect_replay(1, "--exe", MPICH.compile(SOURCE, "-pthread", "-O2"))
+@pytest.mark.parametrize("how", ["sleeps", "unusual"])
+def test_they_come_in_another_build(how, tmp_path):
+    record_signals(tmp_path, how).expect_replay(1, "--exe", MPICH.compile(SOURCE, "-pthread", "-lm", "-O2"))
 
 
 def test_the_batch_system_asks_for_a_checkpoint(tmp_path):
-    program = MPICH.compile(SOURCE, "-pthread")
+    program = MPICH.compile(SOURCE, "-pthread", "-lm")
     with start_recording(MPICH, 2, [program, "checkpoint"], tmp_path, engine="calls", keep_output=True) as running:
         running.wait_for("ready: ", 2)
         for pid in re.findall(r"ready: (\d+)", running.stderr):
@@ -66,6 +67,7 @@ def test_no_timer_runs_in_a_slower_replay(tmp_path):
     assert replay.stdout == job.output(1) and "1000 s were left" in replay.stdout
 
 
-def test_a_thread_that_only_spins_gets_its_signal_and_the_replay_warns(tmp_path):
-    message, = record_signals(tmp_path, "spin").expect_replay(1).messages()
+@pytest.mark.parametrize("how", ["spin", "blocked"])
+def test_a_thread_that_reaches_no_safe_point_gets_its_signal_and_the_replay_warns(how, tmp_path):
+    message, = record_signals(tmp_path, how).expect_replay(1).messages()
     assert "SIGALRM came between two events" in message

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <csetjmp>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -116,6 +118,15 @@ void look(char** arguments) {
   communicate(2000000);
   printf("a late library at %p\n", dlsym(dlopen("libBrokenLocale.so.1", RTLD_NOW), "__ctype_get_mb_cur_max"));
   printf("another at %p\n", dlsym(dlopen("/usr/lib/x86_64-linux-gnu/libzstd.so.1", RTLD_NOW), "ZSTD_compress"));
+  if (getenv("OPENMP") != nullptr) dlopen("libgomp.so.1", RTLD_NOW);
+  printf("a block after OpenMP's start at %p\n", malloc(1));
+
+  static sigjmp_buf broken;
+  std::array<int, 2> ends{};
+  signal(SIGPIPE, [](int) { siglongjmp(broken, 1); });
+  if (sigsetjmp(broken, 1) == 0 && (pipe(ends.data()) != 0 || close(ends[0]) != 0 || write(ends[1], "", 1) != 0))
+    abort();
+  printf("a block after a jump out of write at %p\n", malloc(1));
 }
 
 // Each crashes about every other run.
@@ -145,6 +156,14 @@ int main(int count, char** arguments) {
     look(arguments);
   } else if (what == "thread") {
     std::thread([] { printf("%d\n", *hidden(new int(getpid()))); }).join();
+  } else if (what == "unloading") {
+    const auto reload = [](const char* name) {
+      for (int round = 0; round < 200; ++round) dlclose(dlopen(name, RTLD_NOW));
+    };
+    std::thread other(reload, "libBrokenLocale.so.1");
+    reload("libbrotlidec.so.1");
+    other.join();
+    printf("%d\n", getpid());
   } else if (what == "unseen") {
     // The umask is no input.
     printf("%d\n", *hidden(static_cast<int*>(calloc(umask(0) + 1, 1 << 16))) + getpid());

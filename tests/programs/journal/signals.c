@@ -1,6 +1,7 @@
 // signals HOW: gets signals from a timer or another process, and prints where they came.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fenv.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -8,8 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -93,17 +96,66 @@ static void bark(int number) {
   abort();
 }
 
+static void start_timer(struct sigevent event) {
+  timer_t timer;
+  timer_create(CLOCK_MONOTONIC, &event, &timer);
+  timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 2000000}}, NULL);
+}
+
+// Divides by zero, and counts where the timer says.
+static void count_there(int number, siginfo_t* info, void* context) {
+  volatile double zero = 0;
+  *(volatile long*)info->si_value.sival_ptr += number / zero > 0 && context != NULL ? gettid() == getpid() ? 1 : 2 : 0;
+}
+
+static void* wait_for_own_timer(void* unused) {
+  volatile long found = 0;
+  on(SIGRTMIN, count_there, 0);
+  feenableexcept(FE_DIVBYZERO);
+  start_timer((struct sigevent){.sigev_value.sival_ptr = (void*)&found,
+                                .sigev_notify = SIGEV_THREAD_ID,
+                                .sigev_signo = SIGRTMIN,
+                                ._sigev_un._tid = gettid()});
+  for (; found == 0; time(NULL)) compute();
+  if (found != 2 || fegetexcept() != FE_DIVBYZERO) abort();
+  return unused;
+}
+
+static void die_again(int number, siginfo_t* info, void* context) {
+  if (info != NULL && context != NULL && ++ticks < 100) raise(number);
+}
+
+// What the kernel would see to.
+static void be_unusual(void) {
+  char signal_stack[1 << 16];
+  sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
+  ualarm(1000, 0);
+  pause();
+  sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+
+  pthread_t thread;
+  pthread_create(&thread, NULL, wait_for_own_timer, NULL);
+  pthread_join(thread, NULL);
+
+  on(SIGTERM, die_again, SA_RESETHAND);
+  if (fork() == 0) _exit(raise(SIGTERM));
+  int status = 0;
+  if (wait(&status) < 0 || status != SIGTERM) abort();
+
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGUSR2);
+  sigprocmask(SIG_BLOCK, &set, NULL);
+  const int descriptor = signalfd(-1, &set, 0);
+  start_timer((struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR2});
+  if (read(descriptor, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) < 0) abort();
+}
+
 int main(int count, char** arguments) {
   const char* how = arguments[1];
   on(SIGALRM, tick, SA_RESTART);
   on(SIGUSR1, tick, SA_RESTART);
-  // The library's threads inherit the mask.
-  sigset_t all;
-  sigset_t mask;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, strcmp(how, "guarded") == 0 ? &all : NULL, &mask);
   MPI_Init(&count, &arguments);
-  sigprocmask(SIG_SETMASK, &mask, NULL);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   int token = 0;
 
@@ -126,6 +178,14 @@ int main(int count, char** arguments) {
   } else if (strcmp(how, "spin") == 0) {
     ualarm(1000, 0);
     while (ticks == 0) continue;
+  } else if (strcmp(how, "blocked") == 0) {
+    int ends[2];
+    on(SIGALRM, tick, 0);
+    every(20000);
+    if (pipe(ends) != 0 || read(ends[0], &token, 1) != -1) abort();
+    every(0);
+  } else if (strcmp(how, "unusual") == 0) {
+    be_unusual();
   } else if (strcmp(how, "jump") == 0) {
     signal(SIGALRM, jump);
     for (volatile int round = 0; round < 5; ++round) {
@@ -138,10 +198,7 @@ int main(int count, char** arguments) {
     sigemptyset(&set);
     sigaddset(&set, SIGRTMIN);
     sigprocmask(SIG_BLOCK, &set, NULL);
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN, ._sigev_un._tid = gettid()};
-    timer_create(CLOCK_MONOTONIC, &event, &timer);
-    timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 2000000}}, NULL);
+    start_timer((struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN});
     while (sigtimedwait(&set, NULL, &(struct timespec){0, 0}) < 0) compute();
   } else {
     every(1000);
