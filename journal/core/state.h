@@ -47,6 +47,7 @@ struct SignalState {
   int timer = -1;
   uint64_t masked = 0;  // By the handlers that we are running.
   uint64_t held_since_ns = 0;
+  uint64_t delivered_ns = 0;
   uint64_t forced_ns = 0;
   // Until the thread moves on from there, the next signal is forced at once, if it has had time to work.
   SignalPlace forced_at;

@@ -188,8 +188,10 @@ void deliver_held(void* context, bool is_exact) {
     held->turn = 0;
     held->thread = nullptr;
     --own.waiting;
+    // The ticks of a quick timer share a nudge, as each system call stops a rank under rr.
+    const uint64_t last_ns = std::exchange(own.delivered_ns, now_ns());
+    if (own.delivered_ns - last_ns >= kNudgeNs) nudge_after(0);
     own.held_since_ns = 0;
-    nudge_after(0);
     Delivery delivery{own.place};
     siginfo_t stored = info;
     replace_timer_by_ordinal(stored);
@@ -373,6 +375,12 @@ void look_for_forced_signal() {
   if (!delivery || delivery->place > own.place) return;
   set_own_handler(kNudgeSignal, on_nudge, SA_ONSTACK | (delivery->has_cut_call_short != 0 ? 0 : SA_RESTART));
   nudge_after(delivery->delay_ns);
+}
+
+void stop_needless_nudge() {
+  const Unnoticed unnoticed;
+  if (current_thread.signals.waiting == 0) nudge_after(0);
+  if (current_thread.signals.waiting != 0 && !current_thread.signals.is_nudged) nudge_after(kNudgeNs);
 }
 
 void release_nudge_timer() {

@@ -33,6 +33,8 @@ class ProgramSignalsBlocked {
 void note_signal_mask();
 // After a replay has served an input, behind which a forced signal may have come into view.
 void look_for_forced_signal();
+// Before a recorded thread sleeps.
+void stop_needless_nudge();
 // Before the thread ends.
 void release_nudge_timer();
 

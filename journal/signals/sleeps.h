@@ -21,6 +21,7 @@ auto take_sleep(std::string_view function, Left* left, Wait wait, WasCutShort wa
     const auto answer = current_thread.signals.waiting != 0 ? serve_input(request) : std::nullopt;
     return answer ? static_cast<decltype(wait())>(answer->deliver(bytes)) : wait();
   }
+  stop_needless_nudge();
   const auto result = wait();
   if (current_thread.signals.waiting != 0 && was_cut_short(result)) record_input(request, result, bytes);
   return result;
