@@ -28,8 +28,7 @@ void Progress::advance(uint64_t amount) {
 
 void Progress::erase() {
   if (std::exchange(shown_percent_, -1) < 0) return;
-  const size_t width = fmt::formatted_size("mpirr: {}, 100%", doing_);
-  write_all(STDERR_FILENO, fmt::format("\r{:{}}\r", "", width));
+  write_all(STDERR_FILENO, '\r' + std::string(std::size("mpirr: , 100%") - 1 + doing_.size(), ' ') + '\r');
 }
 
 }  // namespace mpirr

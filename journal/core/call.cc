@@ -1,7 +1,6 @@
 #include "journal/core/call.h"
 
 #include "base/error.h"
-#include "base/interpose.h"
 #include "format/journal_encoding.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
@@ -65,7 +64,6 @@ void Call::begin_recorded() {
 
 // For want of a record, the call's number is the next one.
 [[gnu::noinline]] void Call::begin_replayed() {
-  const ErrnoKeeper keeper;
   ThreadState& thread = current_thread;
   const auto skipped = thread.replay->skip_inputs();
   if (skipped && runtime.replay->settings.exact) warn_of_skipped_input(*skipped);
@@ -112,7 +110,6 @@ void Call::note_briefly(Bytes head) {
 template <typename Payload>
 void Call::append(Bytes head, Payload& payload) {
   if (mode_ != Mode::kRecord) return;
-  const ErrnoKeeper keeper;
   recorded_ = true;
   stamp_.end_ns = now_ns();
   note_time_for_footholds(stamp_.end_ns);
@@ -128,7 +125,6 @@ void Call::record(Bytes head, PayloadSource& payload) { append(head, payload); }
 void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
   if (mode_ != Mode::kRecord) return;
   if (entered_record_ != 0) return record(head, Bytes());  // Its end must be found by its number.
-  const ErrnoKeeper keeper;
   recorded_ = true;
   runtime.recorder->write(
       [&](JournalWriter& writer) { writer.append_poll(current_thread.journal, stamp_, head, request_size, now_ns); });
@@ -136,7 +132,6 @@ void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
 }
 
 ServedCall Call::serve(Bytes request) {
-  const ErrnoKeeper keeper;
   Replayer& replayer = *runtime.replayer;
   ThreadReplay& replay = *current_thread.replay;
   const JournalRecord* record = replay.take_call(request);
@@ -206,7 +201,6 @@ bool is_added_call(Bytes start) {
 
 void Call::note_entered() {
   if (mode_ != Mode::kRecord || entered_record_ != 0) return;
-  const ErrnoKeeper keeper;
   if (stamp_.start_ns == 0) stamp_.start_ns = now_ns();
   runtime.recorder->write([&](JournalWriter& writer) {
     entered_record_ = writer.suspend_unfinished(current_thread.journal, stamp_);
@@ -216,7 +210,6 @@ void Call::note_entered() {
 
 [[gnu::noinline]] void Call::note_reentered() {
   if (mode_ != Mode::kRecord || recorded_) return;
-  const ErrnoKeeper keeper;
   runtime.recorder->write(
       [&](JournalWriter& writer) { writer.restore_unfinished(current_thread.journal, stamp_, entered_record_); });
 }

@@ -6,7 +6,7 @@
 //
 // The Call numbers it, keeps the debugger's position, and stores its thread, site and times; heads and payloads are
 // the MPI layer's. In kRecord each Call must be recorded exactly once, and in kReplay served exactly once.
-// A function that needs no record must not make a Call. Nothing here throws or changes errno.
+// A function that needs no record must not make a Call. Nothing here throws.
 #pragma once
 
 #include <atomic>

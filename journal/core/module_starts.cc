@@ -132,7 +132,7 @@ void check_module_addresses() {
   }
 }
 
-MPIRR_EXPORT [[gnu::no_stack_protector]] void __gmon_start__() {
+MPIRR_EXPORT __attribute__((no_stack_protector)) void __gmon_start__() {
   // A library that does not need libc may be initialised before it.
   if (environ == nullptr || !is_under_mpirr()) return;
   static constinit bool has_run = false;

@@ -72,17 +72,17 @@ std::vector<Range> patch(Range code, int protection, const std::vector<Range>& i
   std::vector<Range> left;
   uintptr_t limit = code.end;
   // Backwards, since a jump may end in the bytes of the next. Those of a trap have yet to change.
-  for (auto next = instructions.rbegin(); next != instructions.rend(); ++next) {
-    if (const auto jump = stubs.add_jump(*next, limit)) {
+  for (const Range& next : std::vector(instructions.rbegin(), instructions.rend())) {
+    if (const auto jump = stubs.add_jump(next, limit)) {
       overwrite(sites.emplace_back(*jump), jump->patch);
       continue;
     }
-    if (const auto trap = runtime.started ? std::nullopt : stubs.add_trap(*next)) {
+    if (const auto trap = runtime.started ? std::nullopt : stubs.add_trap(next)) {
       sites.push_back(*trap);
     } else {
-      left.insert(left.begin(), *next);
+      left.insert(left.begin(), next);
     }
-    limit = next->begin;
+    limit = next.begin;
   }
   const bool can_run = stubs.finish();
   for (const MpirrCycleSite& site : sites) {

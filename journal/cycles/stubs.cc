@@ -86,7 +86,8 @@ std::optional<MpirrCycleSite> Stubs::add_jump(Range instruction, uintptr_t limit
   for (size_t prefixes = 0; prefixes < size && instruction.begin + prefixes + kJumpSize <= limit; ++prefixes)
     puns.emplace_back(instruction, prefixes);
   // Above a program, its heap grows.
-  std::ranges::stable_partition(puns, [&](const Pun& pun) { return pun.targets.begin < instruction.begin; });
+  std::stable_partition(puns.begin(), puns.end(),
+                        [&](const Pun& pun) { return pun.targets.begin < instruction.begin; });
 
   for (const Pun& pun : puns) {
     // Sites that are close have targets that are, so there is only a second jump.

@@ -125,7 +125,7 @@ void start_program() {
 bool keeps_addresses() { return are_addresses_kept; }
 
 // Of the frames that are active, which are the loader's and our hook's, none checks the guard.
-[[gnu::no_stack_protector]] void lay_out_memory() {
+__attribute__((no_stack_protector)) void lay_out_memory() {
   const Unnoticed unnoticed;
   const Settings& settings = own_settings();
   const bool is_replay = !settings.scratch.empty();

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <boost/icl/interval_set.hpp>
+#include <boost/range/iterator_range_core.hpp>
 #include <mutex>
 
 namespace mpirr::journal {
@@ -21,9 +22,9 @@ Span Zone::take(size_t size) {
   if (size == 0 || size > whole_.size) return {};
   size = round_up(size, kPageSize);
   const std::lock_guard lock(mutex_);
-  for (auto hole = holes_->rbegin(); hole != holes_->rend(); ++hole) {
-    if (hole->upper() - hole->lower() < size) continue;
-    const Span place{hole->upper() - size, size};
+  for (const auto& hole : boost::make_iterator_range(holes_->rbegin(), holes_->rend())) {
+    if (hole.upper() - hole.lower() < size) continue;
+    const Span place{hole.upper() - size, size};
     holes_->subtract(Holes::pages_of(place));
     return place;
   }

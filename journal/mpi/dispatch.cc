@@ -104,7 +104,7 @@ void run_own_constructors() { dlmopen(LM_ID_BASE, own_path().data(), RTLD_LAZY |
 }
 
 // A program may look for a function by a weak reference, and find ours where it would have found none.
-Word answer_for_missing(const char* name, Word* words) {
+[[gnu::noinline]] Word answer_for_missing(const char* name, Word* words) {
   if (const std::string_view asked = name; asked == "MPI_Initialized" || asked == "MPI_Finalized") {
     *reinterpret_cast<int*>(words[0]) = 0;
     return 0;

@@ -34,18 +34,18 @@ def test_format_1_replays():
         assert replay.stdout == f"rank {rank}: pid {pid}, peer {peer}, sum 34459, time 1798191966\n"
 
 
-# Made by commit a5a0339 with --engine calls, on MPICH 4.0.2 and Open MPI 4.1.4. `calls` has each rank's count.
+# Made with --engine calls, on MPICH 4.0.2 and Open MPI 4.1.4; format 1 by commit a5a0339. `calls` has each rank's count.
 @pytest.mark.parametrize("name, mpi, source, status, cause, calls", [
-    ("mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [8931, 697]),
-    ("openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [3802, 514]),
-    ("mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
-    ("mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
-    ("openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
+    ("format-1-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [8931, 697]),
+    ("format-1-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [3802, 514]),
+    ("format-1-mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
+    ("format-1-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
+    ("format-1-openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
 ])
-def test_format_1_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
+def test_each_format_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
     recording = tmp_path / name
     recording.mkdir()
-    subprocess.run(["tar", "-xf", RECORDINGS / f"format-1-{name}.tar.xz", "-C", recording], check=True)
+    subprocess.run(["tar", "-xf", RECORDINGS / f"{name}.tar.xz", "-C", recording], check=True)
     assert read("why", recording=recording)["cause"] == cause
     mpirr("timeline", recording, "-o", tmp_path / "timeline.json").expect(0)
     assert len(json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]) > len(calls)
