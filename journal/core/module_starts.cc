@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/installation.h"
 #include "base/text.h"
 #include "journal/core/crossing.h"
 #include "journal/core/modules.h"
@@ -36,25 +37,30 @@ bool needs_executable_stack(const dl_phdr_info& module) {
   });
 }
 
-std::vector<std::string_view> libraries_needed_by(const dl_phdr_info& module) {
-  std::vector<std::string_view> names;
+std::vector<uintptr_t> dynamic_values(const dl_phdr_info& module, ElfW(Sxword) tag) {
+  std::vector<uintptr_t> values;
   for (const ElfW(Phdr) & segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
     if (segment.p_type != PT_DYNAMIC) continue;
-    const std::span entries(reinterpret_cast<const ElfW(Dyn)*>(module.dlpi_addr + segment.p_vaddr),
-                            segment.p_memsz / sizeof(ElfW(Dyn)));
-    const auto strings = std::ranges::find(entries, DT_STRTAB, &ElfW(Dyn)::d_tag);
-    for (const ElfW(Dyn) & entry : entries) {
-      if (entry.d_tag == DT_NEEDED) names.emplace_back(reinterpret_cast<char*>(strings->d_un.d_ptr + entry.d_un.d_val));
+    const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(module.dlpi_addr + segment.p_vaddr);
+    for (; entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == tag) values.push_back(entry->d_un.d_val);
     }
   }
-  return names;
+  return values;
+}
+
+// The names of its symbols, and of the libraries that it needs.
+std::string_view dynamic_strings(const dl_phdr_info& module) {
+  return {reinterpret_cast<const char*>(dynamic_values(module, DT_STRTAB).at(0)),
+          dynamic_values(module, DT_STRSZ).at(0)};
 }
 
 // With all that it needs, but for the runtime of C++, whose objects may be the program's.
 void give_to_library(MetModule& module, std::vector<MetModule>& all) {
   const bool is_runtime = file_name(module.info.dlpi_name).starts_with("libstdc++");
   if (!module.is_new || is_runtime || std::exchange(module.is_librarys, true)) return;
-  for (const std::string_view name : libraries_needed_by(module.info)) {
+  for (const uintptr_t offset : dynamic_values(module.info, DT_NEEDED)) {
+    const std::string_view name = &dynamic_strings(module.info)[offset];
     for (MetModule& other : all) {
       if (file_name(other.info.dlpi_name) == name) give_to_library(other, all);
     }
@@ -62,9 +68,9 @@ void give_to_library(MetModule& module, std::vector<MetModule>& all) {
 }
 
 // Or one of ours. Bindings such as libmpifort need the program's runtimes.
-bool is_mpi_itself(std::string_view path) {
-  constexpr std::array kNames = {"libmpi.", "libmpi_", "libmpich.", "libmpich_", "libmpirr_"};
-  return starts_with_any(file_name(path), kNames) && !is_mpi_binding(path);
+bool is_mpi_itself(const dl_phdr_info& module) {
+  if (!file_name(module.dlpi_name).starts_with("libmpi") || is_mpi_binding(module.dlpi_name)) return false;
+  return is_own_library(module.dlpi_name) || contains(dynamic_strings(module), "PMPI_Init");
 }
 
 void update_met_modules(bool by_library) {
@@ -81,7 +87,7 @@ void update_met_modules(bool by_library) {
   const auto first = std::ranges::find(met, true, &MetModule::is_new);
   if (first != met.end()) first->was_asked_for = !by_library;
   for (MetModule& module : met) {
-    if (is_mpi_itself(module.info.dlpi_name)) give_to_library(module, met);
+    if (module.is_new && is_mpi_itself(module.info)) give_to_library(module, met);
   }
   for (MetModule& module : met) {
     if (!std::exchange(module.is_new, false)) continue;

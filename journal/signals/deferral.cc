@@ -374,6 +374,8 @@ void look_for_forced_signal() {
   const std::optional<Delivery> delivery = next_delivery();
   if (!delivery || delivery->place > own.place) return;
   set_own_handler(kNudgeSignal, on_nudge, SA_ONSTACK | (delivery->has_cut_call_short != 0 ? 0 : SA_RESTART));
+  const sigset_t nudge = signal_set({kNudgeSignal});
+  pthread_sigmask(SIG_UNBLOCK, &nudge, nullptr);
   nudge_after(delivery->delay_ns);
 }
 

@@ -20,6 +20,13 @@ constexpr char* kNothingLeft = nullptr;
 
 bool is_interrupted(int result) { return result == -1 && errno == EINTR; }
 
+template <typename Wait>
+int sleep_with_mask(std::string_view function, const sigset_t* mask, Wait wait) {
+  sigset_t copy;
+  return take_sleep(
+      function, kNothingLeft, [&] { return wait(cycles::without_trap(mask, copy)); }, is_interrupted);
+}
+
 // One that the program takes itself is an input. Another thread than MPI's gets it once that has come as far.
 template <typename Wait>
 int take_signal(siginfo_t* out, Wait wait) {
@@ -73,11 +80,7 @@ MPIRR_ENTRY(int, nanosleep, (const timespec* time, timespec* left)) {
 
 MPIRR_ENTRY(int, pause, ()) { return take_sleep("pause", kNothingLeft, MPIRR_NEXT(pause), is_interrupted); }
 
-MPIRR_ENTRY(int, sigsuspend, (const sigset_t* mask)) {
-  sigset_t copy;
-  return take_sleep(
-      "pause", kNothingLeft, [&] { return MPIRR_NEXT(sigsuspend)(cycles::without_trap(mask, copy)); }, is_interrupted);
-}
+MPIRR_ENTRY(int, sigsuspend, (const sigset_t* mask)) { return sleep_with_mask("pause", mask, MPIRR_NEXT(sigsuspend)); }
 
 MPIRR_ENTRY(int, poll, (pollfd * descriptors, nfds_t count, int time)) {
   return take_sleep(
@@ -87,6 +90,27 @@ MPIRR_ENTRY(int, poll, (pollfd * descriptors, nfds_t count, int time)) {
 MPIRR_ENTRY(int, select, (int count, fd_set* in, fd_set* out, fd_set* errors, timeval* time)) {
   return take_sleep(
       "select", time, [&] { return MPIRR_NEXT(select)(count, in, out, errors, time); }, is_interrupted);
+}
+
+MPIRR_ENTRY(int, epoll_wait, (int descriptor, void* events, int room, int time)) {
+  return take_sleep(
+      "poll", kNothingLeft, [&] { return MPIRR_NEXT(epoll_wait)(descriptor, events, room, time); }, is_interrupted);
+}
+
+MPIRR_ENTRY(int, ppoll, (pollfd * descriptors, nfds_t count, const timespec* time, const sigset_t* mask)) {
+  return sleep_with_mask("poll", mask,
+                         [&](const sigset_t* own) { return MPIRR_NEXT(ppoll)(descriptors, count, time, own); });
+}
+
+MPIRR_ENTRY(int, pselect,
+            (int count, fd_set* in, fd_set* out, fd_set* errors, const timespec* time, const sigset_t* mask)) {
+  return sleep_with_mask("select", mask,
+                         [&](const sigset_t* own) { return MPIRR_NEXT(pselect)(count, in, out, errors, time, own); });
+}
+
+MPIRR_ENTRY(int, epoll_pwait, (int descriptor, void* events, int room, int time, const sigset_t* mask)) {
+  return sleep_with_mask(
+      "poll", mask, [&](const sigset_t* own) { return MPIRR_NEXT(epoll_pwait)(descriptor, events, room, time, own); });
 }
 
 MPIRR_ENTRY(int, sigtimedwait, (const sigset_t* set, siginfo_t* info, const timespec* time)) {

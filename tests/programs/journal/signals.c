@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -67,6 +68,10 @@ static void sleep_until(long wanted) {
     const int result = nanosleep(&(struct timespec){100, 0}, &left);
     printf("%d %d %ld after %ld\n", result, errno == EINTR, left.tv_nsec, ticks);
     pause();
+    sigset_t mask;
+    sigfillset(&mask);
+    sigdelset(&mask, SIGALRM);
+    if (pselect(0, NULL, NULL, NULL, NULL, &mask) != -1) abort();
   }
 }
 
