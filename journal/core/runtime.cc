@@ -1,5 +1,7 @@
 #include "journal/core/runtime.h"
 
+#include <xmmintrin.h>
+
 #include <tuple>
 #include <utility>
 
@@ -66,7 +68,7 @@ BackInProgram::~BackInProgram() {
 }
 
 // MPI libraries leak while they start, for which LeakSanitizer would fail the replay.
-LibraryStartup::LibraryStartup() {
+LibraryStartup::LibraryStartup() : arithmetic_flags_(_MM_GET_EXCEPTION_STATE()) {
   use_library_environment();
   if (runtime.replay != nullptr) call_if_loaded("__lsan_disable");
 }
@@ -74,6 +76,7 @@ LibraryStartup::LibraryStartup() {
 LibraryStartup::~LibraryStartup() {
   if (runtime.replay != nullptr) call_if_loaded("__lsan_enable");
   use_program_environment();
+  _MM_SET_EXCEPTION_STATE(arithmetic_flags_);  // Open MPI 5 raises some in a job, and none alone.
   stacks::cover_library_handlers();
   if (runtime.mode == Mode::kRecord) runtime.recorder->note_modules();
 }

@@ -93,6 +93,9 @@ class MPIRR_API LibraryStartup {
   LibraryStartup(const LibraryStartup&) = delete;
   LibraryStartup& operator=(const LibraryStartup&) = delete;
   ~LibraryStartup();
+
+ private:
+  unsigned arithmetic_flags_;
 };
 
 }  // namespace mpirr::journal
