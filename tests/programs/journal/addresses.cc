@@ -24,6 +24,7 @@ namespace {
 
 int rank;
 int size;
+bool is_first_pass = true;
 
 uint64_t checksum(const volatile void* memory, size_t bytes) {
   uint64_t sum = 0;
@@ -41,12 +42,17 @@ T* hidden(T* pointer) {
 [[gnu::noinline]] uint64_t stale_stack() {
   std::array<uint64_t, 2048> unset;
   __asm__("" : "=m"(unset));
-  if (getenv("DUMP") != nullptr) {
-    static std::array<uint64_t, 2048> copy;
-    copy = unset;
-    for (size_t i = 0; i < copy.size(); ++i) printf("%zu %lx\n", i, copy[i]);
-  }
+  if (!is_first_pass) return checksum(unset.data(), sizeof unset);
+  // Binding a function saves the CPU's extended state, which CPUs do in ways of their own. So only pointers count that
+  // lie between the program's heap and its mappings, as those of the MPI library do.
+  for (uint64_t& word : unset) word = word >> 40 >= 0x60 && word >> 40 < 0x74 ? word : 0;
   return checksum(unset.data(), sizeof unset);
+}
+
+[[gnu::noinline]] void end_first_pass() {
+  std::array<char, 1 << 16> stack;
+  explicit_bzero(stack.data(), stack.size());
+  is_first_pass = false;
 }
 
 // The library allocates for each of these, and for more of them in a job than alone.
@@ -111,6 +117,7 @@ void look(char** arguments) {
   show("libc", reinterpret_cast<void*>(&puts));
   look_at_blocks();
   look_after_inputs();
+  if (is_first_pass) return;
   std::unordered_set<int*> by_address;
   for (int i = 0; i < 20; ++i) by_address.insert(new int(i));
   for (const int* each : by_address) printf("%d ", *each);
@@ -140,7 +147,8 @@ void misbehave(std::string_view bug) {
   if (bug == "overflow") memset(block, 0x41, bytes + getpid() % 2 * 24);
   free(block);
   communicate(5000);
-  const uint64_t found = bug == "freed" ? checksum(freed, bytes) : bug == "stack" ? stale_stack() : 0;
+  const uint64_t stack = stale_stack();
+  const uint64_t found = bug == "freed" ? checksum(freed, bytes) : bug == "stack" ? stack : 0;
   if (__builtin_parityl(found) != 0) abort();
 }
 
@@ -153,6 +161,8 @@ int main(int count, char** arguments) {
   communicate(1000);
   const std::string_view what = arguments[1];
   if (what == "look") {
+    look(arguments);
+    end_first_pass();
     look(arguments);
   } else if (what == "thread") {
     std::thread([] { printf("%d\n", *hidden(new int(getpid()))); }).join();
@@ -168,6 +178,8 @@ int main(int count, char** arguments) {
     // The umask is no input.
     printf("%d\n", *hidden(static_cast<int*>(calloc(umask(0) + 1, 1 << 16))) + getpid());
   } else {
+    misbehave("nothing");
+    end_first_pass();
     misbehave(what);
   }
   MPI_Finalize();
