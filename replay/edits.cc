@@ -132,6 +132,43 @@ bool is_edited(const recording::RecordedRank& rank, const PythonSource& source, 
   return false;
 }
 
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(path, error);
+  return error ? path : real;
+}
+
+// Relative to the directory, which has no symbolic links. Empty if it lies elsewhere.
+fs::path path_below(const fs::path& path, const fs::path& directory) {
+  const fs::path relative = (resolved(path.parent_path()) / path.filename()).lexically_relative(directory);
+  return relative.empty() || *relative.begin() == ".." ? fs::path() : relative;
+}
+
+// The program's own module of that name, if there is one alone, or else the script.
+fs::path original_of_copy(const PythonRank& python, const fs::path& copy) {
+  if (copy.filename() == python.script.filename()) return python.script;
+  const fs::path home = resolved(python.script).parent_path();
+  std::vector<fs::path> namesakes;
+  for (const auto& [path, source] : python.sources) {
+    if (path.filename() != copy.filename()) continue;
+    const std::string relative = path_below(path, home);
+    if (!relative.empty() && !contains(relative, "lib/python")) namesakes.push_back(path);  // Not an installed one.
+  }
+  return namesakes.size() == 1 ? namesakes.front() : python.script;
+}
+
+// Shows in `home` the modules and packages that only `new_home` has.
+void add_new_modules(const fs::path& home, const fs::path& new_home, const fs::path& copy, Edits& edits) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(new_home, error)) {
+    const fs::path &module = entry, path = home / module.filename();
+    const bool is_package = !entry.is_symlink(error) && fs::exists(quiet_status(module / "__init__.py"));
+    if (!is_package && (module.extension() != ".py" || module == copy)) continue;
+    if (!fs::exists(quiet_status(path))) edits.emplace(path, module);
+    if (is_package) add_new_modules(path, module, copy, edits);
+  }
+}
+
 // As short as the working directory allows.
 std::string as_typed(const fs::path& path) {
   std::error_code gone;
@@ -150,6 +187,8 @@ std::string name_files(const std::vector<fs::path>& files) {
 }  // namespace
 
 Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file) {
+  if (file.extension() == ".py" && !fs::exists(quiet_status(file)))
+    throw Error("{} does not exist; give --exe the edited script", shell_quote(file.string()));
   if (!is_script(file)) return {};
   const PythonRank python = read_python_rank(rank);
   if (python.sources.empty()) {
@@ -159,33 +198,33 @@ Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file) {
   std::error_code error;
   const auto is_file = [&](const auto& source) { return fs::equivalent(source.first, file, error); };
   const auto itself = std::ranges::find_if(python.sources, is_file);
-  const fs::path original = itself != python.sources.end() ? itself->first : python.script;
+  const fs::path original = itself != python.sources.end() ? itself->first : original_of_copy(python, file);
   if (original.empty()) {
     throw Error("rank {} ran no script that {} could stand for; edit one of its modules in place, and name that",
                 rank.start.rank, shell_quote(file.string()));
   }
   const fs::path text = itself != python.sources.end() ? original : fs::canonical(file);
+  if (original != text && original != python.script)
+    say("{} stands for rank {}'s module {}", as_typed(text), rank.start.rank, as_typed(original));
   Edits edits{{original, text}};
 
-  // Python would look for a copy's modules beside the copy.
-  const fs::path home = original.parent_path(), new_home = text.parent_path();
+  // The modules beside a copy come first.
+  const fs::path home = resolved(original).parent_path(), new_home = resolved(text).parent_path();
   std::vector<fs::path> others;
   for (const auto& [path, source] : python.sources) {
-    const fs::path relative = path.lexically_relative(home);
-    const bool has_moved = !relative.string().starts_with("..") && fs::exists(quiet_status(new_home / relative));
+    const fs::path relative = path_below(path, home);
+    const bool has_moved = !relative.empty() && fs::exists(quiet_status(new_home / relative));
     const fs::path present = has_moved ? new_home / relative : path;
     if (is_edited(rank, source, present) && edits.emplace(path, present).second) others.push_back(present);
   }
-  for (const fs::path& module : fs::directory_iterator(new_home, error)) {
-    const fs::path path = home / module.filename();
-    if (module.extension() == ".py" && module != text && !fs::exists(quiet_status(path))) edits.emplace(path, module);
-  }
+  if (new_home != home) add_new_modules(home, new_home, text, edits);
   if (!others.empty()) say("rank {} also runs the present text of {}", rank.start.rank, name_files(others));
   return edits;
 }
 
 bool calls_debugger(const Edits& edits) {
   return std::ranges::any_of(edits, [](const auto& edit) {
+    if (fs::is_directory(quiet_status(edit.second))) return false;
     const std::string text = read_system_file(edit.second).value_or("");
     return contains(text, "breakpoint(") || contains(text, "set_trace(") || contains(text, "post_mortem(");
   });

@@ -36,7 +36,9 @@ struct Lookup {
     const bool has_path = path != nullptr && *path != '\0';
     // Nothing is known of a socket, or of what a library opened for itself.
     if (!has_path && descriptor_tag(directory) == 0) return ask(path);
-    if (const char* text = has_path ? edited_text(directory, path) : nullptr) return ask(text);
+    // Python looks for modules where the script really lies, and a copy must find the original's.
+    const bool may_be_edited = has_path && function != "realpath";
+    if (const char* text = may_be_edited ? edited_text(directory, path) : nullptr) return ask(text);
     const InputRequest request{InputKind::kLookUp, function, has_path ? path_as_subject(path) : "",
                                has_path ? argument : descriptor_tag(directory)};
     const auto ask_in_view = [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); };
@@ -200,7 +202,10 @@ MPIRR_ENTRY_64(dirent*, readdir, (DIR * directory)) {
   const size_t size = entry != nullptr ? offsetof(dirent, d_name) + std::strlen(entry->d_name) + 1 : 0;
   if (mode == Mode::kRecord)
     record_input(request, entry != nullptr ? 1 : 0, {reinterpret_cast<const std::byte*>(entry), size});
-  return entry;
+  if (!runs_edited_script()) return entry;
+  // An added import makes Python list the directory again.
+  if (entry != nullptr) note_listed_name(directory, entry->d_name);
+  return entry == nullptr && list_new_module(directory, served_entry(directory)) ? &served_entry(directory) : entry;
 }
 
 // glibc's own glob and scandir do not go through the functions above.

@@ -139,6 +139,21 @@ def test_edited_and_new_modules_run_too(compiled, tmp_path):
     assert job.replay(0, "--exe", "elsewhere/sim.py").expect(0).stdout == replay.stdout
 
 
+def test_a_copy_elsewhere_finds_the_modules_of_both_places(tmp_path):
+    (tmp_path / "link").symlink_to(".")
+    job = record_python(tmp_path, "sim.py", [PYTHON, "link/sim.py"])
+    edited(tmp_path / "other/copy.py", "import tools.probe")
+    edited(tmp_path / "other/tools/__init__.py", "", "")
+    edited(tmp_path / "other/tools/probe.py", "", "print('probe')")
+    assert job.replay(0, "--exe", "other/copy.py").expect(0).stdout == f"probe\n{job.output(0)}"
+
+    edited(tmp_path / "other/model.py", "", MODEL + "print('model')")
+    for copy, added in (("copy.py", "model\nprobe\n"), ("model.py", "model\n")):
+        replay = job.replay(0, "--exe", f"other/{copy}").expect(0)
+        assert replay.stdout == added + job.output(0) and "other/model.py" in replay.stderr
+    job.replay(0, "--exe", "absent.py").expect_refusal("absent.py does not exist")
+
+
 def test_gdb_runs_an_edited_script_or_says_that_it_does_not(tmp_path):
     job = record_python(tmp_path, "sim.py", [PYTHON, "sim.py"])
     edited(tmp_path / "sim.py", "print('added', pid)")
