@@ -1,11 +1,13 @@
 #include "launcher/closing.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/error.h"
 #include "format/call_reader.h"
 #include "format/journal_seal.h"
 #include "format/layout.h"
+#include "journal/cycles/traps.h"
 #include "journal/stacks/control.h"
 #include "launcher/space_guard.h"
 #include "launcher/trace_files.h"
@@ -46,6 +48,15 @@ void note_missing_peers(const Plan& plan, RankEnd& end) {
       recorded, plan.placement.local_size));
 }
 
+// If a thread has SIGILL blocked, the kernel ends the rank without running our handler.
+void note_deadly_trap(const format::JournalReader& journal, RankEnd& end) {
+  if (end.ending.signal != SIGILL || journal.header().fatal_signal != 0) return;
+  if (std::ranges::count(journal.notes(), journal::cycles::kTrapsNote) == 0) return;
+  end.notes.emplace_back(
+      "its SIGILL may be that of mpirr's own trap for the cycle counter, in a thread that blocks the signal; "
+      "record with --no-cycle-counter");
+}
+
 // Returns the process that initialised MPI, if one did.
 std::optional<format::ProcessImage> close_journal(const Plan& plan, pid_t first_process, RankEnd& end) {
   const fs::path path = plan.rank_directory / format::kJournalName;
@@ -62,6 +73,7 @@ std::optional<format::ProcessImage> close_journal(const Plan& plan, pid_t first_
   std::optional<format::ProcessImage> process = journal.process();
   if (process && std::cmp_not_equal(process->pid, first_process)) see_through_wrapper(journal.header(), end);
   if (plan.isolated && journal.header().finished_calls == 0 && end.ending != Ending{}) note_missing_peers(plan, end);
+  note_deadly_trap(journal, end);
   return process;
 }
 

@@ -71,7 +71,10 @@ Stop CycleSites::run(Resume resume, ThreadId thread, Address pc) {
   resume.breakpoints = with_guards(std::move(resume.breakpoints));
   if (resume.is_backward) {
     // rr runs forwards on its way back, past all guards. So the rank stops at the site instead.
-    std::erase_if(resume.breakpoints, [&](Address at) { return !sites_in({at, at + 1}).empty() && !site_at(at); });
+    std::erase_if(resume.breakpoints, [&](Address at) {
+      const std::vector<MpirrCycleSite> sites = sites_in({at, at + 1});
+      return !sites.empty() && sites.front().address != at;
+    });
     forget();
     return machine_.run(resume);
   }

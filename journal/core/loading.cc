@@ -34,7 +34,9 @@ bool is_named_for_mpi(std::string_view path) { return starts_with_any(file_name(
 
 // What has come unseen since the program last loaded something is the MPI library's.
 [[gnu::noinline]] void prepare_loading(Load load, const char* name) {
-  if (current_thread.is_librarys() || !keeps_addresses()) return;
+  if (current_thread.is_librarys()) return;
+  // Or a library that comes back to where it was would pass for the one that we have patched.
+  if (!keeps_addresses()) return meet_new_modules();
   const OutsideProgram outside;
   if (void* const loaded = load(name, RTLD_LAZY | RTLD_NOLOAD)) return static_cast<void>(dlclose(loaded));
   meet_new_modules();

@@ -20,6 +20,7 @@
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/cycles/patching.h"
+#include "journal/cycles/reading.h"
 #include "journal/inputs/inputs.h"
 #include "journal/memory/addresses.h"
 #include "journal/memory/heaps.h"
@@ -134,6 +135,7 @@ void choose_mode(char** arguments) {
   const ErrnoKeeper keeper;
   choose_mode(arguments);
   runtime.started = true;
+  cycles::journal_early_readings();
   if (runtime.mode >= Mode::kRecord) take_standard_input();
   report_unpatched_cycle_counter();
   // Or the MPI library's first message would decide when that goes on the heap.

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "journal/core/recorder.h"
+#include "journal/cycles/traps.h"
 
 namespace mpirr::journal {
 namespace {
@@ -87,7 +88,7 @@ void WaitWatch::note_return() {
   const uint64_t before_ns = std::exchange(left_ns_, now_ns());
   exact_readings_ = exact_readings;
   const uint64_t gap_ns = left_ns_ - returned_ns_;
-  const bool was_busy = gap_ns > kLongestSpinNs && !has_slept(gap_ns);
+  const bool was_busy = gap_ns > kLongestSpinNs + cycles::take_trap_time_ns() && !has_slept(gap_ns);
   const auto spin_ns = static_cast<int64_t>((was_busy ? returned_ns_ : left_ns_) - before_ns);
   // No event earns enough for a gap, or being put off the CPU would pass for waiting.
   credit_ns_ = std::min(credit_ns_ + std::min<int64_t>(spin_ns / kSpinPerBusyTime, kLongestSpinNs), kMostCreditNs);

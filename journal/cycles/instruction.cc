@@ -65,6 +65,11 @@ class Decoder {
       instruction.target = next_ + distance;
     }
     instruction.end = next_ + immediate_size(form);
+    instruction.mentions[0] = displacement_ + (is_relative_ ? instruction.end : 0);
+    if (immediate_size(form) >= 4)
+      instruction.mentions[1] = immediate_size(form) == 4 ? take<int32_t>() : take<int64_t>();
+    instruction.is_call = opcode_ == 0xe8 || (opcode_ == 0xff && extension == 2);
+    instruction.is_movable = stays_in_frame_ && is_move_or_shift();
     instruction.is_computed_jump = opcode_ == 0xff && (extension == 4 || extension == 5);
     instruction.goes_on = !instruction.is_computed_jump && !ends_flow();
     return instruction.end <= limit_ ? std::optional(instruction) : std::nullopt;
@@ -85,6 +90,7 @@ class Decoder {
       is_short_ |= opcode_ == 0x66;
       has_short_address_ |= opcode_ == 0x67;
       is_wide_ = (opcode_ & 0xf8) == 0x48;
+      has_high_base_ = (opcode_ & 0xf1) == 0x41;
     }
     if (opcode_ == 0xc5 || opcode_ == 0xc4 || opcode_ == 0x62) return take_vector_opcode();
     if (opcode_ != 0x0f) return kOneByteForms[opcode_];
@@ -107,13 +113,15 @@ class Decoder {
   // Returns the address in `lea table(%rip)` or `table(,%index)`, or 0.
   uintptr_t take_operand() {
     const unsigned modrm = take(), mode = modrm >> 6;
+    stays_in_frame_ = mode == 3 || (!has_high_base_ && (modrm % 8 == 4 ? peek() == 0x24 : mode != 0 && modrm % 8 == 5));
     if (mode == 3) return 0;
     const bool has_index = modrm % 8 == 4;
     const unsigned base = (has_index ? take() : modrm) % 8;
-    next_ += mode == 1 ? 1 : mode == 2 ? 4 : 0;
-    if (mode != 0 || base != 5) return 0;
-    const int64_t displacement = take<int32_t>();
-    return has_index ? displacement : opcode_ == 0x8d ? next_ + displacement : 0;
+    const bool has_base = mode != 0 || base != 5;
+    displacement_ = mode == 1 ? take<int8_t>() : mode == 2 || !has_base ? take<int32_t>() : 0;
+    if (has_base) return 0;
+    is_relative_ = !has_index;
+    return has_index ? displacement_ : opcode_ == 0x8d ? next_ + displacement_ : 0;
   }
 
   [[nodiscard]] unsigned immediate_size(char form) const {
@@ -131,6 +139,11 @@ class Decoder {
     }
   }
 
+  // What compilers put after an rdtsc.
+  [[nodiscard]] bool is_move_or_shift() const {
+    return opcode_ == 0x89 || opcode_ == 0x8b || opcode_ == 0xc1 || opcode_ == 0x0f10;
+  }
+
   // ret, jmp, hlt and ud2.
   [[nodiscard]] bool ends_flow() const {
     return opcode_ == 0xc2 || opcode_ == 0xc3 || opcode_ == 0xe9 || opcode_ == 0xeb || opcode_ == 0xf4 ||
@@ -140,8 +153,12 @@ class Decoder {
   uintptr_t next_;
   uintptr_t limit_;
   unsigned opcode_ = 0;
+  int64_t displacement_ = 0;
+  bool is_relative_ = false;
+  bool stays_in_frame_ = false;
   bool is_short_ = false;
   bool is_wide_ = false;
+  bool has_high_base_ = false;
   bool has_short_address_ = false;
 };
 

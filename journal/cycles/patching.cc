@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/cycles/instruction.h"
 #include "journal/cycles/reading.h"
 #include "journal/cycles/search.h"
 #include "journal/cycles/stubs.h"
@@ -63,6 +64,21 @@ void overwrite(const MpirrCycleSite& site, const std::array<char, 3>& bytes) {
   std::copy_n(bytes.begin(), site.size, reinterpret_cast<char*>(site.address));
 }
 
+// Adds to `sites` what it has patched.
+bool place_jump(cycles::Stubs& stubs, Range instruction, uintptr_t limit, std::vector<MpirrCycleSite>& sites) {
+  const auto place = [&](const std::optional<MpirrCycleSite>& jump) {
+    if (jump) overwrite(sites.emplace_back(*jump), jump->patch);
+    return jump.has_value();
+  };
+  if (place(stubs.add_jump(instruction, limit))) return true;
+  const auto next = cycles::decode(instruction.end, limit);
+  if (!next || !next->is_movable || !place(stubs.add_detour({instruction.end, next->end}, limit))) return false;
+  if (place(stubs.add_jump(instruction, limit))) return true;
+  overwrite(sites.back(), sites.back().original);
+  sites.pop_back();
+  return false;
+}
+
 // Returns those that it had to leave.
 std::vector<Range> patch(Range code, int protection, const std::vector<Range>& instructions) {
   if (instructions.empty() || !cycles::can_keep_registers() || !protect(code, protection | PROT_WRITE))
@@ -73,10 +89,7 @@ std::vector<Range> patch(Range code, int protection, const std::vector<Range>& i
   uintptr_t limit = code.end;
   // Backwards, since a jump may end in the bytes of the next. Those of a trap have yet to change.
   for (const Range& next : std::vector(instructions.rbegin(), instructions.rend())) {
-    if (const auto jump = stubs.add_jump(next, limit)) {
-      overwrite(sites.emplace_back(*jump), jump->patch);
-      continue;
-    }
+    if (place_jump(stubs, next, limit, sites)) continue;
     if (const auto trap = runtime.started ? std::nullopt : stubs.add_trap(next)) {
       sites.push_back(*trap);
     } else {
@@ -87,7 +100,10 @@ std::vector<Range> patch(Range code, int protection, const std::vector<Range>& i
   const bool can_run = stubs.finish();
   for (const MpirrCycleSite& site : sites) {
     can_run ? patches().sites.push_back(site) : overwrite(site, site.original);
-    if (can_run && site.is_trap()) cycles::add_trap(site, protection);
+    if (!can_run || !site.is_trap()) continue;
+    if (!cycles::has_traps() && own_settings().scratch.empty())
+      patches().unreported.push_back({std::string(cycles::kTrapsNote), false});
+    cycles::add_trap(site, protection);
   }
   protect(code, protection);
   return can_run ? left : instructions;
@@ -134,7 +150,7 @@ void report_unpatched_cycle_counter() {
   for (const Patches::Omission& left : std::exchange(patches().unreported, {})) {
     if (runtime.mode == Mode::kRecord) {
       runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(left.note); });
-    } else if (runtime.mode == Mode::kReplay && left.depends_on_layout) {
+    } else if (runtime.mode == Mode::kReplay && (left.depends_on_layout || !own_settings().exact)) {
       const auto recorded = read_or_stop([] { return runtime.replayer->journal().notes(); });
       if (std::ranges::count(recorded, left.note) == 0) warn_replay("in this replay, " + left.note);
     }

@@ -3,8 +3,15 @@
 #include <cpuid.h>
 #include <x86intrin.h>
 
+#include "base/error.h"
+#include "base/text.h"
+#include "format/journal_reader.h"
+#include "format/layout.h"
 #include "journal/core/input.h"
+#include "journal/core/recorder.h"
 #include "journal/core/rr_footholds.h"
+#include "journal/cycles/memory.h"
+#include "journal/cycles/traps.h"
 #include "journal/signals/safe_point.h"
 
 namespace mpirr::journal::cycles {
@@ -48,6 +55,7 @@ Reading record(const InputRequest& request, bool is_ordered) {
   } else {
     record_input(request, 0, format::bytes_of(reading));
   }
+  mind_cost_of_traps();
   watch.return_from_poll(false);
   return reading;
 }
@@ -59,14 +67,62 @@ Value data_of(const InputAnswer& answer) {
   return value;
 }
 
-Reading take_reading(bool is_ordered) {
-  const SafePoint point;
+constexpr size_t kMostEarlyReadings = 1000;
+constexpr InputRequest kEarlyRequest{.kind = InputKind::kClock, .function = "early rdtsc", .is_optional = true};
+
+struct EarlyReadings {
+  std::vector<Reading> kept;
+  size_t taken = 0;
+  uint64_t lead = 0;  // In a replay: of the last kept one, over the live counter.
+};
+constinit EarlyReadings* early = nullptr;
+
+// The replayer is yet to be made, and will report any damage.
+std::vector<Reading> read_early_readings() try {
+  const format::JournalReader journal(own_settings().rank_directory + '/' + std::string(format::kJournalName));
+  format::RecordCursor cursor(journal, format::kFirstRecordOffset, 0);
+  std::vector<Reading> readings;
+  while (const format::JournalRecord* record = cursor.next()) {
+    const std::string& head = record->head;
+    if (head.size() < sizeof(Reading) || describe_input(head) != kEarlyRequest.function) break;
+    readings.push_back(load<Reading>(reinterpret_cast<uintptr_t>(&head[head.size() - sizeof(Reading)])));
+  }
+  return readings;
+} catch (const Error&) {
+  return {};
+}
+
+Reading take_early_reading(bool is_ordered) {
+  const Unnoticed unnoticed;
+  const bool is_replay = !own_settings().scratch.empty();
+  if (early == nullptr) early = new EarlyReadings{is_replay ? read_early_readings() : std::vector<Reading>()};
+  const Reading live = read_counter(is_ordered);
+  if (!is_replay && early->taken < kMostEarlyReadings) early->kept.push_back(live);
+  const size_t index = early->taken++;
+  if (index >= early->kept.size()) return {live.cycles + early->lead, live.processor};
+  early->lead = early->kept[index].cycles - live.cycles;
+  return early->kept[index];
+}
+
+Reading take_input_reading(bool is_ordered) {
   const InputRequest request{InputKind::kClock, is_ordered ? "rdtscp" : "rdtsc"};
   const Mode mode = input_mode();
   if (mode == Mode::kRecord) return record(request, is_ordered);
   const auto answer = mode == Mode::kReplay ? serve_input(request) : std::nullopt;
   if (!answer) return read_counter(is_ordered);
   return answer->result == kPacedResult ? at_pace(data_of<PacedReading>(*answer)) : data_of<Reading>(*answer);
+}
+
+Reading take_reading(bool is_ordered) {
+  ThreadState& thread = current_thread;
+  if (!runtime.started && !thread.is_librarys() && syscall(SYS_gettid) == syscall(SYS_getpid))
+    return take_early_reading(is_ordered);
+  const SafePoint point;
+  // Before MPI_Init, a dlopen hides the inputs of all constructors. But this code is known to be the program's.
+  const int loading = std::exchange(thread.loading, thread.runs_library_constructor ? thread.loading : 0);
+  const Reading reading = take_input_reading(is_ordered);
+  thread.loading = loading;
+  return reading;
 }
 
 }  // namespace
@@ -76,6 +132,20 @@ extern "C" [[gnu::used]] uint64_t mpirr_take_cycles(uint64_t* rcx) {
   const Reading reading = take_reading(rcx != nullptr);
   if (rcx != nullptr) *rcx = reading.processor;
   return reading.cycles;
+}
+
+void journal_early_readings() {
+  if (early == nullptr || input_mode() < Mode::kRecord) return;
+  for (const Reading& reading : early->kept) {
+    input_mode() == Mode::kReplay ? void(serve_input(kEarlyRequest))
+                                  : void(record_input(kEarlyRequest, 0, format::bytes_of(reading)));
+  }
+  if (input_mode() != Mode::kRecord || early->taken <= kMostEarlyReadings) return;
+  const Unnoticed unnoticed;
+  runtime.recorder->write([](format::JournalWriter& writer) {
+    writer.append_note(
+        fmt::format("libraries' constructors {} after {} readings", kUnrecordedCycles, kMostEarlyReadings));
+  });
 }
 
 bool can_keep_registers() {

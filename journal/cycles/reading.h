@@ -10,4 +10,7 @@ namespace mpirr::journal::cycles {
 // Whether this processor has the means.
 bool can_keep_registers();
 
+// Libraries' constructors run before ours. Their readings become the journal's first inputs, as soon as there is one.
+void journal_early_readings();
+
 }  // namespace mpirr::journal::cycles

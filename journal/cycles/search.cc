@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -81,9 +82,26 @@ class Function {
       if (!instruction) return false;
       bytes_[next - range_.begin] = Byte::kStart;
       if (holds(instruction->target)) targets.push_back(instruction->target);
+      for (const uintptr_t address : instruction->mentions) {
+        if (holds(address)) mentioned_.insert(address);
+      }
       next = instruction->end;
     }
     return std::ranges::all_of(targets, [&](uintptr_t target) { return at(target) == Byte::kStart; });
+  }
+
+  // Data may follow a call that never returns. It shows by its address being taken, or by leading nowhere.
+  [[nodiscard]] bool falls_into_code(const Instruction& from) const {
+    if (!from.goes_on || mentioned_.contains(from.end)) return false;
+    if (!from.is_call) return true;
+    // A call into the function's own middle is a way to get the address of data.
+    if (from.target >= from.end && holds(from.target)) return false;
+    const auto mention = mentioned_.lower_bound(from.end);
+    const uintptr_t limit = mention != mentioned_.end() ? *mention : range_.end;
+    for (auto next = decode(from.end, limit); next; next = decode(next->end, limit)) {
+      if (!next->goes_on || next->is_call) return true;
+    }
+    return false;
   }
 
   void follow_paths() {
@@ -95,9 +113,7 @@ class Function {
       const auto instruction = holds(next) && at(next) == Byte::kStart ? decode(next, range_.end) : std::nullopt;
       if (!instruction) continue;
       bytes_[next - range_.begin] = Byte::kReachedStart;
-      // A call into the function's own middle is a way to get the address of data.
-      const bool skips_data = load<uint8_t>(next) == 0xe8 && instruction->target > next && holds(instruction->target);
-      if (instruction->goes_on && !skips_data) open.push_back(instruction->end);
+      if (falls_into_code(*instruction)) open.push_back(instruction->end);
       open.push_back(instruction->target);
       if (instruction->table != 0) tables.push_back(instruction->table);
       has_computed_jump |= instruction->is_computed_jump;
@@ -122,6 +138,7 @@ class Function {
   const dl_phdr_info& module_;
   Range range_;
   std::vector<Byte> bytes_;
+  std::set<uintptr_t> mentioned_;  // Its own addresses that it takes, other than to jump there.
   bool has_paths_to_follow_ = false;
 };
 

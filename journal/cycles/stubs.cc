@@ -17,7 +17,7 @@ extern "C" void* __libc_stack_end;
 namespace mpirr::journal::cycles {
 namespace {
 
-constexpr size_t kJumpSize = 5, kStubSize = 37;
+constexpr size_t kJumpSize = 5, kStubSize = 37, kLongestPatch = sizeof(MpirrCycleSite::patch);
 constexpr char kJump = '\xe9', kIdlePrefix = '\x40';
 // How far a stub may be from the jump to it.
 constexpr uintptr_t kNeighbourhood = 16 * kPageSize;
@@ -55,7 +55,8 @@ class Assembler {
   uintptr_t next_;
 };
 
-void write_stub(uintptr_t stub, Range instruction) {
+// This and the next return the address of the jump back.
+uintptr_t write_stub(uintptr_t stub, Range instruction) {
   const auto entry = instruction.end - instruction.begin == 2 ? mpirr_rdtsc : mpirr_rdtscp;
   Assembler out(stub);
   out.code("\x48\x8d\x05").distance_to(instruction.end);  // lea next(%rip), %rax
@@ -63,6 +64,13 @@ void write_stub(uintptr_t stub, Range instruction) {
   out.code("\x48\xba").value(entry).code("\xff\xd2");     // movabs $entry, %rdx; call *%rdx
   out.code("\x48\x8d\xa4\x24").value(128);                // lea 128(%rsp), %rsp
   out.value(kJump).distance_to(instruction.end);
+  return stub + kStubSize - kJumpSize;
+}
+
+uintptr_t write_copy(uintptr_t stub, Range instruction) {
+  const std::string_view bytes(reinterpret_cast<const char*>(instruction.begin), instruction.end - instruction.begin);
+  Assembler(stub).code(bytes).value(kJump).distance_to(instruction.end);
+  return stub + bytes.size();
 }
 
 // A jump in place of an instruction, after some prefixes.
@@ -73,6 +81,12 @@ struct Pun {
     targets.end = targets.begin + choices;
   }
 
+  // Leaves the distances whose last free byte is from 0x60 to 0x7f.
+  void narrow() {
+    const uintptr_t choices = targets.end - targets.begin;
+    targets = {targets.begin + choices / 8 * 3, targets.begin + choices / 2};
+  }
+
   size_t prefixes;
   uintptr_t end;
   Range targets;
@@ -81,10 +95,20 @@ struct Pun {
 }  // namespace
 
 std::optional<MpirrCycleSite> Stubs::add_jump(Range instruction, uintptr_t limit) {
-  const size_t size = instruction.end - instruction.begin;
+  return add_pun(Kind::kReading, instruction, limit);
+}
+
+std::optional<MpirrCycleSite> Stubs::add_detour(Range instruction, uintptr_t limit) {
+  return instruction.holds(instruction.begin, kLongestPatch) ? add_pun(Kind::kCopy, instruction, limit) : std::nullopt;
+}
+
+std::optional<MpirrCycleSite> Stubs::add_pun(Kind kind, Range instruction, uintptr_t limit) {
+  const size_t size = std::min(instruction.end - instruction.begin, kLongestPatch);
   std::vector<Pun> puns;
-  for (size_t prefixes = 0; prefixes < size && instruction.begin + prefixes + kJumpSize <= limit; ++prefixes)
-    puns.emplace_back(instruction, prefixes);
+  for (size_t prefixes = 0; prefixes < size && instruction.begin + prefixes + kJumpSize <= limit; ++prefixes) {
+    Pun& pun = puns.emplace_back(Range{instruction.begin, instruction.begin + size}, prefixes);
+    if (kind == Kind::kCopy) pun.narrow();
+  }
   // Above a program, its heap grows.
   std::stable_partition(puns.begin(), puns.end(),
                         [&](const Pun& pun) { return pun.targets.begin < instruction.begin; });
@@ -92,7 +116,7 @@ std::optional<MpirrCycleSite> Stubs::add_jump(Range instruction, uintptr_t limit
   for (const Pun& pun : puns) {
     // Sites that are close have targets that are, so there is only a second jump.
     const uintptr_t hop = reserve(pun.targets, kJumpSize);
-    auto site = hop != 0 ? add_stub(instruction, {hop + kPageSize / 16, hop + kNeighbourhood}) : std::nullopt;
+    auto site = hop != 0 ? add_stub(kind, instruction, {hop + kPageSize / 16, hop + kNeighbourhood}) : std::nullopt;
     if (!site) continue;
     Assembler(hop).value(kJump).distance_to(std::exchange(site->hop, hop));
     site->jump_size = pun.end - instruction.begin;
@@ -110,19 +134,19 @@ std::optional<MpirrCycleSite> Stubs::add_trap(Range instruction) {
   const uintptr_t middle = instruction.begin & -kStride;
   for (uintptr_t at = middle - std::min(middle, 6 * kStride); at < middle + 7 * kStride; at += kStride) {
     const uintptr_t first = std::max(at, kUserSpace.begin);
-    if (const auto site = add_stub(instruction, {first, first + kNeighbourhood})) return site;
+    if (const auto site = add_stub(Kind::kReading, instruction, {first, first + kNeighbourhood})) return site;
   }
   return std::nullopt;
 }
 
 // The site is as for a trap.
-std::optional<MpirrCycleSite> Stubs::add_stub(Range instruction, Range starts) {
+std::optional<MpirrCycleSite> Stubs::add_stub(Kind kind, Range instruction, Range starts) {
   const uintptr_t stub = reserve(starts, kStubSize);
   if (stub == 0 || std::abs(static_cast<int64_t>(instruction.end - stub)) > INT32_MAX - int{kStubSize})
     return std::nullopt;
-  write_stub(stub, instruction);
-  const auto size = static_cast<uint8_t>(instruction.end - instruction.begin);
-  MpirrCycleSite site{instruction.begin, stub, stub + kStubSize - kJumpSize, size, size, {}, {'\x0f', '\x0b', '\x90'}};
+  const uintptr_t exit = (kind == Kind::kCopy ? write_copy : write_stub)(stub, instruction);
+  const auto size = static_cast<uint8_t>(std::min(instruction.end - instruction.begin, kLongestPatch));
+  MpirrCycleSite site{instruction.begin, stub, exit, size, size, {}, {'\x0f', '\x0b', '\x90'}};
   std::copy_n(reinterpret_cast<const char*>(instruction.begin), size, site.original.begin());
   return site;
 }

@@ -9,6 +9,7 @@
 
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
+#include "journal/cycles/traps.h"
 #include "journal/signals/deferral.h"
 #include "journal/signals/safe_point.h"
 #include "journal/stacks/outside_signals.h"
@@ -101,7 +102,8 @@ MPIRR_ENTRY(int, getitimer, (int which, itimerval* value)) {
 }
 
 MPIRR_ENTRY(int, timer_create, (clockid_t clock, sigevent* event, timer_t* timer)) {
-  const int result = MPIRR_NEXT_VERSION(timer_create, "GLIBC_2.3.3")(clock, event, timer);
+  sigevent copy{};
+  const int result = MPIRR_NEXT_VERSION(timer_create, "GLIBC_2.3.3")(clock, cycles::with_trap(event, copy), timer);
   if (result != 0 || current_thread.is_librarys()) return result;
   ProgramTimer& known = program_timers[timer_count++ % program_timers.size()] = {*timer};
   known.event.sigev_value.sival_ptr = *timer;

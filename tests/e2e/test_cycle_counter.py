@@ -9,19 +9,20 @@ from harness import MPICH, compile_plain, need_program, record
 from harness.gdb import debug, line_of
 
 SOURCE = "cycles/counter.c"
+FIXED_ADDRESS = ["-no-pie", "-fno-pie"]
 
 
 def record_counter(way, cwd, *flags, ranks=1, engine="calls", **options):
     library = compile_plain("cycles/library.c", "-shared", "-fPIC")
-    late = shutil.copy(library, cwd / "late.so")
+    late = shutil.copy(compile_plain("cycles/library.c", "-shared", "-fPIC", "-Wl,-Bsymbolic"), cwd / "late.so")
     return record(MPICH, ranks, [MPICH.compile(SOURCE, library, *flags), way, late], cwd, engine=engine, **options)
 
 
-@pytest.mark.parametrize("engine, flags", [("calls", []), ("calls", ["-O2"]), ("calls", ["-no-pie", "-fno-pie"]),
+@pytest.mark.parametrize("engine, flags", [("calls", []), ("calls", ["-O2"]), ("calls", FIXED_ADDRESS),
                                            ("rr", [])], ids=["calls", "optimised", "fixed-address", "rr"])
 def test_each_reading_is_replayed_and_nothing_else_is_touched(engine, flags, tmp_path):
     job = record_counter("everywhere", tmp_path, *flags, ranks=2, engine=engine)
-    assert job.output(0) != job.output(1) and "decoys 310f 310f 310f 310f\n" in job.output(1)
+    assert job.output(0) != job.output(1) and " 7\ndecoys 310f 310f 310f 310f 310f\n" in job.output(1)
     for replayer in {engine, "calls"}:
         assert job.expect_replay(1, "--engine", replayer).messages() == []
 
@@ -39,6 +40,25 @@ def test_a_hot_loop_takes_little_room(tmp_path):
     assert job.expect_replay(0).messages() == []
 
 
+def test_the_constructor_of_a_library_that_is_loaded_before_mpi_init_gets_its_reading(tmp_path):
+    job = record_counter("plugin", tmp_path)
+    assert int(job.output(0).split()[-1]) > 0 and job.expect_replay(0).messages() == []
+
+
+@pytest.mark.parametrize("way, notices", [("traps", 1), ("detours", 0)])
+def test_the_user_is_told_of_many_traps_which_the_textbook_reading_does_not_need(way, notices, tmp_path):
+    job = record_counter(way, tmp_path, *FIXED_ADDRESS, ranks=2)
+    assert job.result.stderr.count("--no-cycle-counter") == notices
+
+
+def test_a_trap_kills_neither_a_timers_thread_nor_a_child(tmp_path):
+    assert record_counter("deadly", tmp_path).output(0).endswith("child 0\n")
+
+
+def test_a_death_by_a_trap_is_explained(tmp_path):
+    assert "mpirr's own trap" in record_counter("blocked", tmp_path, status=None).result.stderr
+
+
 def test_an_illegal_instruction_of_the_programs_own_still_ends_it(tmp_path):
     job = record_counter("illegal", tmp_path, status=None)
     assert "SIGILL, as recorded" in job.replay(0).expect(132).stderr
@@ -47,7 +67,14 @@ def test_an_illegal_instruction_of_the_programs_own_still_ends_it(tmp_path):
 def test_a_divergence_names_what_was_left(tmp_path):
     job = record_counter("doubtful", tmp_path)
     stderr = job.replay(0).expect(125).stderr
-    assert re.search(r"counter may read the cycle counter unrecorded at 0x\w+ and 4 more", stderr), stderr
+    assert re.search(r"counter may read the cycle counter unrecorded at 0x\w+ and 5 more", stderr), stderr
+
+
+def test_another_build_is_warned_of_what_is_left_in_it(tmp_path):
+    job = record_counter("nowhere", tmp_path)
+    other = MPICH.compile(SOURCE, compile_plain("cycles/library.c", "-shared", "-fPIC"), "-O2")
+    warning, = job.expect_replay(0, "--exe", other).messages()
+    assert "may read the cycle counter unrecorded" in warning
 
 
 def test_it_can_be_turned_off(tmp_path):
@@ -98,4 +125,18 @@ def test_a_reading_is_one_instruction_in_the_debugger(walk, engine):
         gdb("set breakpoint pending on", "tbreak dlopen", "continue", "break library.c:2", "continue")
         assert gdb.number("total") % 2**64 == total
         assert f"= {late}\n" in gdb("finish")
+        gdb.quit()
+
+
+def test_a_moved_instruction_is_the_original_in_the_debugger(tmp_path):
+    job = record_counter("detours", tmp_path, *FIXED_ADDRESS)
+    with debug(job, 0) as gdb:
+        gdb("tbreak *by_detour", "continue")
+        site = int(re.search(r"(0x\w+) <\+\d+>:\s+rdtsc\n.*mov +%eax,-0x4", gdb("disassemble by_detour"))[1], 16)
+        gdb(f"break *{site + 2}", "continue", "continue")
+        assert gdb.number("$pc") == site + 2
+        gdb("stepi")
+        assert gdb.number("$pc") == site + 5 and gdb.number("*(int*)($rbp - 4) == $eax") == 1
+        gdb("reverse-stepi")
+        assert gdb.number("$pc") == site + 2
         gdb.quit()

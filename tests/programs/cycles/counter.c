@@ -2,10 +2,15 @@
 #include <dlfcn.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
 #include "assembly.h"
@@ -13,6 +18,7 @@
 typedef unsigned long long Cycles;
 
 Cycles in_library(void);
+extern Cycles at_load;
 
 static Cycles both_ways(void) { return __rdtsc() + by_trap(); }
 
@@ -70,7 +76,9 @@ static void everywhere(const char* library) {
   raise(SIGILL);
   printf("ignored %llu\n", both_ways());
   printf("adjacent %llu\nkept %llu\n", twice_in_a_row(), read_and_check());
-  printf("decoys %x %x %x %x\n", immediate(), jumped_over(), called_over(), *(const unsigned short*)bare_data);
+  printf("loaded %llu\ndetour %u %u\n", at_load, by_detour(0), by_detour(1));
+  printf("decoys %x %x %x %x %x\n", immediate(), jumped_over(), called_over(), after_abort(0),
+         *(const unsigned short*)bare_data);
 }
 
 static void hot(void) {
@@ -81,6 +89,38 @@ static void hot(void) {
     sum += last = now;
   }
   printf("sum %llu\n", sum);
+}
+
+static void many_times(unsigned (*read)(int), int count) {
+  unsigned sum = 0;
+  while (count-- > 0) sum += read(0);
+  printf("sum %u\n", sum);
+}
+
+static unsigned trapping(int more) { return by_trap() + more; }
+
+static void on_timer(union sigval done) {
+  by_trap();
+  sem_post(done.sival_ptr);
+}
+
+static void where_sigill_kills(void) {
+  static sem_t done;
+  sem_init(&done, 0, 0);
+  timer_t timer;
+  struct sigevent event = {
+      .sigev_notify = SIGEV_THREAD, .sigev_notify_function = on_timer, .sigev_value.sival_ptr = &done};
+  timer_create(CLOCK_MONOTONIC, &event, &timer);
+  timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
+  sem_wait(&done);
+  if (fork() == 0) {
+    signal(SIGILL, SIG_DFL);
+    by_trap();
+    _exit(0);
+  }
+  int status = -1;
+  wait(&status);
+  printf("child %d\n", status);
 }
 
 static Cycles total;
@@ -96,7 +136,12 @@ static void walk(const char* library) {
 
 int main(int argc, char** argv) {
   printf("first %llu\n", __rdtsc());
+  if (strcmp(argv[1], "plugin") == 0) printf("%llu\n", *(Cycles*)dlsym(dlopen(argv[2], RTLD_NOW), "at_load"));
   MPI_Init(&argc, &argv);
+  if (strcmp(argv[1], "traps") == 0) many_times(trapping, 110000);
+  if (strcmp(argv[1], "detours") == 0) many_times(by_detour, 110000);
+  if (strcmp(argv[1], "blocked") == 0 && syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){-1}, NULL, 8) == 0) by_trap();
+  if (strcmp(argv[1], "deadly") == 0) where_sigill_kills();
   if (strcmp(argv[1], "everywhere") == 0) everywhere(argv[2]);
   if (strcmp(argv[1], "hot") == 0) hot();
   if (strcmp(argv[1], "walk") == 0) walk(argv[2]);
