@@ -72,6 +72,12 @@ Advice advise(const recording::RecordedRank& rank, const Clues& clues) {
                   exact_remedy(rank, false));
   }
   if (shares_window(rank)) {
+    if (clues.has_threads) {
+      return advice("shared-window",
+                    "threads, such as one that stores to a shared window while another is in an MPI call, or a read of "
+                    "that window with no MPI call since a peer's write",
+                    "no engine replays those, so keep stores apart from calls, and order reads with a barrier");
+    }
     return advice("shared-window",
                   "a read of a shared window with no MPI call since a peer's write, as of a flag in a loop",
                   "no engine replays that, so order the two with a barrier, fence or message");
