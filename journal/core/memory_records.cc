@@ -25,16 +25,14 @@ uint64_t keep_memory(std::span<const std::byte> contents) {
   return runtime.mode == Mode::kRecord ? runtime.recorder->files().keep("a part of a shared window", contents) : 0;
 }
 
-bool restore_memory(uint64_t id, std::span<std::byte> memory) {
+std::string kept_memory(uint64_t id) {
   const ErrnoKeeper keeper;
   const format::StoredFile* file = runtime.replayer->stored_file(id);
-  if (file == nullptr || file->size > memory.size()) return false;
+  if (file == nullptr) return "";
   const std::string path = format::stored_file_path(runtime.replay->settings.rank_directory, file->hash);
-  // By way of a copy, since a debugger's watchpoints do not see what the kernel writes.
-  const std::string contents = read_at(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).get(), 0, file->size);
-  if (format::hash_contents(format::text_bytes(contents)) != file->hash) return false;
-  format::store_bytes(memory.data(), format::text_bytes(contents));
-  return true;
+  std::string contents = read_at(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).get(), 0, file->size);
+  if (format::hash_contents(format::text_bytes(contents)) != file->hash) contents.clear();
+  return contents;
 }
 
 void record_address(std::string_view function, size_t size, void* address) {
@@ -56,6 +54,13 @@ bool is_recorded_rank(int rank) {
   const std::string path =
       fmt::format("{}/../{}{}", runtime.recorder->rank_directory(), format::kRankDirectoryPrefix, rank);
   return access(path.c_str(), F_OK) == 0;
+}
+
+std::string job_key() {
+  const ErrnoKeeper keeper;
+  const std::string path = fmt::format("{}/../{}", runtime.recorder->rank_directory(), format::kJobClaimName);
+  const std::string claim = read_to_end(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get());
+  return format::hash_contents(format::text_bytes(claim));
 }
 
 }  // namespace mpirr::journal

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "journal/core/export.h"
@@ -13,8 +14,8 @@ namespace mpirr::journal {
 // Puts the bytes, which must not change meanwhile, into the job's store, where equal ones of other ranks take no more
 // room. Returns their id, or 0 if they were not stored. The caller is outside the program.
 MPIRR_API uint64_t keep_memory(std::span<const std::byte> contents);
-// In a replay, reads them into the start of `memory`. False if they are missing or damaged, or do not fit.
-MPIRR_API bool restore_memory(uint64_t id, std::span<std::byte> memory);
+// In a replay, reads them. Empty if they are missing or damaged.
+MPIRR_API std::string kept_memory(uint64_t id);
 
 // The address that a function without records gave the program. It is an input, so a replay may ask more or less often.
 MPIRR_API void record_address(std::string_view function, size_t size, void* address);
@@ -25,5 +26,7 @@ MPIRR_API void beware_of_spinning();
 
 // While recording: whether that rank of the job is recorded too. It must have started.
 MPIRR_API bool is_recorded_rank(int rank);
+// While recording: what all ranks of this job get, and those of no other.
+MPIRR_API std::string job_key();
 
 }  // namespace mpirr::journal

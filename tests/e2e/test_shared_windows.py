@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from harness import ALL, DEBIAN, MPICH, MPICH5_UCX, MPIRR, OPEN_MPI, Job, mpirr,
 from harness.gdb import line_of
 
 SOURCE = "calls/shared_window.c"
-CASES = ["ways", "locked", "neighbours", "undone", "filled", "segments", "put"]
+CASES = ["ways", "locked", "neighbours", "undone", "filled", "segments", "acknowledged", "put"]
 SMALL, LARGE, HUGE = 100, 300_000, 4 << 20  # ints
 SLOW_NOTICE = "reads a whole shared window"
 
@@ -60,6 +61,32 @@ def test_a_peer_whose_journal_has_ended_is_still_followed(tmp_path):
     result = OPEN_MPI.run(1, [*rank("--max-size", "2M"), ":", "-n", 1, *rank()], cwd=tmp_path).expect(0)
     assert "incomplete" in result.stderr and "ways" in (job.recording / "rank-1/stdout").read_text()
     assert job.verify("--strict", "-r", 1) == ["rank 1 matches: calls, exit 0"]
+
+
+def test_a_peer_whose_journal_ended_before_the_allocation_is_noted_and_leaves_no_ledger(tmp_path):
+    job = record_table(OPEN_MPI, tmp_path, HUGE // 4, "abandoned", ranks=2, options=["--max-size", "3M"])
+    assert "abandoned" in job.output(1) and SLOW_NOTICE in job.result.stderr
+    assert not [path for path in Path("/dev/shm").glob("mpirr-*") if path.name.endswith(f"-{HUGE:x}")]
+
+
+@pytest.mark.parametrize("length", [5000, LARGE])
+@pytest.mark.parametrize("mpi", DEBIAN)
+def test_a_reader_may_protect_its_pages(mpi, length, tmp_path):
+    expect_matches(record_table(mpi, tmp_path, length, "protected", ranks=2), [0, 1])
+
+
+def test_a_stored_part_leaves_a_threads_own_block_alone(tmp_path):
+    job = record_table(OPEN_MPI, tmp_path, HUGE // 4, "counted", ranks=2)
+    if SLOW_NOTICE in job.result.stderr:
+        pytest.skip("the kernel does not track writes")
+    expect_matches(job, [0, 1])
+
+
+def test_a_table_that_is_filled_in_pieces_is_stored_once(tmp_path):
+    job = record_table(OPEN_MPI, tmp_path, HUGE, "pieces", ranks=4)
+    if SLOW_NOTICE not in job.result.stderr:
+        assert bytes_on_disk(job.recording) < 1.5 * 4 * HUGE
+    expect_matches(job, range(4))
 
 
 @pytest.mark.parametrize("mpi", DEBIAN)

@@ -80,6 +80,7 @@ void take_digest(Operation& op) {
 void exchange_results(const Description& description, Operation& op) {
   if (op.invocation->returns_double) exchange_seconds(op);
   const bool has_results = took_effect(op.outcome.error);
+  if (op.serves() && sends_from_shared_window(op)) op.overwrites_input = true;
   if (op.serves() && op.overwrites_input && has_results) take_digest(op);
   exchange_windows(op);
   if (has_results) exchange_outputs(description, op);

@@ -78,8 +78,9 @@ void run_library(const Description& description, Operation& op) {
 
 Word store_call(const Description& description, Operation& op) {
   note_entry(description, op);
-  if (op.overwrites_input) take_digest(op);
   const bool needed_turns = needs_turns();
+  if (needed_turns && sends_from_shared_window(op)) op.overwrites_input = true;
+  if (op.overwrites_input) take_digest(op);
   if (needed_turns) note_changed_windows(op);
   run_library(description, op);
 

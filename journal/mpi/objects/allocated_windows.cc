@@ -27,7 +27,7 @@ Exposure all_segments(MPI_Win window, int members) {
     end = std::max(end, key_of(base) + size);
   }
   if (begin >= end) return {};
-  return {.address = handle_of<std::byte*>(begin), .size = end - begin, .is_shared = true};
+  return {.address = handle_of<std::byte*>(begin), .size = end - begin};
 }
 
 // Libraries give any pointer at all for a segment of no bytes. Returns whether this one leads to the memory.
@@ -90,7 +90,8 @@ void allocates_window(Operation& op, MPI_Win* made, void* base_pointer, MPI_Aint
   if (memory.size == 0) return;
 
   Exposure& exposure = add_exposure(window, std::move(memory));
-  if (op.serves() && shared && window.local.size() > 1) beware_of_spinning();
+  exposure.is_shared = shared && window.local.size() > 1;
+  if (op.serves() && exposure.is_shared) beware_of_spinning();
   if (op.serves()) return restore_blocks(op);
   exposure.compare_with_zeros();
   store_stale_blocks(op, window, 0);

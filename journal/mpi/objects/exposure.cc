@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/interpose.h"
+#include "journal/mpi/objects/protected_memory.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -20,6 +21,11 @@ constexpr std::array<std::byte, kWindowBlock> kZeros{};
 bool has_swap() {
   struct sysinfo system {};
   return sysinfo(&system) != 0 || system.totalswap != 0;
+}
+
+[[gnu::noinline]] bool has_hash(Bytes protected_block, uint64_t hash) {
+  std::array<std::byte, kWindowBlock> copy;
+  return read_protected(protected_block, copy.data()) && hash_block(Bytes(copy).first(protected_block.size())) == hash;
 }
 
 }  // namespace
@@ -42,6 +48,12 @@ Bytes Exposure::blocks(size_t first, size_t count) const {
   return {address + offset, std::min(count * kWindowBlock, size - offset)};
 }
 
+Bytes Exposure::part_of(Bytes range) const {
+  const uintptr_t begin = std::max(key_of(range.data()), key_of(address));
+  const uintptr_t end = std::min(key_of(range.data()) + range.size(), key_of(address) + size);
+  return begin < end ? Bytes(handle_of<const std::byte*>(begin), end - begin) : Bytes();
+}
+
 void Exposure::compare_with_zeros() {
   block_hashes.assign(block_count(), hash_block(kZeros));
   block_hashes.back() = hash_block(Bytes(kZeros).first(blocks(block_count() - 1).size()));
@@ -51,7 +63,11 @@ void Exposure::compare_with_zeros() {
 void Exposure::compare(size_t block, uint64_t mark) {
   uint64_t& hash = block_hashes[block];
   if (hash == kStaleBlock || hash == mark) return;
-  if (hash == kRewrittenBlock || hash != hash_block(blocks(block))) hash = mark;
+  const Bytes bytes = blocks(block);
+  const bool is_same =
+      hash != kRewrittenBlock &&
+      (!is_shared || can_read(bytes.data(), bytes.size()) ? hash == hash_block(bytes) : has_hash(bytes, hash));
+  if (!is_same) hash = mark;
 }
 
 void Exposure::compare_all(uint64_t mark, bool is_new) {

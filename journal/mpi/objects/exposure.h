@@ -31,6 +31,7 @@ class UntouchedPages {
 struct Exposure {
   [[nodiscard]] size_t block_count() const { return (size + kWindowBlock - 1) / kWindowBlock; }
   [[nodiscard]] Bytes blocks(size_t first, size_t count = 1) const;
+  [[nodiscard]] Bytes part_of(Bytes range) const;  // That lies in this memory.
 
   // For memory that the library has just allocated, and a replay gets cleared. Blocks that are not zero become stale.
   void compare_with_zeros();
@@ -41,7 +42,8 @@ struct Exposure {
   std::byte* address = nullptr;
   size_t size = 0;
   std::vector<uint64_t> block_hashes;  // Only while recording.
-  bool is_shared = false;              // Peers have it mapped.
+  bool is_shared = false;              // Peers have it mapped, or had when it was recorded.
+  std::vector<bool> kept_pieces;       // See window_blocks.cc.
 };
 
 // Of at most a block.

@@ -105,11 +105,13 @@ bool free_replay_memory(void* memory) {
   const auto found = allocations().extract(key_of(memory));
   if (!found) return false;
   const auto [size, is_claimed] = found.mapped();
+  const size_t offset = key_of(memory) % kPage;
+  std::byte* const pages = static_cast<std::byte*>(memory) - offset;
   if (is_claimed) {
+    mprotect(pages, offset + size, PROT_READ | PROT_WRITE);  // The program may have left them protected.
     release_recorded_range(memory, size);
   } else {
-    const size_t offset = key_of(memory) % kPage;
-    munmap(static_cast<std::byte*>(memory) - offset, offset + size);
+    munmap(pages, offset + size);
   }
   return true;
 }

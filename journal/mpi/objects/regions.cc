@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "format/journal_checksum.h"
+#include "journal/mpi/objects/protected_memory.h"
 #include "journal/mpi/objects/stand_ins.h"
 #include "journal/mpi/objects/state.h"
 
@@ -124,7 +125,8 @@ bool can_pack(const Region& region) { return region.range() != nullptr || region
 
 bool is_readable(const Region& region) {
   const std::byte* range = region.range();
-  return range != nullptr ? can_read(range, region.bytes) : has_readable_elements(region);
+  if (range == nullptr) return has_readable_elements(region);
+  return can_read(range, region.bytes) || (region.block_hashes != nullptr && can_read_protected({range, region.bytes}));
 }
 
 void look_for_devices() {
@@ -174,7 +176,8 @@ Bytes RegionReader::pack(const Region& region) {
 
 // The hashes, and the record's checksum, must be those of one and the same copy.
 Bytes RegionReader::copy_blocks(const Region& region) {
-  piece_.assign(region.address + done_, region.address + std::min(done_ + kPieceSize, region.bytes));
+  piece_.resize(std::min(kPieceSize, region.bytes - done_));
+  read_protected({region.address + done_, piece_.size()}, piece_.data());
   for (size_t offset = 0; offset < piece_.size(); offset += kWindowBlock) {
     region.block_hashes[(done_ + offset) / kWindowBlock] =
         hash_block({&piece_[offset], std::min(kWindowBlock, piece_.size() - offset)});

@@ -13,8 +13,11 @@ namespace {
 constexpr size_t kLargestUntrackedWindow = 32 << 10;
 // From here on, comparing it is worth a word.
 constexpr size_t kSmallestSlowWindow = 1 << 20;
+// The members leave the allocation together, so one that has not joined the ledger by then never will.
+constexpr std::chrono::seconds kLongestJoining(10);
 
-// From the first byte to the last, with the gaps.
+}  // namespace
+
 Bytes hull_of(const Region& region) {
   if (const std::byte* range = region.range()) return {range, region.bytes};
   const Layout& layout = *region.layout;
@@ -22,8 +25,6 @@ Bytes hull_of(const Region& region) {
   return {handle_of<const std::byte*>(key_of(region.address) + layout.first_byte + std::min<MPI_Count>(to_last, 0)),
           static_cast<size_t>(std::abs(to_last) + layout.span)};
 }
-
-}  // namespace
 
 SharedWindow::SharedWindow(Exposure& memory, const format::Members& members)
     : memory_(memory), is_alone_(members.size() == 1) {
@@ -56,7 +57,16 @@ void SharedWindow::release() {
   if (is_untracked_) memory_.compare_all(kRewrittenBlock);
 }
 
+void SharedWindow::stop_awaiting_members() {
+  if (!ledger_ || std::exchange(has_given_up_, true) || ledger_->has_all_members()) return;
+  ledger_->remove_name();
+  stop_tracking("the journal of one of its ranks has ended");
+}
+
 bool SharedWindow::acquire() {
+  if (ledger_ && !ledger_->has_all_members() && std::chrono::steady_clock::now() - made_at_ > kLongestJoining) {
+    stop_awaiting_members();
+  }
   if (is_untracked_ || (ledger_ && (ledger_->is_spoilt() || !ledger_->has_all_members()))) {
     memory_.compare_all(kStaleBlock);
     return true;
@@ -68,11 +78,11 @@ bool SharedWindow::acquire() {
 }
 
 void SharedWindow::expect_delivery(const Region& buffer) {
-  if (tracker_ && !part_within(hull_of(buffer)).empty()) tracker_->distrust_faults();
+  if (tracker_ && !memory_.part_of(hull_of(buffer)).empty()) tracker_->distrust_faults();
 }
 
 void SharedWindow::note_delivery(const Region& buffer) {
-  const Bytes written = part_within(hull_of(buffer));
+  const Bytes written = memory_.part_of(hull_of(buffer));
   if (!tracker_ || written.empty()) return;
   note_written(written);
   tracker_->scan_next_time();
@@ -96,7 +106,7 @@ bool SharedWindow::shares_page_with(const Exposure& other) const {
 }
 
 void SharedWindow::note_written(Bytes written) {
-  written = part_within(written);
+  written = memory_.part_of(written);
   if (written.empty()) return;
   const size_t first = (&written.front() - memory_.address) / kWindowBlock;
   const size_t count = (&written.back() - memory_.address) / kWindowBlock + 1 - first;
@@ -104,12 +114,6 @@ void SharedWindow::note_written(Bytes written) {
     if (hash != kStaleBlock) hash = kRewrittenBlock;
   }
   if (ledger_) ledger_->enter(first, count);
-}
-
-Bytes SharedWindow::part_within(Bytes range) const {
-  const uintptr_t begin = std::max(key_of(range.data()), key_of(memory_.address));
-  const uintptr_t end = std::min(key_of(range.data()) + range.size(), key_of(memory_.address) + memory_.size);
-  return begin < end ? Bytes(handle_of<const std::byte*>(begin), end - begin) : Bytes();
 }
 
 }  // namespace mpirr::journal::mpi

@@ -8,6 +8,7 @@
 // rightly read those before a later call, and by then the block has been entered again.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -19,6 +20,9 @@
 
 namespace mpirr::journal::mpi {
 
+// From the first byte to the last, with the gaps.
+Bytes hull_of(const Region& region);
+
 class SharedWindow {
  public:
   // `memory` has the segments of all members, and outlives this.
@@ -27,6 +31,8 @@ class SharedWindow {
   void release();
   // Marks what has changed as stale. False if nothing has.
   bool acquire();
+  // Those that have not joined the ledger will not.
+  void stop_awaiting_members();
 
   // The library may fill a buffer from a peer's process or an adapter, past this rank's page tables.
   void expect_delivery(const Region& buffer);
@@ -39,11 +45,12 @@ class SharedWindow {
  private:
   void start_tracking(const format::Members& members);
   void note_written(Bytes written);
-  [[nodiscard]] Bytes part_within(Bytes range) const;
 
   Exposure& memory_;
   bool is_alone_;
   bool is_untracked_ = false;
+  bool has_given_up_ = false;
+  std::chrono::steady_clock::time_point made_at_ = std::chrono::steady_clock::now();
   std::optional<WriteTracker> tracker_;
   std::unique_ptr<WriteLedger> ledger_;
 };

@@ -63,6 +63,8 @@ void for_each_ordered(Operation& op, Visit visit) {
     window.exposures[index].compare_all(kStaleBlock);
     store_stale_blocks(op, window, index);
   });
+  if (op.head.kind == CallKind::kFinalize)
+    for_each_shared([](Context& window) { window.shared->stop_awaiting_members(); });
   if (!may_have_awaited_peers(op)) return;
   for_each_shared([&](Context& window) {
     if (window.shared->acquire()) store_stale_blocks(op, window, 0);
@@ -99,6 +101,16 @@ Exposure& add_exposure(Context& window, Exposure exposure) {
     if (other.shared->shares_page_with(exposure)) other.shared->stop_tracking("another window has memory in it");
   });
   return window.exposures.emplace_back(std::move(exposure));
+}
+
+[[gnu::noinline]] bool sends_from_shared_window(const Operation& op) {
+  for (const Context* window : state().windows) {
+    if (window->exposures.empty() || !window->exposures.front().is_shared) continue;
+    for (const Region& input : op.transfer.inputs) {
+      if (!window->exposures.front().part_of(hull_of(input)).empty()) return true;
+    }
+  }
+  return false;
 }
 
 [[gnu::noinline]] void note_changed_windows(Operation& op) {

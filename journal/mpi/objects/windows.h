@@ -10,6 +10,9 @@ namespace mpirr::journal::mpi {
 Context& add_window(Operation& op, MPI_Win made);
 Exposure& add_exposure(Context& window, Exposure exposure);
 
+// A peer may overwrite such data as soon as it has received it, which can be before the call returns.
+bool sends_from_shared_window(const Operation& op);
+
 // While recording, before the call. The program may have changed a block that a peer then changes back.
 void note_changed_windows(Operation& op);
 // After the call.

@@ -12,12 +12,14 @@
 #include "base/fd.h"
 #include "base/interpose.h"
 #include "base/text.h"
+#include "journal/core/memory_records.h"
 
 namespace mpirr::journal::mpi {
 namespace {
 
 // The ranks cannot agree on a name through MPI, since some may run without mpirr. But all of them see which file the
-// library has mapped for the window. Empty if it has mapped none.
+// library has mapped for the window. Empty if it has mapped none. The job's key guards against a ledger that a killed
+// job left.
 std::string ledger_path(const Exposure& memory) {
   const std::string maps = read_to_end(Fd(open("/proc/self/maps", O_RDONLY | O_CLOEXEC)).get());
   const uintptr_t address = key_of(memory.address);
@@ -29,7 +31,7 @@ std::string ledger_path(const Exposure& memory) {
     const size_t dash = fields[0].find('-');
     const uint64_t begin = number(fields[0].substr(0, dash));
     if (address < begin || address >= number(fields[0].substr(dash + 1))) continue;
-    return fmt::format("/dev/shm/mpirr-{}-{}-{}-{:x}-{:x}", geteuid(), fields[3], fields[4],
+    return fmt::format("/dev/shm/mpirr-{}-{}-{}-{}-{:x}-{:x}", geteuid(), job_key(), fields[3], fields[4],
                        number(fields[2]) + address - begin, memory.size);
   }
   return "";
@@ -55,14 +57,19 @@ std::unique_ptr<WriteLedger> WriteLedger::join(const Exposure& memory, uint32_t 
   }
   std::unique_ptr<WriteLedger> ledger(new WriteLedger(std::move(path), static_cast<uint32_t*>(words), count, members));
   // The last to come takes the name away, so that a crash leaves nothing behind.
-  if (++std::atomic_ref(ledger->words_[kMembers]) == members) unlink(ledger->path_.c_str());
+  if (++std::atomic_ref(ledger->words_[kMembers]) == members) ledger->remove_name();
   return ledger;
 }
 
 WriteLedger::~WriteLedger() {
   const ErrnoKeeper keeper;
-  if (!has_all_members()) unlink(path_.c_str());
+  if (!has_all_members()) remove_name();
   munmap(words_, known_.size() * sizeof(uint32_t));
+}
+
+void WriteLedger::remove_name() const {
+  const ErrnoKeeper keeper;
+  unlink(path_.c_str());
 }
 
 // Whoever sees the count of entries move, sees that of the blocks too.

@@ -24,6 +24,8 @@ class WriteLedger {
   void enter(size_t first_block, size_t blocks);
   // Says that some writes will never be entered.
   void spoil();
+  // After this, no more members can join.
+  void remove_name() const;
 
   [[nodiscard]] bool is_spoilt() const;
   [[nodiscard]] bool has_all_members() const;

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -193,6 +195,66 @@ static void written_once(void) {
   read_table();
 }
 
+static void written_in_pieces(void) {
+  for (int at = 0; at < length; at += 1 << 18) {
+    for (int i = at; me == 0 && i < at + (1 << 18) && i < length; i++) table[i] = item(0, i);
+    MPI_Barrier(node);
+  }
+  read_table();
+}
+
+// Readers have a guard page, and may only read the rest.
+static void protected(void) {
+  char* first = (char*)(((uintptr_t)table + 4095) & -4096);
+  const size_t size = ((char*)(table + length) - first) & -4096;
+  if (me > 0) CHECK(mprotect(first, size, PROT_READ) == 0 && mprotect(first, 4096, PROT_NONE) == 0);
+  for (int round = 0; round < 2; round++) {
+    MPI_Barrier(node);
+    for (int i = 0; me == 0 && i < length; i++) table[i] = item(round, i);
+    MPI_Barrier(node);
+    EXPECT(table[length / 2], item(round, length / 2));
+  }
+  CHECK(mprotect(first, size, PROT_READ | PROT_WRITE) == 0);
+  read_table();
+}
+
+static void* count_up(void* unused) {
+  for (int i = 0; i < 200; i++) ++*(volatile int*)table, usleep(500);
+  return unused;
+}
+
+// A thread of rank 1 counts in the first block, while rank 0 fills nearly all others.
+static void counted(void) {
+  pthread_t counter;
+  if (me == 1) CHECK(pthread_create(&counter, NULL, count_up, NULL) == 0);
+  if (me == 0) mine(table + 4096, length - 4096);
+  MPI_Barrier(node);
+  if (me == 1) CHECK(pthread_join(counter, NULL) == 0);
+  MPI_Barrier(node);
+  EXPECT(table[0], 200);
+}
+
+// The receiver overwrites the data, often before the send has returned.
+static void acknowledged(void) {
+  for (int round = 0, got; round < 50; round++) {
+    if (me == 1) table[0] = item(1, round);
+    MPI_Barrier(node);
+    if (me == 0) MPI_Ssend(table, 1, MPI_INT, 1, 0, node);
+    if (me == 1) MPI_Recv(&got, 1, MPI_INT, 0, 0, node, MPI_STATUS_IGNORE), table[0] = -seen(got);
+    MPI_Barrier(node);
+  }
+}
+
+// Rank 1 has received a table's worth by then. The window is never freed.
+static void abandoned(void) {
+  MPI_Bcast(mine(calloc(length, sizeof(int)), length), length, MPI_INT, 0, node);
+  make_table();
+  ways();
+  report("abandoned");
+  MPI_Finalize();
+  exit(0);
+}
+
 // No call lies between the write and the read.
 static void spinning(void) {
   volatile int* flags = table;
@@ -223,9 +285,22 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*run)(void);
-  } cases[] = {{"ways", ways},       {"neighbours", neighbours}, {"undone", undone},     {"filled", filled},
-               {"put", put},         {"segments", segments},     {"once", written_once}, {"spinning", spinning},
-               {"divided", divided}, {"addresses", addresses},   {"locked", locked}};
+  } cases[] = {{"ways", ways},
+               {"neighbours", neighbours},
+               {"undone", undone},
+               {"filled", filled},
+               {"put", put},
+               {"segments", segments},
+               {"once", written_once},
+               {"spinning", spinning},
+               {"divided", divided},
+               {"addresses", addresses},
+               {"locked", locked},
+               {"pieces", written_in_pieces},
+               {"protected", protected},
+               {"counted", counted},
+               {"acknowledged", acknowledged},
+               {"abandoned", abandoned}};
   MPI_Init(&argc, &argv);
   setvbuf(stdout, NULL, _IOLBF, 0);
   begin_checks();
