@@ -128,8 +128,9 @@ def test_a_reading_is_one_instruction_in_the_debugger(walk, engine):
         gdb.quit()
 
 
-def test_a_moved_instruction_is_the_original_in_the_debugger(tmp_path):
-    job = record_counter("detours", tmp_path, *FIXED_ADDRESS)
+@pytest.mark.parametrize("engine", ["calls", pytest.param("rr", marks=pytest.mark.slow)])
+def test_a_moved_instruction_is_the_original_in_the_debugger(engine, tmp_path):
+    job = record_counter("detour", tmp_path, *FIXED_ADDRESS, engine=engine, env={"MPIRR_RR_COUNTERS": "0"})
     with debug(job, 0) as gdb:
         gdb("tbreak *by_detour", "continue")
         site = int(re.search(r"(0x\w+) <\+\d+>:\s+rdtsc\n.*mov +%eax,-0x4", gdb("disassemble by_detour"))[1], 16)
@@ -139,4 +140,6 @@ def test_a_moved_instruction_is_the_original_in_the_debugger(tmp_path):
         assert gdb.number("$pc") == site + 5 and gdb.number("*(int*)($rbp - 4) == $eax") == 1
         gdb("reverse-stepi")
         assert gdb.number("$pc") == site + 2
+        gdb("reverse-continue")  # The breakpoint lies in a jump, so this may stop at the rdtsc.
+        assert gdb.number("$pc") in (site, site + 2)
         gdb.quit()

@@ -140,6 +140,7 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   if (strcmp(argv[1], "traps") == 0) many_times(trapping, 110000);
   if (strcmp(argv[1], "detours") == 0) many_times(by_detour, 110000);
+  if (strcmp(argv[1], "detour") == 0) many_times(by_detour, 3);
   if (strcmp(argv[1], "blocked") == 0 && syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){-1}, NULL, 8) == 0) by_trap();
   if (strcmp(argv[1], "deadly") == 0) where_sigill_kills();
   if (strcmp(argv[1], "everywhere") == 0) everywhere(argv[2]);
