@@ -23,11 +23,13 @@ list(FILTER support EXCLUDE REGEX "format/(call_|journal_seal)")
 add_library(mpirr_journal_support STATIC ${support} ../base/ending.cc ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 mpirr_rank_code(mpirr_journal_support)
+target_compile_options(mpirr_journal_support PRIVATE -fno-plt)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc memory/*.cc signals/*.cc stacks/*.cc)
 add_library(mpirr_journal SHARED ${sources})
 mpirr_rank_library(mpirr_journal)
 target_link_libraries(mpirr_journal PRIVATE Boost::headers)
+target_compile_options(mpirr_journal PRIVATE -fno-plt)
 # muldefs: libstdc++.a brings its own copy of a function of std::random_device that we interpose. Ours comes first.
 target_link_options(mpirr_journal PRIVATE LINKER:-z,defs,-z,now,-z,muldefs)
 

@@ -37,10 +37,10 @@ struct ServedCall {
 class MPIRR_API Call {
  public:
   // `name` must outlive the process. `site` is the return address into the program.
-  Call(const char* name, const void* site);
+  MPIRR_FREQUENT Call(const char* name, const void* site);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call();
+  MPIRR_FREQUENT ~Call();
 
   // kInert when the MPI library calls itself.
   [[nodiscard]] Mode mode() const { return mode_; }
@@ -49,17 +49,17 @@ class MPIRR_API Call {
   // Recording. These do nothing in other modes.
 
   // Before a call that may block or never return. Also takes its start time; without it, a call has no duration.
-  void note_unfinished(Bytes head);
+  MPIRR_FREQUENT void note_unfinished(Bytes head);
   // Before any other call, since an error in it may end the rank. Costs no clock reading.
   static constexpr size_t kMaxBriefHead = sizeof(format::CallSlot::head);
-  void note_briefly(Bytes head);
+  MPIRR_FREQUENT void note_briefly(Bytes head);
   // `head` is what every reader of the journal decodes; `payload` is bulk that only a replay reads.
-  void record(Bytes head, Bytes payload);
+  MPIRR_FREQUENT void record(Bytes head, Bytes payload);
   // `payload` is asked for its pieces under the journal's lock, so it must not run the program's callbacks.
   void record(Bytes head, PayloadSource& payload);
   // For a poll that found nothing, or a query. Loops over such calls take constant space, while their answers stay.
   // The first `request_size` bytes are what was asked.
-  void record_poll(Bytes head, size_t request_size, bool found_nothing);
+  MPIRR_FREQUENT void record_poll(Bytes head, size_t request_size, bool found_nothing);
 
   // Around the library's function, in which a signal's handler can be forced on the thread as a callback.
   void set_in_library(bool is_inside) { is_in_library_.store(is_inside, std::memory_order_relaxed); }

@@ -11,7 +11,7 @@
 namespace mpirr::journal {
 
 // `size` is not 0.
-MPIRR_API bool can_read(const void* start, size_t size = 1);
+MPIRR_API MPIRR_FREQUENT bool can_read(const void* start, size_t size = 1);
 
 // For the handler of faults. If the fault is that of can_read(), makes it return false once the handler has returned.
 bool resume_after_probe(ucontext_t& context);

@@ -54,7 +54,7 @@ MPIRR_API void* allocate(size_t size);
 MPIRR_API void deallocate(void* memory);
 
 // Whether this thread is running the MPI library's code, or ours, rather than the program's.
-MPIRR_API bool outside_program();
+MPIRR_API MPIRR_FREQUENT bool outside_program();
 
 // While one lives, this thread's MPI calls, inputs and file accesses are not the program's: they bypass the journal
 // and the scratch view, as do the threads that it starts. A Call includes one.
