@@ -41,6 +41,10 @@ def test_format_1_replays():
     ("format-1-mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
     ("format-1-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
     ("format-1-openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
+    ("format-2-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [518, 749]),
+    ("format-2-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [558, 505]),
+    ("format-2-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
+    ("format-2-mpich-timing", MPICH, "recordings/timing.c", 0, "ok", [400868, 398756]),
 ])
 def test_each_format_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
     recording = tmp_path / name
