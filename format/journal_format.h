@@ -109,8 +109,9 @@ struct JournalHeader {
   uint16_t exit_code;        // Plus one, if the process has called exit.
   uint16_t fatal_signal;     // If it has seen itself die of one.
   uint64_t seal_checksum;    // Of the header, with this field as 0, and the used slots.
-  std::array<char, 408> incomplete_reason;
-  uint64_t data_end;  // The length of the file of payloads. Format 1 has none.
+  std::array<char, 400> incomplete_reason;
+  uint64_t dataless_from;  // The first call whose data is not kept, or 0 if all is. Format 1 has none.
+  uint64_t data_end;       // The length of the file of payloads. Format 1 has none.
 };
 
 // The call that one thread is inside.

@@ -45,6 +45,10 @@ class JournalReader {
   // False if the rank still runs, or its supervisor died with it.
   [[nodiscard]] bool sealed() const { return header().state == JournalState::kSealed; }
   [[nodiscard]] std::optional<Incompleteness> incomplete() const;
+  // The first call whose payload is not kept, which is 1 under the order engine.
+  [[nodiscard]] std::optional<uint64_t> dataless_from() const {
+    return header().version > 1 && header().dataless_from != 0 ? std::optional(header().dataless_from) : std::nullopt;
+  }
   [[nodiscard]] std::span<const CallSlot> slots() const { return front_.slots; }
 
   // None of these scans the journal.

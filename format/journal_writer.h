@@ -100,6 +100,10 @@ class JournalWriter {
   void note_exit(int code);
   void note_fatal_signal(int signal);
 
+  // From now on, the payloads of calls are left out, and need not be given.
+  void keep_no_data() { header_.dataless_from = header_.last_call + 1; }
+  [[nodiscard]] bool keeps_data() const { return header_.dataless_from == 0; }
+
   // Counts bytes kept outside the journal against its size limit. False if they do not fit.
   bool charge(uint64_t bytes);
   // Ends the journal here. `reason` completes "the journal is incomplete because ...".

@@ -17,6 +17,11 @@ void for_each_setting(auto visit) {
   visit("CYCLES", &Settings::records_cycles);
   visit("KEEPS_ADDRESSES", &Settings::keeps_addresses);
   visit("PASSIVE", &Settings::passive);
+  visit("KEEPS_DATA", &Settings::keeps_data);
+  visit("PLAN", &Settings::plan);
+  visit("JOB_SCRATCH", &Settings::job_scratch);
+  visit("NEW_DIRECTORY", &Settings::new_directory);
+  visit("AWAITS_GATE", &Settings::awaits_gate);
   visit("SCRATCH", &Settings::scratch);
   visit("IS_CHILD", &Settings::is_child);
   visit("EXECUTABLE", &Settings::executable);

@@ -41,16 +41,22 @@ struct Settings {
   bool records_cycles = false;       // rdtsc and rdtscp are inputs. A replay follows its recording.
   bool keeps_addresses = false;      // See journal/memory/addresses.h. The process is started without randomisation.
   bool passive = false;              // The rank is not recorded, but must do its part in collective duties.
+  bool keeps_data = true;            // If not, the journal is that of the order engine.
 
-  // The rest is for a replay, whose rank is the first process that runs `executable`.
-  std::string scratch;      // A private directory; see journal/reports.h.
-  bool is_child = false;    // Of the rank. It gets the scratch view and nothing else.
-  std::string executable;   // Without symbolic links.
-  std::string preload;      // LD_PRELOAD for children.
-  bool has_journal = true;  // If not, MPI calls go to the real library.
-  bool exact = true;        // The recorded program under no tool, so it must ask for the recorded inputs.
-  bool startup = false;     // The real MPI_Init gets the recorded PMI exchange.
-  bool supervised = true;   // Somebody reads the reports. If not, the library prints them.
+  // The rest is for a replay, whose rank is the first process that runs `executable`. A rerun is a replay among live
+  // peers. If it is recorded, `size_limit` and `keeps_data` are for the new journal, and `isolated` is of the new job.
+  std::string plan;           // Makes it a rerun; see format/rerun_plan.h.
+  std::string job_scratch;    // In a rerun: a private directory that all ranks share, which holds the scratch view.
+  std::string new_directory;  // In a rerun: the rank's directory in the new recording, if there is one.
+  bool awaits_gate = false;   // In a rerun: see ReplayProgress::gate.
+  std::string scratch;        // A private directory; see journal/reports.h.
+  bool is_child = false;      // Of the rank. It gets the scratch view and nothing else.
+  std::string executable;     // Without symbolic links.
+  std::string preload;        // LD_PRELOAD for children.
+  bool has_journal = true;    // If not, MPI calls go to the real library.
+  bool exact = true;          // The recorded program under no tool, so it must ask for the recorded inputs.
+  bool startup = false;       // The real MPI_Init gets the recorded PMI exchange.
+  bool supervised = true;     // Somebody reads the reports. If not, the library prints them.
   bool compares_files = false;
   bool compares_errors = false;  // Standard error. Only together with files.
   Death death = Death::kExit;

@@ -19,7 +19,7 @@ using Json = nlohmann::json;
 constexpr uint64_t kManifestSizeLimit = 32U << 20U;
 constexpr int kManifestDepthLimit = 8;
 
-constexpr std::array<std::string_view, 2> kEngineNames{"rr", "calls"};
+constexpr std::array<std::string_view, 3> kEngineNames{"rr", "calls", "order"};
 constexpr std::array<std::string_view, 5> kEndedByNames{"itself", "launcher", "timeout", "size-limit", "lost-rr"};
 
 const auto& names_of(Engine /*tag*/) { return kEngineNames; }

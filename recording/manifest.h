@@ -16,7 +16,7 @@
 
 namespace mpirr::recording {
 
-enum class Engine { Rr, Calls };
+enum class Engine { Rr, Calls, Order };
 
 std::string_view engine_name(Engine engine);
 Engine parse_engine(std::string_view name);
