@@ -198,11 +198,12 @@ void JournalWriter::count_finished(uint64_t number, uint64_t end_ns) {
 
 [[gnu::flatten]] void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head,
                                                  Bytes payload) {
-  OnePiece pieces{payload};
+  OnePiece pieces{keeps_data() ? payload : Bytes()};
   append_once(RecordKind::kCall, thread, stamp, head, pieces);
 }
 
 void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, PayloadSource& payload) {
+  if (!keeps_data()) return append_call(thread, stamp, head);
   append_once(RecordKind::kCall, thread, stamp, head, payload);
 }
 
