@@ -31,7 +31,9 @@ enum OutcomeField : uint32_t {
   kHasNewCommunicators = 1 << 5,
   kHasHandledOn = 1 << 6,
   kHasUnsupported = 1 << 7,
-  kAllOutcomeFields = (1 << 8) - 1,
+  kHasOvertaken = 1 << 8,
+  kHasTurn = 1 << 9,
+  kAllOutcomeFields = (1 << 10) - 1,
 };
 
 enum CompletionFlag : uint32_t { kCompletionMatched = 1, kCompletionCancelled = 2 };
@@ -176,9 +178,9 @@ void decode(FieldDecoder& fields, CallHead& head) {
 }
 
 CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
-  const bool is_unsupported = !outcome.unsupported.empty();
-  MaskedFields out(room((1 + outcome.completions.size()) * kMostOutcomeNumbers * kMaxVarintSize),
-                   bit_if(is_unsupported, kHasUnsupported));
+  const uint32_t high_bits = bit_if(!outcome.unsupported.empty(), kHasUnsupported) |
+                             bit_if(!outcome.overtaken.empty(), kHasOvertaken) | bit_if(outcome.turn != 0, kHasTurn);
+  MaskedFields out(room((1 + outcome.completions.size()) * kMostOutcomeNumbers * kMaxVarintSize), high_bits);
   out.has(kIsFailedPoll, outcome.failed_poll);
   if (out.has(kHasMatched, outcome.matched.has_value())) out.envelope(*outcome.matched);
   if (out.has(kHasNewRequest, outcome.new_request != 0)) out.number(outcome.new_request);
@@ -194,7 +196,7 @@ CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
   const bool makes_communicators = out.has(kHasNewCommunicators, !outcome.new_communicators.empty());
   const bool was_handled = out.has(kHasHandledOn, outcome.handled_on.has_value());
   move_to(out.end());
-  if (makes_communicators || was_handled || is_unsupported) rare_outcome(outcome);
+  if (makes_communicators || was_handled || high_bits != 0) rare_outcome(outcome);
   return *this;
 }
 
@@ -210,6 +212,12 @@ CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
   }
   if (outcome.handled_on) number(*outcome.handled_on);
   if (!outcome.unsupported.empty()) text(outcome.unsupported);
+  if (!outcome.overtaken.empty()) number(outcome.overtaken.size());
+  for (const Completion& early : outcome.overtaken) {
+    const Envelope matched = early.matched.value_or(Envelope());
+    number(early.request).integers(matched.peer, matched.tag).number(matched.bytes);
+  }
+  if (outcome.turn != 0) number(outcome.turn);
 }
 
 void decode(FieldDecoder& fields, CallOutcome& outcome) {
@@ -231,6 +239,9 @@ void decode(FieldDecoder& fields, CallOutcome& outcome) {
   }
   outcome.handled_on = has & kHasHandledOn ? std::optional(decode_communicator_id(fields)) : std::nullopt;
   outcome.unsupported = has & kHasUnsupported ? decode_printable(fields) : std::string_view();
+  outcome.overtaken.resize(has & kHasOvertaken ? decode_count(fields) : 0);
+  for (Completion& early : outcome.overtaken) early = {fields.number(), decode_envelope(fields)};
+  outcome.turn = has & kHasTurn ? fields.number() : 0;
 }
 
 }  // namespace mpirr::format

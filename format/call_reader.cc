@@ -72,6 +72,7 @@ Bytes CallReader::load(const JournalRecord& record) {
   static_cast<CallStamp&>(call_) = record.stamp;
   call_.end_ns = std::max(call_.end_ns, record.repeat.last_ns);
   call_.thread = record.thread;
+  call_.offset = record.offset;
   call_.finished = true;
   call_.folded = record.repeat.count > 0;
   call_.repeats = std::max<uint64_t>(record.repeat.count, 1);
@@ -132,6 +133,7 @@ std::vector<CallRecord> read_unfinished_calls(const JournalReader& journal) {
     CallRecord& call = calls.emplace_back();
     static_cast<CallStamp&>(call) = unfinished.stamp;
     call.thread = unfinished.thread;
+    call.offset = unfinished_record(unfinished.thread);
     call.finished = false;
     decode_call(journal, sizeof(JournalHeader), unfinished.head, call);
   }

@@ -191,13 +191,22 @@ struct CallOutcome {
   // Set if the program's error handler ran: the communicator that it was attached to, if that is known.
   std::optional<CommunicatorId> handled_on;
   std::string_view unsupported;  // if a replay must stop here, what it cannot do: "MPI_Comm_spawn"
+  // Wildcard receives that the program has yet to complete, though a later receive has got a message that would have
+  // fitted them. Their own completion may never come, and a rerun must know which message they keep from that one.
+  std::vector<Completion> overtaken;
+  // Where threads may call MPI at once: its place among the rank's sends, receives and probes, counted from 1.
+  uint64_t turn = 0;
 
   bool operator==(const CallOutcome&) const = default;
 };
 
+// Stands for the offset of the call that a thread never finished, and is later than any.
+constexpr uint64_t unfinished_record(uint32_t thread) { return kMaxStampValue + thread; }
+
 // One call as read back.
 struct CallRecord : CallHead, CallOutcome, CallStamp {
   uint32_t thread = 0;
+  uint64_t offset = 0;   // of its record, or unfinished_record()
   bool finished = true;  // if not, the outcome is empty, but for `error` if the rank ended in an error handler
   // A loop over failed polls or local queries is read as each of its calls once, and then as each once more with
   // `folded` set and the number of further times here. Those have the number of their first repetition, the time at

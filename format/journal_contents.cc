@@ -30,6 +30,7 @@ std::string encode(const ProcessImage& process) {
   for (const uint32_t cpu : process.cpus) out.number(cpu);
   out.number(process.stack_limit).text(process.output);
   out.number(process.layout.stack_top).number(process.layout.stack_guard).text(process.layout.obstacle);
+  out.number(process.shown_pid);
   return out.string();
 }
 
@@ -48,6 +49,7 @@ ProcessImage decode_process_image(Bytes head) {
   process.stack_limit = in.number();
   process.output = in.text();
   if (in.left() > 0) process.layout = {in.number(), in.number(), std::string(in.text())};  // Format 1 has none.
+  if (in.left() > 0) process.shown_pid = static_cast<uint32_t>(in.number(INT32_MAX));
   return process;
 }
 

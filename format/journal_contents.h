@@ -29,6 +29,7 @@ struct ProcessImage {
   uint64_t stack_limit = 0;    // As RLIMIT_STACK.
   std::string output;          // What /proc calls its standard output.
   Layout layout;
+  uint32_t shown_pid = 0;  // If it was recorded in a rerun: the pid that the program saw, which is the first run's.
 };
 
 // An executable or shared object that was loaded in the rank.

@@ -2,6 +2,7 @@
 // descriptors, so that any tool or debugger may stand between them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -63,6 +64,19 @@ struct ReplayProgress {
   // The journal's first record of a write that the replay has not made is at or after these offsets, if they are not 0.
   uint64_t unwritten_errors = 0;
   uint64_t unwritten_files = 0;
+
+  // The rest is for a rerun, where a call counts as served once the library has returned from it.
+  //
+  // A thread that reaches the end of its records does not stop the rank, which peers may need yet. It makes its
+  // unfinished call, if it has one. If that returns, or there was none, it sends a report for which is_recorded_end()
+  // holds, and keeps the library going for ever.
+  uint64_t threads_in_last_call = 0;  // That have got to their unfinished calls.
+  // The number of the call that each thread is in, or 0. Threads whose ordinals have the same remainder share a place.
+  std::array<uint64_t, 64> open_calls{};
+  // With Settings::awaits_gate, the rank waits after its last finished call, until the supervisor lets it go on to end
+  // the job.
+  enum Gate : uint64_t { kAhead, kReached, kOpen };
+  uint64_t gate = kAhead;
 };
 
 // Reports follow each other in their file, each appended by one write. The decoder throws mpirr::Error.

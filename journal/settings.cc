@@ -21,6 +21,7 @@ void for_each_setting(auto visit) {
   visit("PLAN", &Settings::plan);
   visit("JOB_SCRATCH", &Settings::job_scratch);
   visit("NEW_DIRECTORY", &Settings::new_directory);
+  visit("IS_REBUILT", &Settings::is_rebuilt);
   visit("AWAITS_GATE", &Settings::awaits_gate);
   visit("SCRATCH", &Settings::scratch);
   visit("IS_CHILD", &Settings::is_child);

@@ -33,6 +33,8 @@ struct Settings {
   // In place of any that it holds.
   void encode(Environment& environment) const;
 
+  [[nodiscard]] bool is_rerun() const { return !plan.empty(); }
+
   // Absolute, and exists. Wrappers and children inherit it; only the process that initialises MPI writes a journal
   // there.
   std::string rank_directory;
@@ -48,6 +50,7 @@ struct Settings {
   std::string plan;           // Makes it a rerun; see format/rerun_plan.h.
   std::string job_scratch;    // In a rerun: a private directory that all ranks share, which holds the scratch view.
   std::string new_directory;  // In a rerun: the rank's directory in the new recording, if there is one.
+  bool is_rebuilt = false;    // In a rerun: all ranks run another program, so their sums are left as they come.
   bool awaits_gate = false;   // In a rerun: see ReplayProgress::gate.
   std::string scratch;        // A private directory; see journal/reports.h.
   bool is_child = false;      // Of the rank. It gets the scratch view and nothing else.

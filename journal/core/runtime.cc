@@ -19,6 +19,8 @@ bool has_started() { return runtime.started; }
 
 Mode process_mode() { return runtime.mode.load(std::memory_order_relaxed); }
 
+bool reruns() { return runtime.replay != nullptr && runtime.replay->settings.is_rerun(); }
+
 bool isolated() { return runtime.isolated; }
 
 bool replays_startup() { return runtime.replay != nullptr && runtime.replay->settings.startup; }

@@ -29,7 +29,10 @@ MPIRR_API bool has_started();
 // The mode of the process. For a particular call, use Call::mode().
 MPIRR_API Mode process_mode();
 
-// Whether the job's ranks were told that each is alone on its node. In a replay, whether they were when recorded.
+// Whether this is a replay among live peers, or a child of one.
+MPIRR_API bool reruns();
+
+// Whether the job's ranks were told that each is alone on its node. In a lone replay, whether they were when recorded.
 MPIRR_API bool isolated();
 
 // In a replay: whether the real MPI_Init runs against the recorded PMI exchange (--startup), not as a singleton.

@@ -98,6 +98,7 @@ struct ReplayContext {
 
 struct Runtime {
   std::atomic<Mode> mode = Mode::kInert;
+  std::atomic<bool> copies = false;  // A rerun is writing a new journal, as well as following the old one.
   std::atomic<bool> claimed = false;
   bool started = false;  // Our constructor has run.
   bool isolated = false;
@@ -109,6 +110,11 @@ struct Runtime {
 
 inline constinit Runtime runtime;
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadState current_thread;
+
+inline bool writes_journal() {
+  return runtime.mode.load(std::memory_order_relaxed) == Mode::kRecord ||
+         runtime.copies.load(std::memory_order_relaxed);
+}
 
 // Lets a signal handler see that the code which it interrupts may hold the lock.
 template <typename Mutex>

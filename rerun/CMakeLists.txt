@@ -1,0 +1,1 @@
+mpirr_library(rerun USES mpirr_analysis mpirr_launcher mpirr_replay)
