@@ -42,18 +42,21 @@ void allow_changes(const Fd& ruleset, const std::string& path, uint64_t access) 
 }  // namespace
 
 void confine(const Settings& settings) {
+  if (settings.is_rerun() && !settings.is_child) return;
   // The first version forbids every rename between directories, which the scratch view needs.
   const long version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
   if (version < 2) return;
   const Ruleset handled{.files = kAccessToChange | kAccessRefer | (version >= 3 ? kAccessTruncate : 0),
-                        .scopes = version >= 6 ? kScopeSignal : 0};
+                        .scopes = version >= 6 && !settings.is_rerun() ? kScopeSignal : 0};
   const Fd ruleset(static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
-  for (const char* path : {settings.scratch.c_str(), "/dev/shm", "/dev/null", "/dev/zero", "/dev/full", "/dev/tty",
-                           "/dev/ptmx", "/dev/pts", "/proc/self/fd/1", "/proc/self/fd/2"}) {
+  for (const char* path : {settings.scratch.c_str(), settings.job_scratch.c_str(), "/dev/shm", "/dev/null", "/dev/zero",
+                           "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/proc/self/fd/1", "/proc/self/fd/2"}) {
     allow_changes(ruleset, path, handled.files);
   }
   for (const std::string& path : settings.writable) allow_changes(ruleset, path, handled.files);
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
+  // Each generation of children adds a layer, of which there can be 16.
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+      (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0 && !(settings.is_child && errno == E2BIG))) {
     throw system_error("cannot confine the replay with Landlock");
   }
 }

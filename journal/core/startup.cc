@@ -114,6 +114,7 @@ void choose_mode(char** arguments) {
   meet_new_modules();
   if (join_replay()) {
     try {
+      if (reruns() && runtime.replay->rank_pid != 0) confine(runtime.replay->settings);
       return runtime.replay->rank_pid == 0 ? start_replay(arguments) : adopt_thread(0);
     } catch (const std::exception& error) {
       stop_replay(StopReason::kDamaged, error.what());

@@ -76,13 +76,13 @@ MPIRR_ENTRY_UNLISTED(void*, shmat, (int segment, const void* place, int flags)) 
 }
 
 MPIRR_ENTRY(int, shm_open, (const char* name, int flags, mode_t mode)) {
-  if (runtime.replay == nullptr) return MPIRR_NEXT(shm_open)(name, flags, mode);
+  if (runtime.replay == nullptr || runs_live_library()) return MPIRR_NEXT(shm_open)(name, flags, mode);
   const OutsideProgram outside;
   return open(private_segment(name).c_str(), flags | O_CLOEXEC, mode);
 }
 
 MPIRR_ENTRY(int, shm_unlink, (const char* name)) {
-  if (runtime.replay == nullptr) return MPIRR_NEXT(shm_unlink)(name);
+  if (runtime.replay == nullptr || runs_live_library()) return MPIRR_NEXT(shm_unlink)(name);
   const OutsideProgram outside;
   return unlink(private_segment(name).c_str());
 }

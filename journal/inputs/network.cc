@@ -1,4 +1,5 @@
-// A replay contacts no host. The MPI library may still connect to itself, as some do while they start.
+// A replay contacts no host. The MPI library may still connect to itself, as some do while they start, and in a
+// rerun to its peers.
 #include <arpa/inet.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -13,6 +14,7 @@
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/stop.h"
+#include "journal/inputs/scratch_view.h"
 
 namespace mpirr::journal {
 namespace {
@@ -46,6 +48,8 @@ bool is_this_host(const sockaddr* address, socklen_t size) {
   const Fd probe(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   return bind(probe.get(), reinterpret_cast<const sockaddr*>(&any_port), size) == 0;
 }
+
+bool is_cut_off() { return runtime.replay != nullptr && !runs_live_library(); }
 
 constinit std::mutex listeners_mutex;
 std::vector<int>& listeners() {
@@ -84,13 +88,13 @@ int refuse_connection(const sockaddr* address) {
     stop_replay(StopReason::kNeedsPeer, fmt::format("the MPI library needs its peer at {} port {}", host, port));
   }
   errno = ENETUNREACH;
-  return -1;
+  return by_program && writes_journal() ? static_cast<int>(record_input({InputKind::kProcess, "connect"}, -1)) : -1;
 }
 
 }  // namespace
 
 MPIRR_ENTRY(int, listen, (int descriptor, int backlog)) {
-  if (runtime.replay != nullptr) {
+  if (is_cut_off()) {
     const std::lock_guard lock(listeners_mutex);
     listeners().push_back(descriptor);
   }
@@ -100,7 +104,7 @@ MPIRR_ENTRY(int, listen, (int descriptor, int backlog)) {
 MPIRR_ENTRY(int, connect, (int descriptor, const sockaddr* address, socklen_t size)) {
   const auto ask = [&] { return MPIRR_NEXT(connect)(descriptor, address, size); };
   if (!is_internet(address, size)) return ask();
-  if (runtime.replay != nullptr) {
+  if (is_cut_off()) {
     return !current_thread.runs_program() && listens_at(address, size) ? ask() : refuse_connection(address);
   }
   const int result = take_input({InputKind::kProcess, "connect"}, ask);
@@ -114,13 +118,12 @@ MPIRR_ENTRY(int, connect, (int descriptor, const sockaddr* address, socklen_t si
 MPIRR_ENTRY(ssize_t, sendto,
             (int descriptor, const void* data, size_t size, int flags, const sockaddr* address,
              socklen_t address_size)) {
-  if (runtime.replay != nullptr && is_internet(address, address_size)) return static_cast<ssize_t>(size);
+  if (is_internet(address, address_size) && is_cut_off()) return static_cast<ssize_t>(size);
   return MPIRR_NEXT(sendto)(descriptor, data, size, flags, address, address_size);
 }
 
 MPIRR_ENTRY(ssize_t, sendmsg, (int descriptor, const msghdr* message, int flags)) {
-  if (runtime.replay == nullptr ||
-      !is_internet(static_cast<const sockaddr*>(message->msg_name), message->msg_namelen)) {
+  if (!is_cut_off() || !is_internet(static_cast<const sockaddr*>(message->msg_name), message->msg_namelen)) {
     return MPIRR_NEXT(sendmsg)(descriptor, message, flags);
   }
   size_t size = 0;

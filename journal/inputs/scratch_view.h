@@ -15,6 +15,9 @@ namespace mpirr::journal {
 
 inline bool in_scratch_view() { return runtime.replay != nullptr && current_thread.runs_program(); }
 
+// Whether this thread runs the MPI library of a rerun, which has real peers to reach.
+inline bool runs_live_library() { return reruns() && runtime.replay->rank_pid == 0 && !current_thread.runs_program(); }
+
 // Whether a library's constructor is about to change a file in a replay. Its inputs are not the program's, since it may
 // be the MPI library's, but the file must not be the user's.
 bool changes_in_constructor(const char* path);

@@ -11,6 +11,7 @@
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/inputs/inputs.h"
+#include "journal/inputs/scratch_view.h"
 
 namespace mpirr::journal {
 namespace {
@@ -26,7 +27,8 @@ pid_t pid_for_program(pid_t live) {
 }
 
 pid_t pid_for_kernel(pid_t pid) {
-  return runtime.replay != nullptr && pid != 0 && pid == runtime.replay->recorded_pid ? live_rank_pid() : pid;
+  const bool is_recorded = runtime.replay != nullptr && pid != 0 && pid == runtime.replay->recorded_pid;
+  return is_recorded && !runs_live_library() ? live_rank_pid() : pid;
 }
 
 bool is_own_child(pid_t pid) {
@@ -39,6 +41,7 @@ bool is_own_child(pid_t pid) {
 template <typename Send>
 int send_signal(pid_t target, int number, Send send) {
   if (runtime.replay == nullptr && input_mode() != Mode::kRecord) return send(target);
+  if (runs_live_library() && outside_program()) return send(target);
   const pid_t live = pid_for_kernel(target);
   const bool to_own_group = target == 0 || target == -getpgrp() || pid_for_kernel(-target) == live_pid();
   // These have no record: the rank may not survive them, and its children live again in a replay.
