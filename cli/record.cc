@@ -10,7 +10,8 @@ namespace {
 
 int run_record(Options& options) {
   const auto& output = options.value("-o,--output", "DIR", "Where to record (default: a new directory here)");
-  const auto& engine = options.value("--engine", "rr|calls", "Default: rr where it can run, else calls");
+  const auto& engine =
+      options.value("--engine", "rr|calls|order", "Default: rr where it can run, else calls; order is for long jobs");
   const auto& ranks = options.value("-r,--ranks", "LIST", "Record only these, such as 0,2-5");
   const auto& timeout = options.value("--timeout", "TIME",
                                       "Save all stacks and end the job, with status 124, after 90s, 1.5h or 01:30:00");
@@ -34,7 +35,7 @@ int run_record(Options& options) {
 
 const Registration kRecord({run_record, 1, "record", "Run one rank of a job and record it; put it after mpirun or srun",
                             "  mpirun -np 4 mpirr record ./app input.txt\n"
-                            "  srun -n 512 mpirr record -o rec --engine calls --timeout 1h ./app"});
+                            "  srun -n 512 mpirr record -o rec --engine order --timeout 12h ./app"});
 
 }  // namespace
 }  // namespace mpirr::cli

@@ -66,7 +66,15 @@ std::function<std::vector<int>(const recording::Recording&)> rank_list_option(Op
 
 std::function<std::optional<recording::Engine>()> engine_option(Options& options) {
   const auto& engine = options.value("--engine", "rr|calls", "Default: rr for a rank that has a usable trace");
-  return [&engine] { return engine ? std::optional(recording::parse_engine(*engine)) : std::nullopt; };
+  return [&engine] {
+    if (engine == "order") {
+      throw Error(
+          "the order engine replays no rank alone; leave out --engine, or run the whole job again with mpirr rerun");
+    }
+    if (engine && engine != "rr" && engine != "calls")
+      throw Error("there is no engine '{}'; choose rr or calls", *engine);
+    return engine ? std::optional(recording::parse_engine(*engine)) : std::nullopt;
+  };
 }
 
 }  // namespace mpirr::cli

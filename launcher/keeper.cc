@@ -16,6 +16,7 @@
 #include "launcher/output_capture.h"
 #include "launcher/rank_watcher.h"
 #include "recording/pulse.h"
+#include "recording/way_to_data.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -28,17 +29,14 @@ Part* if_present(std::optional<Part>& part) {
   return part ? &*part : nullptr;
 }
 
-recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front, int output) {
-  const bool has_pmix = plan.command.environment.has("PMIX_RANK");
+recording::RankStart describe_start(const Plan& plan, pid_t front, int output) {
   return {.mpirr_version = std::string(version()),
           .job_id = plan.placement.job_id,
           .rank = plan.placement.rank,
           .size = plan.placement.size,
-          .engine = plan.recorder ? recording::Engine::Rr : recording::Engine::Calls,
+          .engine = plan.engine(),
           .launcher = plan.placement.launcher,
-          .protocol = has_pmi    ? "pmi"
-                      : has_pmix ? "pmix"
-                                 : "none",
+          .protocol = plan.protocol,
           .command = plan.request.command,
           .directory = fs::current_path(),
           .host = host_name(),
@@ -54,26 +52,32 @@ recording::RankStart describe_start(const Plan& plan, bool has_pmi, pid_t front,
 }
 
 // In doubt `why` is the one to ask, which sees the other ranks too.
-bool replays_to_end(const Plan& plan, const RankEnd& end) {
-  if (!end.shared_memory.empty()) return false;
-  if (end.trace) return end.trace->problem.empty() && (!end.trace->unplaced || end.trace->unplaced_is_final_kill);
+std::string step_after_death(const Plan& plan, const RankEnd& end) {
+  const std::string directory = shell_quote(plan.job_directory.string());
+  std::string why = "mpirr why " + directory;
+  std::string debug = fmt::format("mpirr debug {} -r {} --at end", directory, plan.placement.rank);
+  if (!end.shared_memory.empty()) return why;
+  if (end.trace)
+    return end.trace->problem.empty() && (!end.trace->unplaced || end.trace->unplaced_is_final_kill) ? debug : why;
   try {
-    return !format::early_stop(format::JournalReader(plan.rank_directory / format::kJournalName));
-  } catch (const Error&) {
-    return false;
+    const format::JournalReader journal(plan.rank_directory / format::kJournalName);
+    if (format::early_stop(journal)) return why;
+    if (plan.request.keeps_data() && !journal.dataless_from()) return debug;
+    if (!plan.records_all_ranks()) return why;
+    return recording::full_rerun(recording::read_start(plan.rank_directory), plan.job_directory, {plan.placement.rank})
+        .command;
+  } catch (const std::exception&) {
+    return why;
   }
 }
 
 void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
   const int rank = plan.placement.rank;
-  const std::string directory = shell_quote(plan.job_directory.string());
   for (size_t i = notes_told; i < end.notes.size(); ++i) say_once(plan, fmt::format("rank {}: {}", rank, end.notes[i]));
   if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
-    const std::string next =
-        replays_to_end(plan, end) ? fmt::format("debug {} -r {} --at end", directory, rank) : "why " + directory;
     say_once(plan, end.ending.describe(),
-             fmt::format("rank {} died of {}; next: mpirr {}", rank, end.ending.describe(), next));
+             fmt::format("rank {} died of {}; next: {}", rank, end.ending.describe(), step_after_death(plan, end)));
   }
 }
 
@@ -117,7 +121,7 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
     pulse.emplace(plan.rank_directory);
     audit.emplace(plan);
-    recording::write_manifest(plan.rank_directory, describe_start(plan, link != nullptr, front, output->rank_end()));
+    recording::write_manifest(plan.rank_directory, describe_start(plan, front, output->rank_end()));
   }
 
   RankProcess rank(plan, std::move(command));

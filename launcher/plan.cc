@@ -16,6 +16,7 @@
 #include "launcher/profile.h"
 #include "launcher/window_users.h"
 #include "recording/job_directory.h"
+#include "recording/way_to_data.h"
 
 namespace mpirr::launcher {
 namespace {
@@ -41,7 +42,8 @@ void load_journal(Plan& plan) {
   journal::Settings settings{.rank_directory = plan.rank_directory,
                              .isolated = plan.isolated,
                              .keeps_addresses = plan.keeps_addresses(),
-                             .passive = !plan.is_recorded()};
+                             .passive = !plan.is_recorded(),
+                             .keeps_data = plan.request.keeps_data()};
   // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
   if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
   settings.records_cycles = plan.request.records_cycles;
@@ -71,15 +73,23 @@ std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries
   return applied.overridden;
 }
 
+std::string next_step(const Plan& plan) {
+  const Placement& placement = plan.placement;
+  const std::string directory = shell_quote(plan.job_directory.string());
+  if (plan.request.keeps_data()) return fmt::format("mpirr replay {} -r {}", directory, placement.rank);
+  if (!plan.records_all_ranks()) return fmt::format("mpirr why {} (a rerun would need all ranks)", directory);
+  return recording::rerun_command(placement.launcher, plan.protocol, placement.size, plan.job_directory);
+}
+
 void announce(const Plan& plan) {
   const std::vector<int>& some = plan.request.ranks.value_or(std::vector<int>{});
   const int size = plan.placement.size;
   const std::string ranks = !some.empty() ? fmt::format("{} of {}", name_ranks(some), size)
                                           : fmt::format("{} rank{}", size, size == 1 ? "" : "s");
-  const char* engine = !plan.recorder ? "the call journal" : plan.recorder->counters ? "rr" : "rr (no counters)";
-  const std::string directory = shell_quote(plan.job_directory.string());
-  say("recording {} with {} into {}; afterwards: mpirr replay {} -r {}", ranks, engine, directory, directory,
-      plan.placement.rank);
+  const char* journal = plan.request.keeps_data() ? "the call journal" : "the order engine";
+  const char* engine = !plan.recorder ? journal : plan.recorder->counters ? "rr" : "rr (no counters)";
+  say("recording {} with {} into {}; afterwards: {}", ranks, engine, shell_quote(plan.job_directory.string()),
+      next_step(plan));
 }
 
 }  // namespace
@@ -94,23 +104,26 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
             .command = {.arguments = request.command,
                         .program = find_rank_program(request, placement),
                         .environment = std::move(environment)}};
+  plan.protocol = has_pmi ? "pmi" : plan.command.environment.has("PMIX_RANK") ? "pmix" : "none";
   const bool is_chosen = !request.ranks || std::ranges::binary_search(*request.ranks, placement.rank);
   const bool speaks = placement.rank == request.speaker();
-  if (!is_chosen && request.engine == Engine::Calls) return plan;
+  if (!is_chosen && request.rules_out_rr()) return plan;
 
   const LinkedLibraries libraries(plan.command.program);
   // Under rr each rank is alone on its node, and so such a job would take another course than the user knows.
   const std::optional<fs::path> sharer =
       !request.engine && placement.size > 1 ? find_user_of_shared_windows(plan.command, libraries) : std::nullopt;
-  const rr::Probe probe = request.engine == Engine::Calls ? rr::Probe{} : rr::probe();
+  const rr::Probe probe = request.rules_out_rr() ? rr::Probe{} : rr::probe();
   if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
     throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);
   }
   // Nodes may differ in whether rr runs on them, but must agree on the transport.
   const Engine own_choice = request.engine.value_or(probe.recorder && !sharer ? Engine::Rr : Engine::Calls);
-  plan.isolated = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice) == Engine::Rr;
+  const Engine first_choice = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice);
+  plan.isolated = first_choice == Engine::Rr;
   if (!plan.isolated && request.engine == Engine::Rr) {
-    throw Error("another rank of this job records with --engine calls; give all ranks the same engine");
+    throw Error("another rank of this job records with --engine {}; give all ranks the same engine",
+                recording::engine_name(first_choice));
   }
   if (is_chosen) plan.rank_directory = recording::create_rank_directory(plan.job_directory, placement.rank);
   if (is_chosen && plan.isolated) plan.recorder = probe.recorder;

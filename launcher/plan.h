@@ -23,7 +23,13 @@ struct Plan {
   std::vector<std::string> recorder_flags;
   Launch command;
   std::map<std::string, std::string> settings;
+  std::string protocol;  // As in recording::RankStart.
 
+  recording::Engine engine() const {
+    if (recorder) return recording::Engine::Rr;
+    return request.keeps_data() ? recording::Engine::Calls : recording::Engine::Order;
+  }
+  bool records_all_ranks() const { return !request.ranks || std::ssize(*request.ranks) == placement.size; }
   bool is_recorded() const { return !rank_directory.empty(); }
   // rr has its own way, and its libraries would not be there in a replay of the journal.
   bool keeps_addresses() const { return is_recorded() && !isolated && request.fixes_addresses; }

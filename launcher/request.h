@@ -15,6 +15,8 @@ namespace mpirr::launcher {
 struct RecordRequest {
   // The rank that says what concerns the whole job.
   int speaker() const { return ranks ? ranks->front() : 0; }
+  bool rules_out_rr() const { return engine && engine != recording::Engine::Rr; }
+  bool keeps_data() const { return engine != recording::Engine::Order; }
 
   std::vector<std::string> command;
   std::optional<fs::path> output;

@@ -77,11 +77,11 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
   }
   if (!fs::is_regular_file(path) || fs::file_size(path) > kClaimSizeLimit) throw in_the_way(path);
   const std::string claim = read_claim(path);
-  for (const Engine chosen : {Engine::Rr, Engine::Calls}) {
+  for (const Engine chosen : kEngines) {
     if (claim == claim_for(chosen)) return chosen;
   }
   const auto is_by = [&](Engine chosen) { return claim.starts_with(fmt::format("{} ", engine_name(chosen))); };
-  throw is_by(Engine::Rr) || is_by(Engine::Calls) ? occupied(directory) : in_the_way(path);
+  throw std::ranges::any_of(kEngines, is_by) ? occupied(directory) : in_the_way(path);
 }
 
 fs::path create_rank_directory(const fs::path& job_directory, int rank) {

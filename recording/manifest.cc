@@ -149,9 +149,10 @@ Manifest parse_envelope(std::string_view text, const std::string& name) {
 std::string_view engine_name(Engine engine) { return kEngineNames.at(static_cast<size_t>(engine)); }
 
 Engine parse_engine(std::string_view name) {
-  if (name == engine_name(Engine::Rr)) return Engine::Rr;
-  if (name == engine_name(Engine::Calls)) return Engine::Calls;
-  throw Error("there is no engine '{}'; choose rr or calls", name);
+  for (const Engine engine : kEngines) {
+    if (name == engine_name(engine)) return engine;
+  }
+  throw Error("there is no engine '{}'; choose rr, calls or order", name);
 }
 
 std::string_view ended_by_name(EndedBy ended_by) { return kEndedByNames.at(static_cast<size_t>(ended_by)); }

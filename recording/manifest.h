@@ -2,6 +2,7 @@
 // the rank's files are closed. Each appears by a rename, so it is whole or absent, and each carries a checksum.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -17,6 +18,7 @@
 namespace mpirr::recording {
 
 enum class Engine { Rr, Calls, Order };
+inline constexpr std::array kEngines{Engine::Rr, Engine::Calls, Engine::Order};
 
 std::string_view engine_name(Engine engine);
 Engine parse_engine(std::string_view name);

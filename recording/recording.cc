@@ -69,6 +69,13 @@ RankStart first_readable_start(const std::map<int, fs::path>& directories) {
   return read_start(directories.begin()->second);
 }
 
+fs::path name_of_parent(const fs::path& name, const fs::path& directory) {
+  const fs::path above = (name / "..").lexically_normal();
+  std::error_code ignored;
+  if (!fs::equivalent(above, directory.parent_path(), ignored)) return directory.parent_path();
+  return above.has_filename() ? above : above.parent_path();
+}
+
 }  // namespace
 
 Ending RecordedRank::ending() const { return end ? end->ending : Ending{.signal = SIGKILL}; }
@@ -113,11 +120,12 @@ std::string RecordedRank::why_no_journal() const {
 }
 
 Recording::Recording(const fs::path& directory, const fs::path& name)
-    : path_(name.has_filename() ? name : name.parent_path()) {
+    : path_(name.has_filename() ? name : name.parent_path()), job_name_(path_) {
   if (directory.empty()) throw Error("the name of the recording is empty; give its directory, or leave it out");
   if (holds(directory, format::kStartName)) {
     // The other ranks are sought in its parent, which "rank-1/" and "." do not show.
     directories_[read_start(directory).rank] = fs::canonical(directory);
+    if (directory == name) job_name_ = name_of_parent(name, directories_.begin()->second);
   } else {
     directories_ = rank_directories_in(directory);
     for (auto& [number, found] : directories_) found = fs::absolute(found);
@@ -152,7 +160,7 @@ RecordedRank Recording::rank(int number) const {
     throw Error("{} has no rank {}; choose from {}{}", shell_quote(path_.string()), number, name_ranks(ranks_),
                 number < job_.size ? fmt::format(", which it holds of the job's {}", job_.size) : "");
   }
-  RecordedRank recorded{found->second, read_start(found->second)};
+  RecordedRank recorded{.directory = found->second, .start = read_start(found->second), .job_name = job_name_};
   if (recorded.start.rank != number || recorded.start.job_id != job_.job_id || recorded.start.size != job_.size) {
     throw Error("{} holds rank {} of job {}, not rank {} of job {}; move it out of this recording",
                 recorded.directory.string(), recorded.start.rank, recorded.start.job_id, number, job_.job_id);

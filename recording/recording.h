@@ -17,6 +17,7 @@ struct RecordedRank {
   RankStart start;
   std::optional<RankEnd> end;  // Nothing if the rank still runs, or its supervisor was killed.
   bool running = false;        // When it was read, like `end`.
+  fs::path job_name;           // The user's name for the whole recording, even if only this rank's directory was named.
 
   // A rank without an end was killed together with its supervisor.
   Ending ending() const;
@@ -65,6 +66,7 @@ class Recording {
 
  private:
   fs::path path_;
+  fs::path job_name_;
   std::map<int, fs::path> directories_;
   std::vector<int> ranks_;
   RankStart job_;
