@@ -14,6 +14,7 @@ struct Steer {
   enum class Kind : uint32_t {
     kMatch,     // The wildcard receive `subject` takes the message from `source` with `tag`.
     kWithhold,  // The request `subject` was cancelled, so it must not be begun.
+    kLead,      // A kFollow names this call.
     kFollow,    // The call comes after that of `thread` whose record is `subject`, as they use the same envelope.
   };
 
@@ -29,7 +30,8 @@ struct Steer {
   }
 };
 
-inline std::span<const Steer> steers_of(std::span<const Steer> plan, uint64_t record) {
+inline std::span<const Steer> steers_of(Bytes file, uint64_t record) {
+  const std::span plan(reinterpret_cast<const Steer*>(file.data()), file.size() / sizeof(Steer));
   const auto first = std::ranges::lower_bound(plan, record, {}, &Steer::record);
   return {first, std::find_if(first, plan.end(), [&](const Steer& steer) { return steer.record != record; })};
 }

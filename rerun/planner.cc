@@ -165,6 +165,7 @@ class Planner {
          next.advance()) {
       if (last && last->channel == posting->channel && last->thread != posting->thread &&
           last->record != format::unfinished_record(last->thread)) {
+        steers_.add({last->record, 0, Steer::Kind::kLead});
         steers_.add({posting->record, last->record, Steer::Kind::kFollow, last->thread});
       }
       last = *posting;

@@ -3,6 +3,7 @@
 //   Call call("MPI_Recv", __builtin_return_address(0));
 //   kRecord:  call.note_unfinished(arguments);  PMPI_Recv(...);  call.record(arguments_and_results, buffer);
 //   kReplay:  const ServedCall& recorded = call.serve(arguments);  compare, or call.diverge(...);  copy the results out
+//   A rerun does both, with the library's call between them.
 //
 // The Call numbers it, keeps the debugger's position, and stores its thread, site and times; heads and payloads are
 // the MPI layer's. In kRecord each Call must be recorded exactly once, and in kReplay served exactly once.
@@ -17,6 +18,7 @@
 
 #include "format/journal_format.h"
 #include "format/journal_writer.h"
+#include "format/rerun_plan.h"
 #include "journal/core/export.h"
 #include "journal/core/runtime.h"
 
@@ -25,6 +27,8 @@ namespace mpirr::journal {
 using format::Bytes;
 using format::PayloadSource;
 
+struct Place;
+
 // Verified bytes. The head is valid until the thread is next served, and the payload until the process ends.
 struct ServedCall {
   Bytes head;
@@ -32,6 +36,10 @@ struct ServedCall {
   // False if the rank ended inside this call. `head` is then what note_unfinished() was given: compare it, and
   // call stop_unfinished(). It is empty if the call ran a callback without having been noted.
   bool finished = true;
+
+  // In a rerun, which has a payload only from format 1.
+  uint64_t record = 0;
+  std::span<const format::Steer> steers;
 };
 
 class MPIRR_API Call {
@@ -44,9 +52,11 @@ class MPIRR_API Call {
 
   // kInert when the MPI library calls itself.
   [[nodiscard]] Mode mode() const { return mode_; }
-  [[nodiscard]] uint64_t number() const { return stamp_.number; }
+  // Whether it has yet to go into a journal, and whether that takes payloads.
+  [[nodiscard]] bool is_to_be_stored() const { return is_to_be_stored_; }
+  [[nodiscard]] bool keeps_data() const { return keeps_data_; }
 
-  // Recording. These do nothing in other modes.
+  // Recording. These do nothing unless the call is to be stored.
 
   // Before a call that may block or never return. Also takes its start time; without it, a call has no duration.
   MPIRR_FREQUENT void note_unfinished(Bytes head);
@@ -73,9 +83,11 @@ class MPIRR_API Call {
   // This thread's next recorded call, whichever function it was. Stops the replay if there is none.
   ServedCall serve(Bytes request);
   // After serve(): runs the handlers of the signals that were forced on the thread inside the call.
-  void take_signals() const;
+  void take_signals();
   // How long another thread may take to get where it was when the served call ended.
   [[nodiscard]] std::chrono::milliseconds patience() const;
+  // In a rerun, before a call that never finished: waits until all calls that did are over.
+  void await_finished_calls() const;
   // Each completes "expected ..." or "found ...", as in "MPI_Send to rank 1 with tag 7".
   [[noreturn]] void diverge(std::string_view expected, std::string_view found) const;
   // `what` completes "cannot replay ...", as in "MPI_Comm_spawn".
@@ -95,19 +107,30 @@ class MPIRR_API Call {
   void begin_recorded();
   void begin_replayed();
   void end_unusually() const;
+  void resume();  // After a call that its callback made.
+  [[nodiscard]] Place place() const;
 
   const char* name_;
   const void* site_;
   Call* outer_ = nullptr;
   Mode mode_ = Mode::kInert;
-  bool recorded_ = false;
+  bool is_to_be_stored_ = false;
+  bool keeps_data_ = false;
   std::atomic<bool> is_in_library_ = false;
   format::CallStamp stamp_;
   uint64_t entered_record_ = 0;  // Not 0 once the call has a kEntered record.
+  // The same of the journal that is followed. They are set as they become known, and only in kReplay.
+  uint64_t served_number_;
+  uint64_t served_end_ns_;
+  bool was_entered_;
+  bool was_finished_;
 };
 
 // Whether the program may have been rebuilt with more calls, and the head of the thread's next does not start so.
 MPIRR_API bool is_added_call(Bytes start);
+
+// In a rerun: whether the thread with this ordinal is in an MPI call.
+MPIRR_API bool is_in_call(uint32_t thread);
 
 // Goes around a callback into the program (attribute copy and delete functions, error handlers), whose own MPI calls
 // and inputs are then journalled. In a replay, serve() the outer call first, then run the callbacks that it ran.

@@ -85,10 +85,14 @@ std::optional<InputAnswer> serve_input(const InputRequest& request) {
   const Unnoticed unnoticed;
   const InputHead head(request);
   auto record = current_thread.replay->take_input(head.bytes());
-  if (record) look_for_forced_signal();
-  if (record) return decode_answer(std::move(*record), head.bytes().size());
-  if (!request.is_optional) report_unrecorded(request.kind, format::as_text(head.bytes()));
-  return std::nullopt;
+  if (!record) {
+    if (!request.is_optional) report_unrecorded(request.kind, format::as_text(head.bytes()));
+    return std::nullopt;
+  }
+  look_for_forced_signal();
+  InputAnswer answer = decode_answer(std::move(*record), head.bytes().size());
+  if (runtime.copies && !request.is_renewed) record_input(request, answer.deliver(), answer.data);
+  return answer;
 }
 
 std::string describe_input(std::string_view head) {

@@ -43,6 +43,7 @@ struct InputRequest {
   std::string_view subject;   // A path, if there is one.
   uint64_t argument = 0;
   bool is_optional = false;  // It has a record only when there was something to say.
+  bool is_renewed = false;   // A rerun has an answer of its own, so the recorded one stays out of its journal.
 };
 
 struct InputAnswer {
@@ -61,10 +62,13 @@ inline Mode input_mode() {
   return current_thread.runs_program() ? runtime.mode.load(std::memory_order_relaxed) : Mode::kInert;
 }
 
+// Whether an input that this thread takes from the system is to be recorded: also in a rerun that had no record of it.
+inline bool records_inputs() { return current_thread.runs_program() && writes_journal(); }
+
 // Takes errno with a result of -1, and leaves it alone. Returns `result`.
 int64_t record_input(const InputRequest& request, int64_t result, Bytes data = {});
 
-// Nothing if the journal has no answer and the replay may go on without one.
+// Nothing if the journal has no answer and the replay may go on without one. A rerun records the answer again.
 std::optional<InputAnswer> serve_input(const InputRequest& request);
 
 // "open of input.dat", from an input's head.
@@ -82,7 +86,7 @@ auto take_input(const InputRequest& request, void* out, size_t capacity, Ask ask
     }
   }
   const auto result = ask();
-  if (mode == Mode::kRecord) {
+  if (mode >= Mode::kRecord && writes_journal()) {
     const auto number = static_cast<int64_t>(result);
     record_input(request, number, {bytes, number == -1 || out == nullptr ? 0 : static_cast<size_t>(used(result))});
   }

@@ -15,14 +15,14 @@ namespace mpirr::journal {
 namespace {
 
 InputRequest address_request(std::string_view function, size_t size) {
-  return {.kind = InputKind::kMachine, .function = function, .argument = size, .is_optional = true};
+  return {.kind = InputKind::kMachine, .function = function, .argument = size, .is_optional = true, .is_renewed = true};
 }
 
 }  // namespace
 
 uint64_t keep_memory(std::span<const std::byte> contents) {
   const ErrnoKeeper keeper;
-  return runtime.mode == Mode::kRecord ? runtime.recorder->files().keep("a part of a shared window", contents) : 0;
+  return writes_journal() ? runtime.recorder->files().keep("a part of a shared window", contents) : 0;
 }
 
 std::string kept_memory(uint64_t id) {
@@ -36,7 +36,7 @@ std::string kept_memory(uint64_t id) {
 }
 
 void record_address(std::string_view function, size_t size, void* address) {
-  if (input_mode() == Mode::kRecord) record_input(address_request(function, size), reinterpret_cast<int64_t>(address));
+  if (records_inputs()) record_input(address_request(function, size), reinterpret_cast<int64_t>(address));
 }
 
 void* recorded_address(std::string_view function, size_t size) {

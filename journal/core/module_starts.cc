@@ -96,7 +96,7 @@ void update_met_modules(bool by_library) {
     check_address_of(module.loaded.module);
     patch_cycle_counter(module.info);
   }
-  if (runtime.mode == Mode::kRecord && runtime.claimed) runtime.recorder->note_modules();
+  if (writes_journal() && runtime.claimed) runtime.recorder->note_modules();
 }
 
 // What OpenMP's runtimes allocate depends on variables that a replay sets.

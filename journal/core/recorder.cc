@@ -11,14 +11,23 @@
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal {
+namespace {
 
 using format::JournalWriter;
 
-Recorder::Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process)
+void stop_writing() {
+  runtime.copies = false;
+  if (runtime.replay == nullptr) runtime.mode = Mode::kPassive;
+}
+
+}  // namespace
+
+Recorder::Recorder(std::string rank_directory, const Settings& settings, const format::ProcessImage& process)
     : rank_directory_(std::move(rank_directory)),
-      size_limit_(size_limit),
+      size_limit_(settings.size_limit),
       writer_(start_journal_clock()),
       files_(*this, rank_directory_) {
+  if (!settings.keeps_data) writer_.keep_no_data();
   writer_.append(process);
 }
 
@@ -29,12 +38,12 @@ void Recorder::claim() {
     has_file_ = true;
     if (writer_.incomplete()) turn_passive();
   } catch (const Error& error) {
-    runtime.mode = Mode::kPassive;
+    stop_writing();
     say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
     stacks::append_to_file((rank_directory_ + '/' + std::string(format::kNoJournalName)).c_str(), error.what());
   }
   note_modules();
-  if (runtime.mode == Mode::kRecord) files_.start_storing();
+  if (writes_journal()) files_.start_storing();
 }
 
 void Recorder::leave_to_parent() {
@@ -48,7 +57,7 @@ void Recorder::leave_to_parent() {
 }
 
 [[gnu::noinline]] void Recorder::turn_passive() {
-  runtime.mode = Mode::kPassive;
+  stop_writing();
   if (!has_file_) return;
   has_file_ = false;
   if (!is_first_to_say("incomplete journal")) return;
@@ -60,12 +69,12 @@ bool Recorder::is_first_to_say(std::string_view topic) const {
 }
 
 void Recorder::note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
-  if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+  if (!writes_journal()) return;
   if (!JournalWriter::try_note_unfinished(thread.journal, stamp, head)) note_under_lock(thread, stamp, head);
 }
 
 void Recorder::note_briefly(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head) {
-  if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+  if (!writes_journal()) return;
   if (JournalWriter::try_note_unfinished(thread.journal, stamp, head)) return;
   // Threads that only read MPI_Wtime must leave slots for those that wait.
   if (thread.journal.ordinal() < format::kSlotCount / 2) note_under_lock(thread, stamp, head);

@@ -17,7 +17,7 @@ namespace mpirr::journal {
 
 class Recorder {
  public:
-  Recorder(std::string rank_directory, uint64_t size_limit, const format::ProcessImage& process);
+  Recorder(std::string rank_directory, const Settings& settings, const format::ProcessImage& process);
 
   // Puts the journal on the disk. If that fails, the user is told and the process turns passive.
   void claim();
@@ -27,7 +27,7 @@ class Recorder {
   // Runs `append` on the writer, under its lock. Does nothing once the process has stopped recording.
   template <typename Append>
   void write(Append append) {
-    if (runtime.mode.load(std::memory_order_relaxed) != Mode::kRecord) return;
+    if (!writes_journal()) return;
     const std::lock_guard lock(mutex_);
     append(writer_);
     if (writer_.incomplete()) turn_passive();
@@ -41,6 +41,7 @@ class Recorder {
   void note_exit(int code) { writer_.note_exit(code); }
   void note_fatal_signal(int signal) { writer_.note_fatal_signal(signal); }
 
+  [[nodiscard]] bool keeps_data() const { return writer_.keeps_data(); }
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }
   [[nodiscard]] uint64_t calls_begun() const { return calls_.load(std::memory_order_relaxed); }
   [[nodiscard]] uint64_t last_call_ns() const { return writer_.last_call_ns(); }

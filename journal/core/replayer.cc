@@ -90,7 +90,9 @@ Replayer::Replayer(const ReplayContext& context)
     : settings_(context.settings),
       journal_(settings_.rank_directory + '/' + std::string(format::kJournalName)),
       unfinished_(journal_.unfinished_calls()),
-      progress_(map_progress(context.path(kProgressName))) {
+      progress_(map_progress(context.path(kProgressName))),
+      may_add_calls_(!settings_.exact || std::ranges::count(journal_.notes(), kAddedCallsNote) > 0) {
+  if (settings_.is_rerun()) plan_.emplace(settings_.plan);
   std::erase_if(unfinished_, [&](const auto& call) { return call.stamp.number > settings_.last_own_call; });
   for (format::StoredFile& file : journal_.stored_files()) files_[file.id] = std::move(file);
 }
@@ -113,11 +115,39 @@ uint64_t Replayer::unserved_calls() const {
   return journal_.header().finished_calls - std::min<uint64_t>(served_, journal_.header().finished_calls);
 }
 
-void Replayer::count_served(uint64_t number) {
+ServedCall Replayer::serve(uint64_t number, const format::JournalRecord& record) {
+  ServedCall served{.head = format::text_bytes(record.head), .record = record.offset};
+  if (!plan_ || journal_.header().version == 1) served.payload = payload(record);
+  if (plan_) {
+    served.steers = format::steers_of(plan_->bytes(), served.record);
+    note_open_call(number);
+  } else if (count_served(number)) {
+    limit_tail();
+  }
+  return served;
+}
+
+ServedCall Replayer::serve_unfinished(uint64_t number, std::string_view head) {
+  const uint64_t record = format::unfinished_record(current_thread.journal.ordinal());
+  if (!plan_) return {.head = format::text_bytes(head), .finished = false};
+  note_open_call(number);
+  enter_last_call();
+  return {format::text_bytes(head), {}, false, record, format::steers_of(plan_->bytes(), record)};
+}
+
+std::chrono::milliseconds Replayer::patience_until(uint64_t recorded_ns) const {
+  constexpr std::chrono::seconds kLeast(2);
+  const auto whole_ns = static_cast<double>(std::max(journal_.header().last_ns, recorded_ns + 1));
+  const auto left_ns = static_cast<double>(recorded_ns - std::min(recorded_ns, reached_ns_.load()));
+  const auto whole_ms = static_cast<double>(settings_.patience_ms);
+  return kLeast + std::chrono::milliseconds(static_cast<int64_t>(left_ns / whole_ns * whole_ms));
+}
+
+bool Replayer::count_served(uint64_t number) {
   const uint64_t served = ++served_;
   std::atomic_ref(progress_->last_call).store(number, std::memory_order_relaxed);
   publish_count(progress_->served_calls, served);
-  if (served == journal_.header().finished_calls) limit_tail();
+  return served == journal_.header().finished_calls;
 }
 
 uint64_t Replayer::count_difference() {
@@ -159,6 +189,7 @@ void Replayer::await_other_threads(const Place& place) const {
 
 void Replayer::end_in_call(const Place& place) {
   stop_if_incomplete(place);
+  if (plan_) park(StopReason::kEndedInCall, "the call returned, which it never did when recorded", place);
   ++threads_in_last_call_;
   await_other_threads(place);
   wait_until(settings_.tail_limit_ms, [&] { return threads_in_last_call_ >= unfinished_.size(); });
@@ -170,11 +201,14 @@ void Replayer::end_in_call(const Place& place) {
 
 void Replayer::end_before_call(const Place& place) {
   stop_if_incomplete(place);
+  constexpr std::string_view kText = "the rank did not live to finish this call";
+  const bool others_may_end = has_threads() && (settings_.death == Death::kFault || !is_main_thread());
+  if (plan_ && (settings_.death == Death::kKill || others_may_end)) park(StopReason::kEndOfJournal, kText, place);
   if (settings_.death == Death::kKill) {
     await_other_threads(place);
-    stop_replay(StopReason::kEndOfJournal, "the rank did not live to finish this call", place);
+    stop_replay(StopReason::kEndOfJournal, kText, place);
   }
-  if (has_threads() && (settings_.death == Death::kFault || !is_main_thread())) linger(settings_.patience_ms);
+  if (others_may_end) linger(settings_.patience_ms);
   stop_replay(StopReason::kDivergence, fmt::format("expected no more MPI calls, found {}", place.function), place);
 }
 
@@ -183,9 +217,10 @@ void Replayer::end_before_input(bool is_needed) {
   if ((!is_needed && !is_main_thread()) || unfinished_call(current_thread.journal.ordinal()) != nullptr) return;
   if (is_main_thread() || settings_.exact) stop_if_incomplete({});
   if (settings_.death == Death::kKill && settings_.exact) {
+    constexpr std::string_view kText = "the rank did not live to take its next input";
+    if (plan_ && (is_needed || unserved_calls() == 0)) park(StopReason::kEndOfJournal, kText, {});
     if (is_needed) await_other_threads({});
-    if (unserved_calls() > 0) return;
-    stop_replay(StopReason::kEndOfJournal, "the rank did not live to take its next input");
+    if (unserved_calls() == 0) stop_replay(StopReason::kEndOfJournal, kText);
   }
 }
 

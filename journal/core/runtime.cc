@@ -21,6 +21,10 @@ Mode process_mode() { return runtime.mode.load(std::memory_order_relaxed); }
 
 bool reruns() { return runtime.replay != nullptr && runtime.replay->settings.is_rerun(); }
 
+bool reruns_rebuilt() { return runtime.replay->settings.is_rebuilt; }
+bool ends_job() { return runtime.replay->settings.awaits_gate; }
+void set_library_driver(void (*drive)()) { runtime.drive_library = drive; }
+
 bool isolated() { return runtime.isolated; }
 
 bool replays_startup() { return runtime.replay != nullptr && runtime.replay->settings.startup; }
@@ -36,14 +40,17 @@ void claim_rank() {
 void notify(std::string_view text) {
   const Unnoticed unnoticed;
   if (!is_news(text)) return;
-  if (runtime.replay != nullptr) return warn_replay(text);
-  if (runtime.recorder == nullptr || runtime.recorder->is_first_to_say(text)) say_line(text);
-  if (runtime.mode != Mode::kRecord) return;
+  if (runtime.replay != nullptr) {
+    warn_replay(text);
+  } else if (runtime.recorder == nullptr || runtime.recorder->is_first_to_say(text)) {
+    say_line(text);
+  }
+  if (!writes_journal()) return;
   runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(text); });
 }
 
 void abandon_journal(std::string_view reason) {
-  if (runtime.mode != Mode::kRecord) return;
+  if (!writes_journal()) return;
   const Unnoticed unnoticed;
   runtime.recorder->write([&](format::JournalWriter& writer) { writer.mark_incomplete(reason); });
 }
@@ -80,7 +87,7 @@ LibraryStartup::~LibraryStartup() {
   use_program_environment();
   _MM_SET_EXCEPTION_STATE(arithmetic_flags_);  // Open MPI 5 raises some in a job, and none alone.
   stacks::cover_library_handlers();
-  if (runtime.mode == Mode::kRecord) runtime.recorder->note_modules();
+  if (writes_journal()) runtime.recorder->note_modules();
 }
 
 }  // namespace mpirr::journal

@@ -32,6 +32,13 @@ MPIRR_API Mode process_mode();
 // Whether this is a replay among live peers, or a child of one.
 MPIRR_API bool reruns();
 
+// In a rerun: whether all ranks run another program than the recorded one.
+MPIRR_API bool reruns_rebuilt();
+// In a rerun: whether the rank is to fail by itself, and so end the job.
+MPIRR_API bool ends_job();
+// In a rerun: what lets the library get on with its peers' messages, for a rank that waits outside it.
+MPIRR_API void set_library_driver(void (*drive)());
+
 // Whether the job's ranks were told that each is alone on its node. In a lone replay, whether they were when recorded.
 MPIRR_API bool isolated();
 

@@ -19,6 +19,7 @@
 #include "journal/core/module_starts.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/core/rr_footholds.h"
 #include "journal/cycles/patching.h"
 #include "journal/cycles/reading.h"
 #include "journal/inputs/inputs.h"
@@ -63,7 +64,7 @@ void start_recording(char** arguments) {
   runtime.mode = Mode::kPassive;
   try {
     const format::ProcessImage process = capture_process(arguments);
-    runtime.recorder = new Recorder(directory, own_settings().size_limit, process);
+    runtime.recorder = new Recorder(directory, own_settings(), process);
     if (char** const placed = place_strings(process)) environ = placed;
   } catch (const std::exception& error) {
     return say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
@@ -74,8 +75,20 @@ void start_recording(char** arguments) {
   if (access((directory + '/' + std::string(format::kJournalName)).c_str(), F_OK) != 0) runtime.mode = Mode::kRecord;
 }
 
+// The new journal describes what the program sees, which is the recorded process.
+void start_copying(format::ProcessImage process, char** arguments) {
+  const format::ProcessImage own = capture_process(arguments);
+  if (process.shown_pid == 0) process.shown_pid = process.pid;
+  process.executable = own.executable;
+  process.pid = own.pid;
+  process.output = own.output;
+  if (!keeps_addresses()) process.layout = own.layout;
+  runtime.recorder = new Recorder(own_settings().new_directory, own_settings(), process);
+  runtime.copies = true;
+}
+
 void become_recorded_process(const format::ProcessImage& process, char** arguments) {
-  runtime.replay->recorded_pid = static_cast<int>(process.pid);
+  runtime.replay->recorded_pid = static_cast<int>(process.shown_pid != 0 ? process.shown_pid : process.pid);
   runtime.replay->recorded_parent = static_cast<int>(process.parent_pid);
   char** const placed = place_strings(process);
   show_recorded_environment(placed != nullptr ? placed : lasting_strings(process.environment));
@@ -96,12 +109,15 @@ void start_replay(char** arguments) {
     runtime.replayer = new Replayer(*runtime.replay);
     const auto process = runtime.replayer->journal().process();
     if (!process) throw Error("{} does not say which program ran", runtime.replayer->journal().path());
+    if (settings.is_rerun()) runs_under_rr();  // While the environment still tells of this run.
+    if (!settings.new_directory.empty()) start_copying(*process, arguments);
     become_recorded_process(*process, arguments);
   }
   pthread_atfork([] { runtime.replay->forking_pid = live_pid(); }, nullptr,
                  [] {
                    if (runtime.replay->rank_pid == 0) runtime.replay->rank_pid = runtime.replay->forking_pid;
                    runtime.mode = Mode::kInert;
+                   runtime.copies = false;
                    prepare_forked_child();
                  });
   adopt_thread(0);

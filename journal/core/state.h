@@ -106,6 +106,7 @@ struct Runtime {
   Recorder* recorder = nullptr;
   Replayer* replayer = nullptr;
   ReplayContext* replay = nullptr;
+  void (*drive_library)() = nullptr;
 };
 
 inline constinit Runtime runtime;

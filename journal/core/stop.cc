@@ -43,26 +43,6 @@ std::set<std::string, std::less<>>& topics() {
   return *told;
 }
 
-// Returns the report in words.
-std::string send_report(StopReason reason, std::string_view text, const Place& place) {
-  Report report{.reason = reason, .text = std::string(text), .call = mpirr_position.call};
-  if (place.function != nullptr) {
-    report.call = place.call;
-    report.function = place.function;
-    const auto site = reinterpret_cast<uintptr_t>(place.site);
-    for (const LoadedModule& loaded : loaded_modules()) {
-      if (!loaded.range.holds(site)) continue;
-      report.module = loaded.module.path;
-      report.build_id = loaded.module.build_id;
-      report.offset = site - loaded.range.load_address;
-    }
-  }
-  std::string message = describe(report, "");
-  const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  if (!write_all(reports.get(), encode(report)) || !runtime.replay->settings.supervised) say_line(message);
-  return message;
-}
-
 // Does what exit() would for output and for tools, without running the program's own exit handlers.
 void flush_before_exit() {
   // Whoever holds a stream's lock may never let go of it: another thread, or the code that a signal has interrupted.
@@ -83,6 +63,25 @@ void flush_before_exit() {
 }
 
 }  // namespace
+
+std::string send_report(StopReason reason, std::string_view text, const Place& place) {
+  Report report{.reason = reason, .text = std::string(text), .call = mpirr_position.call};
+  if (place.function != nullptr) {
+    report.call = place.call;
+    report.function = place.function;
+    const auto site = reinterpret_cast<uintptr_t>(place.site);
+    for (const LoadedModule& loaded : loaded_modules()) {
+      if (!loaded.range.holds(site)) continue;
+      report.module = loaded.module.path;
+      report.build_id = loaded.module.build_id;
+      report.offset = site - loaded.range.load_address;
+    }
+  }
+  std::string message = describe(report, "");
+  const Fd reports(open(runtime.replay->path(kReportsName).c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!write_all(reports.get(), encode(report)) || !runtime.replay->settings.supervised) say_line(message);
+  return message;
+}
 
 void stop_replay(StopReason reason, std::string_view text, const Place& place) {
   const OutsideProgram outside;

@@ -16,6 +16,9 @@ struct Place {
   const void* site = nullptr;
 };
 
+// Tells the supervisor, and returns the report in words.
+std::string send_report(StopReason reason, std::string_view text, const Place& place);
+
 // Exits as the recorded rank did at a recorded end, with 0 for kNeedsPeer, and else with 125. Of several threads, the
 // first one wins. It may be called in a signal handler.
 [[noreturn]] void stop_replay(StopReason reason, std::string_view text, const Place& place = {});

@@ -113,7 +113,7 @@ const JournalRecord* ThreadReplay::take_call(format::Bytes request) {
 
 // A query that a rebuilt program has added to a loop uses up repetitions, after which their number is no guide.
 bool ThreadReplay::is_repetition(format::Bytes request) {
-  if (runtime.replay->settings.exact || repeated_calls_.empty() || request.empty()) return is_in_loop();
+  if (!runtime.replayer->may_add_calls() || repeated_calls_.empty() || request.empty()) return is_in_loop();
   if (const auto call = find_start(repeated_calls_, request); call != repeated_calls_.end()) {
     return is_in_loop() || peek() == nullptr || next_->head != call->first;
   }

@@ -45,7 +45,7 @@ void release_thread(void* /*value*/) {
   current_thread.adopted = false;
   release_nudge_timer();
   delete std::exchange(current_thread.replay, nullptr);
-  if (runtime.mode != Mode::kRecord) return;
+  if (!writes_journal()) return;
   runtime.recorder->write([](format::JournalWriter& writer) { writer.release(current_thread.journal); });
 }
 

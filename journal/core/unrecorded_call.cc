@@ -28,30 +28,32 @@ UnrecordedCall::UnrecordedCall(const char* name, const void* site) : name_(name)
 
 UnrecordedCall::~UnrecordedCall() {
   if (ordinal_ == 0) return;
+  if (ends_replay_) end_in_unrecorded_call(name_, site_);
   withdraw_note();
   current_thread.in_unrecorded_call = false;
-  if (ends_replay_) end_in_unrecorded_call(name_, site_);
 }
 
 void UnrecordedCall::note(format::Bytes head) {
   ThreadState& thread = current_thread;
   const OutsideProgram outside;
-  if (runtime.replayer == nullptr) {
+  if (writes_journal()) {
     Recorder& recorder = *runtime.recorder;
-    return recorder.note_briefly(thread, {recorder.calls_begun() + 1, recorder.site_of(thread, site_)}, head);
+    recorder.note_briefly(thread, {recorder.calls_begun() + 1, recorder.site_of(thread, site_)}, head);
   }
+  if (runtime.replayer == nullptr) return;
   const format::UnfinishedCall* last = runtime.replayer->unfinished_call(thread.journal.ordinal());
   if (last == nullptr || last->head != format::as_text(head)) return;
   const ErrnoKeeper keeper;
   if (thread.replay->next_call_starts_with({})) return;
   // A fault is worth seeing again. A fatal error would end a singleton in another way than it ended the job.
-  if (runtime.replay->settings.death != Death::kFault) end_in_unrecorded_call(name_, site_);
+  if (!reruns() && runtime.replay->settings.death != Death::kFault) end_in_unrecorded_call(name_, site_);
+  if (reruns()) runtime.replayer->enter_last_call();
   ends_replay_ = true;
 }
 
 void UnrecordedCall::withdraw_note() {
   ThreadState& thread = current_thread;
-  if (process_mode() == Mode::kRecord && thread.in_unrecorded_call && thread.call == nullptr) {
+  if (writes_journal() && thread.in_unrecorded_call && thread.call == nullptr) {
     format::JournalWriter::clear_unfinished(thread.journal);
   }
 }

@@ -101,7 +101,7 @@ std::vector<Range> patch(Range code, int protection, const std::vector<Range>& i
   for (const MpirrCycleSite& site : sites) {
     can_run ? patches().sites.push_back(site) : overwrite(site, site.original);
     if (!can_run || !site.is_trap()) continue;
-    if (!cycles::has_traps() && own_settings().scratch.empty())
+    if (!cycles::has_traps() && (own_settings().scratch.empty() || !own_settings().new_directory.empty()))
       patches().unreported.push_back({std::string(cycles::kTrapsNote), false});
     cycles::add_trap(site, protection);
   }
@@ -148,9 +148,9 @@ void patch_cycle_counter(const dl_phdr_info& module) {
 void report_unpatched_cycle_counter() {
   const Unnoticed unnoticed;
   for (const Patches::Omission& left : std::exchange(patches().unreported, {})) {
-    if (runtime.mode == Mode::kRecord) {
+    if (writes_journal())
       runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(left.note); });
-    } else if (runtime.mode == Mode::kReplay && (left.depends_on_layout || !own_settings().exact)) {
+    if (runtime.mode == Mode::kReplay && (left.depends_on_layout || !own_settings().exact)) {
       const auto recorded = read_or_stop([] { return runtime.replayer->journal().notes(); });
       if (std::ranges::count(recorded, left.note) == 0) warn_replay("in this replay, " + left.note);
     }

@@ -94,9 +94,9 @@ void say_addresses_differ(std::string_view cause) {
   if (is_news("addresses")) warn_replay(fmt::format("addresses differ from the recording: {}", cause));
 }
 
-const char* start_keeping_addresses(bool is_replay) {
+const char* start_keeping_addresses(bool is_alone) {
   if ((personality(UINT32_MAX) & ADDR_NO_RANDOMIZE) == 0) return "the system does not let address randomisation be off";
-  if (!separate_heaps(ranges().program_mappings(), is_replay ? ranges().replay_blocks() : ranges().recorded_blocks())) {
+  if (!separate_heaps(ranges().program_mappings(), is_alone ? ranges().replay_blocks() : ranges().recorded_blocks())) {
     return "the program's allocator is not glibc's";
   }
   are_addresses_kept = true;
@@ -131,12 +131,12 @@ __attribute__((no_stack_protector)) void lay_out_memory() {
   const bool is_replay = !settings.scratch.empty();
   if (!settings.keeps_addresses || (is_replay && (settings.is_child || executable_path() != settings.executable)))
     return;
-  address_obstacle = start_keeping_addresses(is_replay);
+  address_obstacle = start_keeping_addresses(is_replay && !settings.is_rerun());
   if (are_addresses_kept && is_replay) stack_guard() = settings.stack_guard;
 }
 
 void keep_recorded_ranges_free() {
-  if (!are_addresses_kept || own_settings().scratch.empty()) return;
+  if (!are_addresses_kept || own_settings().scratch.empty() || own_settings().is_rerun()) return;
   const Unnoticed unnoticed;
   recorded_mapping_plugs.fill_down_to(ranges().recorded_mappings().begin);
   const Span blocks = ranges().recorded_blocks();

@@ -11,7 +11,7 @@ namespace mpirr::journal {
 
 // Before any library's constructor.
 void lay_out_memory();
-// Right after the first modules have been met. It does nothing but in a replay.
+// Right after the first modules have been met. It does nothing but in a lone replay.
 void keep_recorded_ranges_free();
 
 // Chooses what a replay has to repeat, or says why it cannot.

@@ -144,6 +144,10 @@ bool has_cut_system_call_short(const ucontext_t& context) {
          std::memcmp(reinterpret_cast<char*>(registers[REG_RIP]) - 2, "\x0f\x05", 2) == 0;
 }
 
+void record_delivery(const Delivery& delivery) {
+  record_input({.kind = InputKind::kSignal, .function = "signal", .is_optional = true}, 0, format::bytes_of(delivery));
+}
+
 // Recording.
 
 // Like the kernel, this keeps one of each kind, unless it is a real-time signal that was sent.
@@ -202,8 +206,7 @@ void deliver_held(void* context, bool is_exact) {
       delivery.delay_ns =
           std::clamp<uint64_t>(own.forced_ns - std::min(since_ns, own.forced_ns), 1, kMostReplayDelayNs);
     }
-    record_input({.kind = InputKind::kSignal, .function = "signal", .is_optional = true}, 0,
-                 format::bytes_of(delivery));
+    record_delivery(delivery);
     run_handler(info, context, true);
   }
   if (own.waiting != 0 && !own.is_nudged) nudge_after(kNudgeNs);
@@ -266,7 +269,8 @@ void deliver_recorded(void* context) {
       warn_replay(fmt::format("{} came between two events of the journal, so it may come at another instruction now",
                               signal_name(info.si_signo)));
     }
-    run_handler(info, context, false);
+    if (runtime.copies) record_delivery(*delivery);
+    run_handler(info, context, runtime.copies);
   }
 }
 

@@ -75,7 +75,9 @@ void stay(int signal, Handler handler) {
 
 // A debugger is to see a crash once, and tools have handlers of their own.
 bool saves_crashes() {
-  return runtime.replay == nullptr || (runtime.replay->settings.supervised && runtime.replay->settings.exact);
+  if (runtime.replay == nullptr) return true;
+  const Settings& settings = runtime.replay->settings;
+  return (settings.supervised && settings.exact) || !settings.new_directory.empty();
 }
 bool is_deferred(int signal) { return defers_signals && (programs_signals & signal_bit(signal)) != 0; }
 bool is_cycle_trap(int signal) { return signal == SIGILL && cycles::has_traps(); }
@@ -248,7 +250,8 @@ MPIRR_ENTRY(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
   const Settings& settings = own_settings();
   // Of a replay's processes, neither the rank's children nor a tool on its way to the rank are watched.
   if (!settings.scratch.empty() && (!is_replay || settings.is_child)) return;
-  const std::string& directory = is_replay ? settings.scratch : settings.rank_directory;
+  const std::string& own = settings.new_directory.empty() ? settings.scratch : settings.new_directory;
+  const std::string& directory = is_replay ? own : settings.rank_directory;
   if (directory.empty() || !prepare_capture(directory)) return;
   watched_process = own_process();
   if (cycles::has_traps()) cover(SIGILL, kFromLoad);
@@ -256,7 +259,7 @@ MPIRR_ENTRY(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
   if (!saves_crashes()) return;
   give_main_thread_a_signal_stack();
   for (const int signal : kCrashSignals) cover(signal, kFromLoad);
-  if (is_replay) return;
+  if (is_replay && settings.new_directory.empty()) return;
 
   on_exit(on_program_exit, nullptr);
   struct sigaction action {};

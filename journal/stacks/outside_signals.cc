@@ -46,7 +46,7 @@ bool note_arrival(int signal, const siginfo_t& info) {
 void run_noted(Handler handler, siginfo_t* info, void* context) {
   const int signal = info->si_signo;
   // As a tail call, this leaves no frame of ours for a debugger to show.
-  if (!note_arrival(signal, *info) || runtime.replay != nullptr) return handler(signal, info, context);
+  if (!note_arrival(signal, *info) || runtime.recorder == nullptr) return handler(signal, info, context);
   handler(signal, info, context);
   save_signal_line(format::kSignalReturnWord, signal, mpirr_position.call);
 }

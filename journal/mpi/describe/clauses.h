@@ -141,6 +141,7 @@ void on(Operation& op, Handle handle) {
   on_key(op, key_of(handle));
 }
 void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler = MPI_ERRHANDLER_NULL);
+void splits_as_recorded(Operation& op);
 void duplicates(Operation& op);
 void makes_duplicate(Operation& op, MPI_Comm* made);
 void gives_parent(Operation& op, MPI_Comm* parent);
@@ -154,10 +155,10 @@ void freed(Operation& op);
 // Messages and file contents (transfers.cc).
 
 void sends(Operation& op, const Data& data, int destination, int tag);
-void receives(Operation& op, const Data& data, int source, int tag);
+void receives(Operation& op, const Data& data, int& source, int& tag);
 inline void overwrites_input(Operation& op) { op.overwrites_input = true; }
 void in_partitions(Operation& op, int partitions);
-void probes(Operation& op, int source, int tag);
+void probes(Operation& op, int& source, int& tag);
 void takes_message(Operation& op, MPI_Message* message);
 void receives_message(Operation& op, const Data& data);
 void ends_message(Operation& op, MPI_Message* message);
@@ -179,6 +180,7 @@ void completes_one(Operation& op, int* index);
 void completes_some(Operation& op, int* count, int* indices);
 void starts(Operation& op, MPI_Request* handles, int count);
 void started(Operation& op);
+void polls_partition(Operation& op, int partition);
 void partition_arrives(Operation& op, int partition);
 void cancels(Operation& op);
 
@@ -206,6 +208,7 @@ void neighbors_exchange(Operation& op, const Blocks& sent, const Blocks& receive
 
 // One-sided communication (windows.cc).
 
+void lends_memory(Operation& op, MPI_Aint size);
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit);
 void makes_dynamic_window(Operation& op, MPI_Win* made);
 void reads_window_attribute(Invocation& call, int key);
@@ -227,7 +230,9 @@ void seeks_segment(Operation& op);
 bool gives_segment_place(Operation& op, MPI_Aint* size, void* base);  // False if the record has no results.
 template <typename Unit>
 void gives_segment(Operation& op, MPI_Aint* size, Unit* unit, void* base) {
-  if (gives_segment_place(op, size, base)) gives(op, unit);
+  op.each_way([&] {
+    if (gives_segment_place(op, size, base)) gives(op, unit);
+  });
 }
 void frees_window(Operation& op, const MPI_Win* window);
 void frees_window_memory(Operation& op);

@@ -95,6 +95,9 @@ struct Role {
 void contributes(Operation& op, const void* sent, const Data& result) {
   op.overwrites_input = sent == MPI_IN_PLACE || sent == result.buffer;
   op.reads({op.overwrites_input ? result.buffer : sent, result.count, result.type});
+  using enum format::Reduction;
+  if (const auto how = op.head.reduction; how == kSum || how == kProd || how == kUser)
+    op.transfer.choice = Choice::kSum;
 }
 
 }  // namespace

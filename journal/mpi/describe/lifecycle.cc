@@ -20,7 +20,8 @@ bool skipped_finalize = false;
 bool initialized_for_sessions = false;  // by a replay, and not yet by the program
 bool was_left_alone = false;            // on its node, by isolation
 
-bool runs_isolated() { return isolated() && process_mode() != Mode::kReplay; }
+bool has_peers() { return process_mode() != Mode::kReplay || reruns(); }
+bool runs_isolated() { return isolated() && has_peers(); }
 
 // The library's MPI_Finalize waits for peers under --startup, and for threads that a debugger's forked copy has lost.
 bool avoids_finalize() { return replays_startup() || replays_under_debugger(); }
@@ -132,7 +133,7 @@ void asks_if_finalized(Invocation& call) {
 void never_returns(Invocation& call) {
   call.replacement = [](const Invocation& abort) {
     const Word result = abort.forward();
-    while (static_cast<int>(result) == MPI_SUCCESS && process_mode() != Mode::kReplay) pause();
+    while (static_cast<int>(result) == MPI_SUCCESS && has_peers()) pause();
     return result;
   };
 }

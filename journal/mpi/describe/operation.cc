@@ -4,6 +4,24 @@
 
 namespace mpirr::journal::mpi {
 
+[[gnu::noinline]] uint64_t Results::read_number(uint64_t most) {
+  const uint64_t value = in_.number(most);
+  if (source_ == Source::kCopied) out_.number(value);
+  return value;
+}
+
+[[gnu::noinline]] uint64_t Results::read_word() {
+  const auto value = in_.fixed<uint64_t>();
+  if (source_ == Source::kCopied) out_.raw(format::bytes_of(value));
+  return value;
+}
+
+[[gnu::noinline]] std::string_view Results::read_text() {
+  const std::string_view value = in_.text();
+  if (source_ == Source::kCopied) out_.text(value);
+  return value;
+}
+
 // Assigning fresh structures would be shorter, but took a tenth of the time of recording a call.
 void Operation::begin(const Description& described, const Invocation& invoked, Call& journalled) {
   static constinit OperationFlags fresh;
@@ -11,10 +29,6 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   description = &described;
   invocation = &invoked;
   call = &journalled;
-  if (journalled.mode() == Mode::kReplay) {
-    library = Library::kStandIn;
-    source = Source::kServed;
-  }
   last_fetch = state().last_fetch;
   context = no_context_.get();
 
@@ -37,9 +51,18 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   outcome.new_communicators.clear();
   outcome.handled_on.reset();
   outcome.unsupported = {};
+  outcome.overtaken.clear();
+  outcome.turn = 0;
 
   results.start_writing();
+  if (journalled.mode() == Mode::kReplay) begin_served();
   encoder.truncate(0);
+}
+
+[[gnu::noinline]] void Operation::begin_served() {
+  library = reruns() ? Library::kLive : Library::kStandIn;
+  results.set_source(call->is_to_be_stored() ? Source::kCopied : Source::kServed);
+  steering = {};
 }
 
 uint64_t Operation::add(std::vector<Region>& regions, const Data& data) {
@@ -56,23 +79,31 @@ uint64_t Operation::add(std::vector<Region>& regions, const Data& data) {
 
 void Operation::carry(const Region& region, uint64_t most) {
   if (region.bytes == 0 || most == 0) return;
-  if (serves()) return restore(region, most);
+  each_way([&] { serves() ? restore(region, most) : store(region, most); });
+}
+
+void Operation::store(const Region& region, uint64_t most) {
+  if (!call->keeps_data()) return;
   Region& stored = payload.emplace_back(region);
   stored.shorten(most);
   const bool is_packable = can_pack(stored);
   if (is_packable && is_readable(stored)) return;
   payload.pop_back();
-  cannot_replay(is_packable ? "a buffer that reaches into memory which cannot be read"
-                            : "a datatype with gaps and over 2 GiB in one element");
+  cannot_replay(is_packable ? kUnreadableBuffer : "a datatype with gaps and over 2 GiB in one element");
 }
 
 [[gnu::noinline]] void Operation::restore(Region region, uint64_t most) {
   region.shorten(most);
-  if (region.bytes > unread_payload.size()) {
-    diverge(fmt::format("room for {} more bytes", unread_payload.size()), fmt::format("a buffer of {}", region.bytes));
+  if (is_live() && unread_payload.empty()) return;
+  const Bytes recorded = take_payload(region.bytes);
+  if (has_stand_ins()) fill(region, recorded);
+}
+
+Bytes Operation::take_payload(uint64_t size) {
+  if (size > unread_payload.size()) {
+    diverge(fmt::format("room for {} more bytes", unread_payload.size()), fmt::format("a buffer of {}", size));
   }
-  fill(region, unread_payload.first(region.bytes));
-  unread_payload = unread_payload.subspan(region.bytes);
+  return std::exchange(unread_payload, unread_payload.subspan(size)).first(size);
 }
 
 void Operation::exchange(MPI_Status& exchanged) {
@@ -86,7 +117,10 @@ std::optional<Envelope> Operation::deliver(const Transfer& finished, const MPI_S
   const uint64_t reported_bytes = count_of(reported).bytes;
   // After a truncation, libraries differ in what they have written and what they report.
   const bool counted = (finished.arrival == kCounted || finished.arrival == kMessage) && outcome.error == MPI_SUCCESS;
-  for (const Region& region : finished.outputs) carry(region, counted ? reported_bytes : UINT64_MAX);
+  const uint64_t most = counted ? reported_bytes : UINT64_MAX;
+  for (const Region& region : finished.outputs) {
+    finished.choice == Choice::kNone ? carry(region, most) : carry_choice(finished.choice, region, most);
+  }
   if (finished.arrival == kMessage) return Envelope{reported.MPI_SOURCE, reported.MPI_TAG, reported_bytes};
   return finished.arrival == kExpected ? std::optional(finished.expected) : std::nullopt;
 }

@@ -2,7 +2,8 @@
 //
 // Clauses before the call say what it is asked to do, which a replay compares. Clauses after it pass each result
 // through `results` or carry(), which store it while recording and overwrite it with the recorded one in a replay.
-// So one piece of code serves both, and the two cannot drift apart.
+// So one piece of code serves both, and the two cannot drift apart. A rerun serves the results too, once the live
+// library has been steered to the same. If it is recorded, what is served is copied, but for the steps in each_way().
 #pragma once
 
 #include <mutex>
@@ -31,12 +32,15 @@ struct Invocation : Entry {
 // Why a call on a communicator, window, file or request that the journal never saw being made cannot be replayed.
 inline constexpr std::string_view kForeignHandle = "a handle that was made outside the journal";
 
+inline constexpr std::string_view kAbandonedCall = "a call that was left by an exception or a thread's cancellation";
+inline constexpr std::string_view kUnreadableBuffer = "a buffer that reaches into memory which cannot be read";
+
 enum class Treatment : uint8_t { kJournalled, kWatched, kHidden };
 
 // Whose objects the program holds. A live library has the peers, and performs each call.
 enum class Library : uint8_t { kLive, kStandIn };
-// Whether a call's results go into the journal, or come from it.
-enum class Source : uint8_t { kStored, kServed };
+// Whether a call's results go into the journal, or come from it, or go from one journal into another.
+enum class Source : uint8_t { kStored, kServed, kCopied };
 
 // The bits of a call's first result, which say what else a replay has to do.
 enum class Mark : uint16_t {
@@ -49,6 +53,7 @@ enum class Mark : uint16_t {
   kLacksDigest = 1 << 6,
   kHasWideDigest = 1 << 7,  // Format 1 has the lower half only.
   kIsPaced = 1 << 8,
+  kHasChoices = 1 << 9,   // They are among the results. Format 1 has them in the payload.
   kHasAddress = 1 << 10,  // Of a window's memory. Format 1 has none.
 };
 
@@ -70,44 +75,46 @@ struct Description {
 class Results {
  public:
   void start_writing() {
-    reading_ = false;
+    source_ = Source::kStored;
     out_.truncate(0);
   }
-  void start_reading(format::FieldDecoder fields) {
-    reading_ = true;
-    in_ = fields;
-  }
+  void start_reading(format::FieldDecoder fields) { in_ = fields; }
+  [[nodiscard]] Source source() const { return source_; }
+  void set_source(Source source) { source_ = source; }
   [[nodiscard]] Bytes written() const { return out_.bytes(); }
 
   uint64_t number(uint64_t value, uint64_t most = UINT64_MAX) {
-    if (reading_) return read_number(most);
+    if (reads()) return read_number(most);
     out_.number(value);
     return value;
   }
   // For bits that would not get shorter as a number.
   uint64_t word(uint64_t value) {
-    if (reading_) return in_.fixed<uint64_t>();
+    if (reads()) return read_word();
     out_.raw(format::bytes_of(value));
     return value;
   }
   template <typename... Integers>
   void exchange(Integers&... values) {
-    if (reading_) {
+    if (reads()) {
       ((values = static_cast<Integers>(format::unzigzag(read_number(UINT64_MAX)))), ...);
     } else {
       out_.integers(values...);
     }
   }
   std::string_view text(std::string_view value) {
-    if (reading_) return in_.text();
+    if (reads()) return read_text();
     out_.text(value);
     return value;
   }
 
  private:
-  [[gnu::noinline]] uint64_t read_number(uint64_t most) { return in_.number(most); }
+  [[nodiscard]] bool reads() const { return source_ != Source::kStored; }
+  uint64_t read_number(uint64_t most);
+  uint64_t read_word();
+  std::string_view read_text();
 
-  bool reading_ = false;
+  Source source_ = Source::kStored;
   format::FieldEncoder out_;
   format::FieldDecoder in_{{}};
 };
@@ -118,7 +125,6 @@ struct OperationFlags {
   const Invocation* invocation = nullptr;
   Call* call = nullptr;
   Library library = Library::kLive;
-  Source source = Source::kStored;
   Word result = 0;
   Bytes unread_payload;
 
@@ -151,6 +157,19 @@ struct OperationFlags {
   uint64_t awaited_turns = 0;
 };
 
+// What a rerun adds.
+struct Steering {
+  // Runs in place of the library's function, without the state's lock.
+  Word (*perform)(Operation&) = nullptr;
+  int* source = nullptr;  // The arguments of a receive or a probe.
+  int* tag = nullptr;
+  std::span<const format::Steer> plan;
+  uint16_t copied_marks = 0;  // Those of the new record, while `marks` has the old one's.
+  bool is_finished = true;
+  bool withholds_request = false;
+  Decoy decoy;
+};
+
 struct Operation : OperationFlags {
   // Forgets the previous call, but keeps the memory of its vectors.
   void begin(const Description& described, const Invocation& invoked, Call& journalled);
@@ -173,8 +192,24 @@ struct Operation : OperationFlags {
 
   [[nodiscard]] bool is_live() const { return library == Library::kLive; }
   [[nodiscard]] bool has_stand_ins() const { return library == Library::kStandIn; }
-  [[nodiscard]] bool stores() const { return source == Source::kStored; }
-  [[nodiscard]] bool serves() const { return source == Source::kServed; }
+  [[nodiscard]] bool stores() const { return results.source() == Source::kStored; }
+  [[nodiscard]] bool serves() const { return !stores(); }
+  [[nodiscard]] bool steers() const { return serves() && is_live(); }
+
+  // For a step whose results a recorded rerun cannot copy. That runs it twice: to be served, and then to store.
+  template <typename Step>
+  void each_way(Step step) {
+    results.source() == Source::kCopied ? serve_and_store(step) : step();
+  }
+  // Runs a step of a recorded rerun as while recording.
+  template <typename Step>
+  void as_stored(Step step) {
+    results.set_source(Source::kStored);
+    std::swap(marks, steering.copied_marks);
+    step();
+    std::swap(marks, steering.copied_marks);
+    results.set_source(Source::kCopied);
+  }
 
   void mark(Mark which) { marks |= static_cast<uint16_t>(which); }
   [[nodiscard]] bool is_marked(Mark which) const { return (marks & static_cast<uint16_t>(which)) != 0; }
@@ -186,8 +221,11 @@ struct Operation : OperationFlags {
   uint64_t reads(const Data& data) { return add(transfer.inputs, data); }
   uint64_t writes(const Data& data) { return add(transfer.outputs, data); }
 
-  // Stores up to `most` bytes of the region's contents, or restores them.
+  // Stores up to `most` bytes of the region's contents, if the journal keeps data; or restores them, if no live library
+  // has delivered them.
   void carry(const Region& region, uint64_t most = UINT64_MAX);
+  // The same, except that a small choice is always stored and restored, and a large one is compared (choices.cc).
+  void carry_choice(Choice choice, Region region, uint64_t most = UINT64_MAX);
   void exchange(MPI_Status& exchanged);
   // Carries what a finished transfer received. Returns the message that it matched, if any.
   std::optional<Envelope> deliver(const Transfer& finished, const MPI_Status& reported);
@@ -204,6 +242,7 @@ struct Operation : OperationFlags {
   Shared<Context> kept_context;  // The call, or another thread, may free it.
   Transfer transfer;
   std::vector<Request*> requests;  // By position in the program's array; null where the journal knows none.
+  Steering steering;               // Reset only in a rerun.
   Exposure detached;               // Kept until its last contents are stored.
 
   std::unique_lock<QuickLock> lock;
@@ -215,8 +254,20 @@ struct Operation : OperationFlags {
   Operation* next_spare = nullptr;
 
  private:
+  void begin_served();
   uint64_t add(std::vector<Region>& regions, const Data& data);
+  void store(const Region& region, uint64_t most);
   void restore(Region region, uint64_t most);
+  Bytes take_payload(uint64_t size);
+  void store_choice(const Region& region, bool is_small);
+  void serve_choice(Choice choice, const Region& region, bool is_small);
+
+  template <typename Step>
+  [[gnu::noinline]] void serve_and_store(Step step) {
+    results.set_source(Source::kServed);
+    step();
+    as_stored(step);
+  }
 
   const Shared<Context> no_context_ = new Context;
 };

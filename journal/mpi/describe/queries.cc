@@ -89,6 +89,7 @@ void gives_text(Operation& op, char* text, int capacity) {
 }
 
 void gives_info(Operation& op, MPI_Info* info) {
+  if (op.steers() && *info != MPI_INFO_NULL && *info != MPI_INFO_ENV) PMPI_Info_free(info);
   if (op.results.number(op.stores() && *info != MPI_INFO_NULL) == 0) {
     *info = MPI_INFO_NULL;
   } else if (op.serves()) {
@@ -126,7 +127,7 @@ void gives_attribute(Operation& op, int key, void* value, int* flag) {
   if (*flag == 0) return;
   void*& pointer = *static_cast<void**>(value);
   // The pointer outlives any communicator but this one.
-  if (op.has_stand_ins()) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
+  if (op.serves()) pointer = &state().contexts.find(key_of(MPI_COMM_WORLD))->attributes[key];
   gives(op, static_cast<int*>(pointer));
 }
 

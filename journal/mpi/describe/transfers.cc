@@ -22,7 +22,8 @@ void sends(Operation& op, const Data& data, int destination, int tag) {
   op.head.send = {neutral_rank(destination), tag, destination != MPI_PROC_NULL ? op.reads(data) : size_of(data)};
 }
 
-void receives(Operation& op, const Data& data, int source, int tag) {
+void receives(Operation& op, const Data& data, int& source, int& tag) {
+  if (op.serves()) std::tie(op.steering.source, op.steering.tag) = std::pair(&source, &tag);
   const uint64_t bytes = source != MPI_PROC_NULL ? op.writes(data) : size_of(data);
   const Envelope wanted{neutral_rank(source), neutral_tag(tag), bytes};
   op.head.receive = wanted;
@@ -40,7 +41,7 @@ void in_partitions(Operation& op, int partitions) {
   if (op.transfer.arrival == Transfer::Arrival::kMessage) op.transfer.arrival = Transfer::Arrival::kExpected;
 }
 
-void probes(Operation& op, int source, int tag) { receives(op, {}, source, tag); }
+void probes(Operation& op, int& source, int& tag) { receives(op, {}, source, tag); }
 
 void takes_message(Operation& op, MPI_Message* message) {
   if (op.has_stand_ins()) *message = op.outcome.matched ? stand_in_message() : MPI_MESSAGE_NO_PROC;
@@ -70,6 +71,7 @@ void makes_file(Operation& op, MPI_File* made) {
 
 void reads_file(Operation& op, const Data& data) {
   moves_file_bytes(op, op.writes(data));
+  op.transfer.choice = Choice::kFetch;
   op.transfer.arrival = Transfer::Arrival::kCounted;
 }
 

@@ -15,14 +15,6 @@ namespace {
   return error_class;
 }
 
-// The library looked at the arguments and did nothing. They may describe memory that is not the buffer.
-bool was_refused(int error) {
-  constexpr std::array kClasses = {MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE,    MPI_ERR_TAG,     MPI_ERR_COMM,
-                                   MPI_ERR_RANK,   MPI_ERR_ROOT,  MPI_ERR_REQUEST, MPI_ERR_OP,      MPI_ERR_ARG,
-                                   MPI_ERR_FILE,   MPI_ERR_WIN,   MPI_ERR_GROUP,   MPI_ERR_TOPOLOGY};
-  return std::ranges::count(kClasses, class_of(error)) > 0;
-}
-
 // Each by its position plus one and whether its handle is gone, and then 0.
 void end_failed_requests(Operation& op, bool has_tried) {
   const auto end = [&](size_t position, bool is_gone) {
@@ -47,6 +39,13 @@ void end_failed_requests(Operation& op, bool has_tried) {
 }
 
 }  // namespace
+
+bool was_refused(int error) {
+  constexpr std::array kClasses = {MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE,    MPI_ERR_TAG,     MPI_ERR_COMM,
+                                   MPI_ERR_RANK,   MPI_ERR_ROOT,  MPI_ERR_REQUEST, MPI_ERR_OP,      MPI_ERR_ARG,
+                                   MPI_ERR_FILE,   MPI_ERR_WIN,   MPI_ERR_GROUP,   MPI_ERR_TOPOLOGY};
+  return std::ranges::count(kClasses, class_of(error)) > 0;
+}
 
 bool took_effect(int error) {
   if (error == MPI_SUCCESS) return true;

@@ -11,4 +11,7 @@ bool took_effect(int error);
 // For any call that returned an error, after those results.
 void exchange_failure(Operation& op);
 
+// The library looked at the arguments and did nothing. They may describe memory that is not the buffer.
+bool was_refused(int error);
+
 }  // namespace mpirr::journal::mpi

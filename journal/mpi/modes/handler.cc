@@ -91,7 +91,8 @@ class DescribedCall {
 };
 
 [[gnu::noinline]] Word run_served(const Description& description, const Invocation& invocation, Call& call) {
-  return serve_call(DescribedCall(description, invocation, call).operation());
+  const DescribedCall described(description, invocation, call);
+  return described.operation().is_live() ? steer_call(described.operation()) : serve_call(described.operation());
 }
 
 [[gnu::noinline]] Word run_passively(const Description& description, const Invocation& invocation) {
@@ -103,12 +104,17 @@ class DescribedCall {
 
 }  // namespace
 
+WaitingForPeers::WaitingForPeers() {
+  if (kBlockingHook != nullptr) kBlockingHook(1);
+}
+
+WaitingForPeers::~WaitingForPeers() {
+  if (kBlockingHook != nullptr) kBlockingHook(0);
+}
+
 Word call_library(const Description& description, const Invocation& invocation) {
   if (kBlockingHook == nullptr || !may_block(description)) return invocation.perform();
-  struct Blocking {
-    Blocking() { kBlockingHook(1); }
-    ~Blocking() { kBlockingHook(0); }
-  } const blocking;
+  const WaitingForPeers waiting;
   return invocation.perform();
 }
 

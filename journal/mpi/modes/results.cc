@@ -34,9 +34,7 @@ namespace {
   op.result = std::bit_cast<Word>(static_cast<double>(whole) + static_cast<double>(rest) / kBillion);
 }
 
-void check_sent_data(Operation& op) {
-  if (op.transfer.inputs.empty() || op.head.form == CallForm::kPersistent) return;
-  if (!op.overwrites_input) take_digest(op);
+void exchange_digest(Operation& op) {
   if (op.stores()) {
     op.mark(Mark::kHasWideDigest);
     op.results.word(op.digest.value_or(0));
@@ -59,7 +57,10 @@ void exchange_outputs(const Description& description, Operation& op) {
   }
   if (op.outcome.failed_poll) return;
 
-  check_sent_data(op);
+  if (!op.transfer.inputs.empty() && description.form != CallForm::kPersistent) {
+    if (!op.overwrites_input) take_digest(op);
+    op.each_way([&] { exchange_digest(op); });
+  }
   if (description.form == CallForm::kNonblocking || description.form == CallForm::kPersistent) {
     make_request(op);
   } else if (op.fetches_from) {
@@ -80,8 +81,8 @@ void take_digest(Operation& op) {
 void exchange_results(const Description& description, Operation& op) {
   if (op.invocation->returns_double) exchange_seconds(op);
   const bool has_results = took_effect(op.outcome.error);
-  if (op.serves() && sends_from_shared_window(op)) op.overwrites_input = true;
-  if (op.serves() && op.overwrites_input && has_results) take_digest(op);
+  if (op.has_stand_ins() && sends_from_shared_window(op)) op.overwrites_input = true;
+  if (op.has_stand_ins() && op.overwrites_input && has_results) take_digest(op);
   exchange_windows(op);
   if (has_results) exchange_outputs(description, op);
   if (op.is_marked(Mark::kHasFailureOutputs)) exchange_failure(op);

@@ -12,8 +12,8 @@ namespace {
 // Returns what follows the recorded head.
 format::FieldDecoder compare(Operation& op, const ServedCall& served) {
   const Bytes own = op.encoder.bytes();
-  if (!served.finished && served.head.empty()) op.call->stop_unfinished();
   format::FieldDecoder fields(served.head);
+  if (!served.finished && served.head.empty()) return fields;
   if (served.head.size() >= own.size() && std::equal(own.begin(), own.end(), served.head.begin())) {
     fields.bytes(own.size());
     return fields;
@@ -46,13 +46,36 @@ void do_local_work(Operation& op, bool finished) {
 
 }  // namespace
 
-Word serve_call(Operation& op) {
-  op.lock.unlock();
+ServedCall take_call(Operation& op) {
   ServedCall served = op.call->serve(op.encoder.bytes());
   served.head = format::text_bytes(op.served_head = format::as_text(served.head));  // A callback's calls come between.
+  return served;
+}
+
+void read_call(Operation& op, const ServedCall& served) {
+  format::FieldDecoder fields = compare(op, served);
+  if (served.finished || fields.left() > 0) decode_outcome(op, fields);
+  op.results.start_reading(fields);
+  op.unread_payload = served.payload;
+}
+
+Word hand_out_results(Operation& op) {
+  op.lock.lock();
+  op.result = op.outcome.error;
+  exchange_results(*op.description, op);
+  if (const size_t left = op.unread_payload.size()) {
+    op.diverge(fmt::format("room for {} more bytes", left), "smaller buffers");
+  }
+  if (op.is_marked(Mark::kTakesTurn)) end_turn();
+  return op.result;
+}
+
+Word serve_call(Operation& op) {
+  op.lock.unlock();
+  const ServedCall served = take_call(op);
+  if (!served.finished && served.head.empty()) op.call->stop_unfinished();
   try {
-    format::FieldDecoder fields = compare(op, served);
-    if (served.finished || fields.left() > 0) decode_outcome(op, fields);
+    read_call(op, served);
     if (!op.outcome.unsupported.empty()) op.call->stop_unsupported(op.outcome.unsupported);
     op.call->take_signals();
     // The calls of a callback have their turns first.
@@ -61,17 +84,7 @@ Word serve_call(Operation& op) {
     if (op.is_marked(Mark::kAwaitsTurns)) await_turn(op);
     if (!runs_callback) do_local_work(op, served.finished);
     if (!served.finished) op.call->stop_unfinished();
-
-    op.lock.lock();
-    op.results.start_reading(fields);
-    op.unread_payload = served.payload;
-    op.result = op.outcome.error;
-    exchange_results(*op.description, op);
-    if (const size_t left = op.unread_payload.size()) {
-      op.diverge(fmt::format("room for {} more bytes", left), "smaller buffers");
-    }
-    if (op.is_marked(Mark::kTakesTurn)) end_turn();
-    return op.result;
+    return hand_out_results(op);
   } catch (const Error& error) {
     if (op.lock) op.lock.unlock();
     op.call->stop_damaged(error.what());

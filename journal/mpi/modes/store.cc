@@ -2,7 +2,9 @@
 
 #include "format/journal_limits.h"
 #include "journal/mpi/modes/modes.h"
+#include "journal/mpi/modes/posting.h"
 #include "journal/mpi/modes/turns.h"
+#include "journal/mpi/objects/overtaking.h"
 #include "journal/mpi/objects/windows.h"
 
 namespace mpirr::journal::mpi {
@@ -19,13 +21,6 @@ void encode_outcome(Operation& op) {
   op.call->note_briefly(format::CallEncoder().head(shortened(op.head)).bytes());
 }
 
-void note_entry(const Description& description, Operation& op) {
-  const Bytes head = op.encoder.bytes();
-  if (description.kind != CallKind::kLocal && description.form != CallForm::kPoll)
-    return op.call->note_unfinished(head);
-  head.size() <= Call::kMaxBriefHead ? op.call->note_briefly(head) : note_shortened(op);
-}
-
 [[gnu::noinline]] void tell_of_stop(std::string_view what) {
   notify(fmt::format("{}{}", format::kReplayStopNote, what));
 }
@@ -36,7 +31,7 @@ void note_entry(const Description& description, Operation& op) {
 }
 
 void append(Operation& op, bool may_repeat) {
-  if (!op.outcome.unsupported.empty()) tell_of_stop(op.outcome.unsupported);
+  if (!op.outcome.unsupported.empty() && op.call->keeps_data()) tell_of_stop(op.outcome.unsupported);
   const size_t request_size = op.encoder.bytes().size();
   encode_outcome(op);
   op.encoder.raw(op.results.written());
@@ -52,7 +47,7 @@ void append(Operation& op, bool may_repeat) {
 
 [[gnu::noinline]] void append_abandoned(Operation& op) {
   op.outcome.error = op.handled_code;
-  if (!op.outcome.handled_on) op.cannot_replay("a call that was left by an exception or a thread's cancellation");
+  if (!op.outcome.handled_on) op.cannot_replay(kAbandonedCall);
   append(op, false);
 }
 
@@ -68,20 +63,40 @@ void run_library(const Description& description, Operation& op) {
     Operation& op;
     bool is_regular = false;
   } back{op};
+  const bool may_race = posts_message(description) && !is_sole_poster();
   op.lock.unlock();
   op.call->set_in_library(true);
-  op.result = op.skips_library ? MPI_SUCCESS : call_library(description, *op.invocation);
+  op.result = op.skips_library ? MPI_SUCCESS : may_race ? post_in_turn(op) : call_library(description, *op.invocation);
   back.is_regular = true;
 }
 
 }  // namespace
 
-Word store_call(const Description& description, Operation& op) {
-  note_entry(description, op);
+void note_entry(const Description& description, Operation& op) {
+  const Bytes head = op.encoder.bytes();
+  if (description.kind != CallKind::kLocal && description.form != CallForm::kPoll)
+    return op.call->note_unfinished(head);
+  head.size() <= Call::kMaxBriefHead ? op.call->note_briefly(head) : note_shortened(op);
+}
+
+bool note_memory(Operation& op) {
   const bool needed_turns = needs_turns();
   if (needed_turns && sends_from_shared_window(op)) op.overwrites_input = true;
   if (op.overwrites_input) take_digest(op);
-  if (needed_turns) note_changed_windows(op);
+  if (needed_turns && op.call->is_to_be_stored()) note_changed_windows(op);
+  return needed_turns;
+}
+
+void finish_record(const Description& description, Operation& op, bool needed_turns) {
+  const bool achieves_nothing = op.outcome.failed_poll || description.kind == CallKind::kLocal;
+  if (needed_turns) note_deliveries(op);
+  if (op.stores_for_others || (!achieves_nothing && (needed_turns || needs_turns()))) take_turn(op);
+  append(op, achieves_nothing);
+}
+
+Word store_call(const Description& description, Operation& op) {
+  note_entry(description, op);
+  const bool needed_turns = note_memory(op);
   run_library(description, op);
 
   op.outcome.error = op.invocation->returns_double ? MPI_SUCCESS : static_cast<int>(op.result);
@@ -93,10 +108,8 @@ Word store_call(const Description& description, Operation& op) {
     if (op.outcome.unsupported == kForeignHandle) op.outcome.unsupported = {};
   }
   exchange_results(description, op);
-  const bool achieves_nothing = op.outcome.failed_poll || description.kind == CallKind::kLocal;
-  if (needed_turns) note_deliveries(op);
-  if (op.stores_for_others || (!achieves_nothing && (needed_turns || needs_turns()))) take_turn(op);
-  append(op, achieves_nothing);
+  if (description.kind != CallKind::kLocal && has_open_wildcards()) find_overtaken(op);
+  finish_record(description, op, needed_turns);
   return op.result;
 }
 

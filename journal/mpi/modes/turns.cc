@@ -8,6 +8,7 @@ namespace {
 
 // Guarded by the state's lock.
 uint64_t turns = 0;
+uint64_t served_turns = 0;
 uint64_t last_storing_turn = 0;
 bool is_out_of_order = false;
 
@@ -37,7 +38,7 @@ std::condition_variable_any& turn_ended() {
 void await_turn(Operation& op) {
   constexpr std::chrono::milliseconds kStep(100);
   std::unique_lock lock(state().mutex);
-  const auto may_go_on = [&] { return turns >= op.awaited_turns || is_out_of_order; };
+  const auto may_go_on = [&] { return served_turns >= op.awaited_turns || is_out_of_order; };
   for (auto left = op.call->patience(); !turn_ended().wait_for(lock, kStep, may_go_on); left -= kStep) {
     if (left > kStep) continue;
     is_out_of_order = true;
@@ -48,7 +49,7 @@ void await_turn(Operation& op) {
 }
 
 void end_turn() {
-  ++turns;
+  ++served_turns;
   turn_ended().notify_all();
 }
 

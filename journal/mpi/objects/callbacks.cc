@@ -51,6 +51,8 @@ CommunicatorId whose_handler(const Operation& op, Word object) {
       op->mark(Mark::kRanAttributeCallback);
     }
     note_callback(*op);
+  } else if (op != nullptr && op->steers() && callee.handles_errors && op->outcome.handled_on) {
+    *handle_of<int*>(b) = op->handled_code;  // A rerun waits for requests one by one, which gives other codes.
   }
   UnrecordedCall::withdraw_note();
   if (const auto comm = handle_of<MPI_Comm>(a); held_for(comm) != comm) a = key_of(held_for(comm));

@@ -75,6 +75,17 @@ Context& add_context(Operation& op, size_t index, HandleKey handle) {
   return context;
 }
 
+// The arguments were the recorded ones, so it is the library that has chosen otherwise.
+void expect_recorded_members(Operation& op, MPI_Comm made) {
+  const std::vector<Communicator>& recorded = op.outcome.new_communicators;
+  if (made == MPI_COMM_NULL && recorded.empty()) return;
+  if (made != MPI_COMM_NULL && !recorded.empty()) {
+    const Communicator found = inspect_communicator(made, format::kNoCommunicator);
+    if (found.local == recorded.front().local && found.remote == recorded.front().remote) return;
+  }
+  op.diverge("a communicator with the recorded members", "others, as when the library orders ranks by their nodes");
+}
+
 void inherit_error_handler(const Context& parent, MPI_Comm child) {
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   PMPI_Comm_get_errhandler(handle_of<MPI_Comm>(parent.handle), &handler);
@@ -86,15 +97,20 @@ void inherit_error_handler(const Context& parent, MPI_Comm child) {
 
 void add_predefined_contexts(Operation& op) {
   if (!state().contexts.all().empty()) return;
-  if (op.stores()) {
+  if (op.is_live()) {
     MPI_Group world = world_group();
     const int rank = number_of(PMPI_Group_rank, world);
     const int size = number_of(PMPI_Group_size, world);
     PMPI_Group_free(&world);
     Members self;
     self.push_back(rank);
-    op.outcome.new_communicators = {{.id = format::kWorld, .rank = rank, .local = Members::all(size)},
-                                    {.id = format::kSelf, .local = self}};
+    const std::vector<Communicator> found = {{.id = format::kWorld, .rank = rank, .local = Members::all(size)},
+                                             {.id = format::kSelf, .local = self}};
+    if (op.steers() && found != op.outcome.new_communicators) {
+      op.diverge("the recorded rank and size",
+                 fmt::format("rank {} of {}; use the launcher of the program's own MPI library", rank, size));
+    }
+    op.outcome.new_communicators = found;
   }
   add_context(op, 0, key_of(MPI_COMM_WORLD));
   add_context(op, 1, key_of(MPI_COMM_SELF));
@@ -124,6 +140,8 @@ void on_key(Operation& op, HandleKey handle) {
 void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
   if (op.has_stand_ins()) {
     *made = op.outcome.new_communicators.empty() ? MPI_COMM_NULL : stand_in_communicator();
+  } else if (op.steers()) {
+    expect_recorded_members(op, *made);
   } else if (*made != MPI_COMM_NULL) {
     op.outcome.new_communicators.push_back(inspect_communicator(*made, op.context->id));
   }
@@ -140,6 +158,16 @@ void makes(Operation& op, MPI_Comm* made, MPI_Errhandler handler) {
   op.results.exchange(context.sources);
   op.results.exchange(context.destinations);
   if (context.sources > 0) op.results.exchange(context.absent_neighbors);
+}
+
+// The ranks may lie on other nodes now. Every member does the same here.
+void splits_as_recorded(Operation& op) {
+  op.steering.perform = [](Operation& steered) -> Word {
+    if (steered.outcome.error != MPI_SUCCESS) return steered.invocation->perform();
+    const std::vector<Communicator>& made = steered.outcome.new_communicators;
+    return PMPI_Comm_split(steered.argument<MPI_Comm>(0), made.empty() ? MPI_UNDEFINED : made[0].local.world_rank(0),
+                           made.empty() ? 0 : made[0].rank, steered.last_argument<MPI_Comm*>());
+  };
 }
 
 // The library copies the attributes, and runs their callbacks.

@@ -13,6 +13,19 @@ int number_of(int (*ask)(Handle, int*), Handle handle) {
   return number;
 }
 
+// Runs `make`, whose errors on `comm` are not the program's.
+template <typename Make>
+int returning_errors(MPI_Comm comm, Make make) {
+  const std::lock_guard lock(state().mutex);
+  MPI_Errhandler programs = MPI_ERRHANDLER_NULL;
+  PMPI_Comm_get_errhandler(comm, &programs);
+  PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  const int error = make(comm);
+  PMPI_Comm_set_errhandler(comm, programs);
+  PMPI_Errhandler_free(&programs);
+  return error;
+}
+
 // Registers MPI_COMM_WORLD and MPI_COMM_SELF.
 void add_predefined_contexts(Operation& op);
 

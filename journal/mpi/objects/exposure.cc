@@ -30,6 +30,14 @@ bool has_swap() {
 
 }  // namespace
 
+void UnmapDecoy::operator()(std::byte* page) const { munmap(page, kPage); }
+
+Decoy make_decoy() {
+  static_assert(kLargestKeptFetch <= kPage);
+  void* page = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return Decoy(page != MAP_FAILED ? static_cast<std::byte*>(page) : nullptr);
+}
+
 UntouchedPages::UntouchedPages(Bytes memory, bool is_new) : first_page_(key_of(memory.data()) / kPage) {
   const ErrnoKeeper keeper;
   if (memory.size() < kSmallestSparedMemory || (!is_new && has_swap())) return;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "journal/mpi/objects/regions.h"
@@ -28,6 +29,18 @@ class UntouchedPages {
   std::vector<unsigned char> resident_;
 };
 
+// The contents of a window up to this size are a choice (state.h): it is a counter, a lock or a flag, and what it
+// holds depends on which peer came first. docs/rerun.md states it.
+inline constexpr size_t kLargestKeptFetch = 1024;
+
+// In a rerun, the program's view of such a window comes from the journal alone. So either the program or the library
+// gets this page, in place of the memory that the other has.
+struct UnmapDecoy {
+  void operator()(std::byte* page) const;
+};
+using Decoy = std::unique_ptr<std::byte, UnmapDecoy>;
+Decoy make_decoy();  // Null if there is no memory.
+
 struct Exposure {
   [[nodiscard]] size_t block_count() const { return (size + kWindowBlock - 1) / kWindowBlock; }
   [[nodiscard]] Bytes blocks(size_t first, size_t count = 1) const;
@@ -43,7 +56,8 @@ struct Exposure {
   size_t size = 0;
   std::vector<uint64_t> block_hashes;  // Only while recording.
   bool is_shared = false;              // Peers have it mapped, or had when it was recorded.
-  std::vector<bool> kept_pieces;       // See window_blocks.cc.
+  bool is_choice = false;
+  std::vector<bool> kept_pieces;  // See window_blocks.cc.
 };
 
 // Of at most a block.

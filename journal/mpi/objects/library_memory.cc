@@ -61,7 +61,7 @@ Word allocate_for_program(const Invocation& call) {
   const auto size = call.argument<MPI_Aint>(0);
   auto* const base = call.argument<void**>(2);
   if (size <= 0) return forward_unseen(call);
-  if (void* recorded = recorded_address(kAllocator, size); recorded != nullptr && keeps_addresses()) {
+  if (void* recorded = recorded_address(kAllocator, size); recorded != nullptr && keeps_addresses() && !reruns()) {
     const Unnoticed unnoticed;
     const std::lock_guard lock(state().mutex);
     *base = replay_memory(recorded, size);

@@ -18,7 +18,7 @@ size_t drop_orphans_if(Ends ends) {
       orphans.push_back(orphan);
       continue;
     }
-    if (process_mode() != Mode::kReplay) PMPI_Request_free(&orphan->handle);
+    if (process_mode() != Mode::kReplay || (reruns() && !orphan->is_stand_in)) PMPI_Request_free(&orphan->handle);
     forget(*orphan);
     ++dropped;
   }
@@ -68,7 +68,7 @@ namespace clauses {
 void abandons(Operation& op, MPI_Request* handle) {
   awaits(op, handle, 1);
   const Request* request = op.requests.empty() ? nullptr : op.requests[0];
-  if (op.has_stand_ins() || request == nullptr || !request->pending || !receives_data(*request)) return;
+  if (op.serves() || request == nullptr || !request->pending || !receives_data(*request)) return;
   int complete = 0;
   MPI_Status status{};
   PMPI_Request_get_status(request->handle, &complete, &status);
@@ -85,9 +85,10 @@ void abandoned(Operation& op) {
       deliver_orphan(op, *request, op.last_status.value_or(MPI_Status{}));
     } else if (!request->cancelling) {
       if (!op.skips_library) op.cannot_replay("MPI_Request_free of a collective that is still in progress");
-      if (op.skips_library || op.has_stand_ins()) return state().orphans.push_back(&take_from_program(op, 0));
+      if (op.skips_library || op.serves()) return state().orphans.push_back(&take_from_program(op, 0));
     }
   }
+  if (op.steers() && !request->is_stand_in) PMPI_Request_free(op.handles);
   forget(take_from_program(op, 0));
 }
 

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/live_requests.h"
+#include "journal/mpi/objects/overtaking.h"
 #include "journal/mpi/objects/stand_ins.h"
 #include "journal/mpi/objects/windows.h"
 
@@ -32,7 +34,7 @@ void unregister(const Request& request) {
 bool finish_unasked(Operation& op, Request& request) {
   MPI_Status status{};
   int complete = 0;
-  if (op.is_live()) PMPI_Request_get_status(request.handle, &complete, &status);
+  if (op.stores()) PMPI_Request_get_status(request.handle, &complete, &status);
   op.results.exchange(complete);
   if (complete == 0) return false;
   op.exchange(status);
@@ -40,9 +42,14 @@ bool finish_unasked(Operation& op, Request& request) {
   return true;
 }
 
-// Libraries give one handle to all the operations that they finish at once, so a wait cannot tell those apart. They
-// count as complete from the start. Such a handle is known by its value, or else learnt when it is given out twice:
-// then `twin` is the request that had it first.
+[[gnu::noinline]] void finish_shared(Operation& op, Request& request) {
+  if (!request.pending) return;
+  if (!receives_data(request)) return finish(op, request, {});
+  if (!finish_unasked(op, request)) op.cannot_replay(kForeignHandle);
+}
+
+}  // namespace
+
 bool is_shared(MPI_Request handle, Request*& twin) {
   if (is_builtin_request(handle)) return true;
   std::unordered_set<HandleKey>& shared = state().shared_requests;
@@ -60,14 +67,6 @@ bool is_shared(MPI_Request handle, Request*& twin) {
   return nullptr;
 }
 
-[[gnu::noinline]] void finish_shared(Operation& op, Request& request) {
-  if (!request.pending) return;
-  if (!receives_data(request)) return finish(op, request, {});
-  if (!finish_unasked(op, request)) op.cannot_replay(kForeignHandle);
-}
-
-}  // namespace
-
 bool receives_data(const Request& request) {
   return !request.transfer.outputs.empty() || request.transfer.arrival != Transfer::Arrival::kWhole;
 }
@@ -77,7 +76,9 @@ void finish(Operation& op, Request& request, const MPI_Status& status) {
   if (!completion.cancelled) completion.matched = op.deliver(request.transfer, status);
   if (request.window) end_fetch(op, *request.window, request.fetch);
   request.pending = request.cancelling = false;
-  if (op.stores()) op.outcome.completions.push_back(completion);
+  if (op.serves()) return;
+  op.outcome.completions.push_back(completion);
+  if (request.posted != 0) note_received(request, completion.matched);
 }
 
 void finish_failed(Operation& op, Request& request) {
@@ -89,12 +90,13 @@ void finish_failed(Operation& op, Request& request) {
 Request& take_from_program(Operation& op, size_t position) {
   Request& request = *std::exchange(op.requests[position], nullptr);
   unregister(request);
-  if (op.has_stand_ins()) retire_request(request.handle);
+  if (op.has_stand_ins() || request.is_stand_in) retire_request(request.handle);
   op.handles[position] = MPI_REQUEST_NULL;
   return request;
 }
 
 void forget(Request& request) {
+  if (request.posted != 0) request.unlink();
   static_cast<RequestFlags&>(request) = {};
   request.transfer.clear();
   request.window.reset();
@@ -103,7 +105,7 @@ void forget(Request& request) {
 
 [[gnu::noinline]] void free_foreign(Operation& op, size_t position, int (*end)(MPI_Request*)) {
   MPI_Request& handle = op.handles[position];
-  if (op.is_live() || handle == MPI_REQUEST_NULL) return;
+  if (op.stores() || handle == MPI_REQUEST_NULL) return;
   if (is_finished_request(handle)) {
     handle = MPI_REQUEST_NULL;
     return;
@@ -131,18 +133,21 @@ void make_request(Operation& op) {
   std::swap(request.transfer, op.transfer);
 
   Request* twin = nullptr;
-  const bool shared = op.results.number(op.is_live() && !persistent && is_shared(handle, twin)) != 0;
+  const bool shared = op.results.number(op.stores() && !persistent && is_shared(handle, twin)) != 0;
   if (op.has_stand_ins()) request.handle = handle = shared ? finished_request() : stand_in_request();
+  if (op.steers() && !persistent) fit_handle(op, request, handle, shared);
   if (!shared) {
     state().requests[key_of(handle)] = &request;
+    if (is_wildcard(request)) request.comm = handle_of<MPI_Comm>(op.context->handle);
+    if (op.stores() && !persistent) note_posted(request);
     return;
   }
   const RequestId twin_id = op.results.number(twin != nullptr ? twin->id : 0);
-  if (op.has_stand_ins() && twin_id != 0) twin = request_with_id(twin_id);
+  if (op.serves() && twin_id != 0) twin = request_with_id(twin_id);
   if (twin != nullptr) finish_shared(op, *twin);
   finish_shared(op, request);
   forget(request);
-  if (twin == nullptr || op.has_stand_ins()) return;  // In a replay it has a handle of its own.
+  if (twin == nullptr || op.serves()) return;  // In a replay it has a handle of its own.
   unregister(*twin);
   forget(*twin);
 }
@@ -186,6 +191,7 @@ void completes(Operation& op, int position, int status) {
   op.exchange(reported);
   const bool in_status = op.outcome.error != MPI_SUCCESS && op.status_count > 1;
   if (in_status && reported.MPI_ERROR == MPI_ERR_PENDING) return;
+  if (op.steers()) end_live_request(op, position);
   if (request != nullptr && request->pending) finish(op, *request, reported);
   // Open MPI also frees a persistent request if it fails.
   const bool gone = op.outcome.error == MPI_SUCCESS ? request != nullptr && !request->persistent
@@ -227,6 +233,7 @@ void started(Operation& op) {
     Request* request = op.requests[position];
     if (request == nullptr) continue;
     request->pending = true;
+    if (op.stores()) note_posted(*request);
     // Open MPI replaces a request that it is still using, as after a buffered send.
     if (op.handles[position] != request->handle) {
       unregister(*request);
@@ -234,6 +241,11 @@ void started(Operation& op) {
       state().requests[key_of(request->handle)] = request;
     }
   }
+}
+
+void polls_partition(Operation& op, int partition) {
+  op.mix(partition);
+  op.steering.perform = repeat_poll;
 }
 
 void partition_arrives(Operation& op, int partition) {
@@ -249,7 +261,7 @@ void partition_arrives(Operation& op, int partition) {
 void cancels(Operation& op) {
   if (op.requests[0] != nullptr) {
     op.requests[0]->cancelling = true;
-  } else if (op.has_stand_ins() && !is_finished_request(*op.handles)) {
+  } else if (op.serves() && !is_finished_request(*op.handles)) {
     op.lock.unlock();
     PMPI_Cancel(op.handles);
     op.lock.lock();

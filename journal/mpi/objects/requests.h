@@ -8,6 +8,12 @@ namespace mpirr::journal::mpi {
 // Hands the call's transfer over to the request that is its last argument.
 void make_request(Operation& op);
 
+// Libraries give one handle to all the operations that they finish at once, so a wait cannot tell those apart. They
+// count as complete from the start. Such a handle is known by its value, or else learnt when it is given out twice:
+// then `twin` is the request that had it first.
+bool is_shared(MPI_Request handle, Request*& twin);
+Request* request_with_id(RequestId id);  // Null if the program has none.
+
 bool receives_data(const Request& request);
 
 // Carries what the request received, and notes its completion.

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "journal/core/runtime.h"
-#include "journal/mpi/describe/operation.h"
+#include "journal/mpi/objects/contexts.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -32,19 +32,6 @@ void expect_made(int error, std::string_view what) {
   if (error == MPI_SUCCESS) return;
   current_operation()->stop_unsupported(
       fmt::format("this call: for one process, the MPI library makes no further {} (error {})", what, error));
-}
-
-// Runs `make`, whose errors on `comm` are not the program's.
-template <typename Make>
-int returning_errors(MPI_Comm comm, Make make) {
-  const std::lock_guard lock(state().mutex);
-  MPI_Errhandler programs = MPI_ERRHANDLER_NULL;
-  PMPI_Comm_get_errhandler(comm, &programs);
-  PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-  const int error = make(comm);
-  PMPI_Comm_set_errhandler(comm, programs);
-  PMPI_Errhandler_free(&programs);
-  return error;
 }
 
 // Unlike a duplicate, it gets none of the program's attributes.
@@ -153,7 +140,7 @@ MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shar
 [[gnu::noinline]] MPI_Request stand_in_request() {
   MPI_Request made = MPI_REQUEST_NULL;
   if (retired_requests().empty()) {
-    expect_made(PMPI_Recv_init(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &made), "request");
+    expect_made(PMPI_Recv_init(nullptr, 0, MPI_BYTE, 0, 0, lone_communicator(), &made), "request");
   } else {
     made = retired_requests().back();
     retired_requests().pop_back();

@@ -1,6 +1,7 @@
 // What the journal knows about the program's MPI objects. It is kept alike while recording and in a replay.
 #pragma once
 
+#include <boost/intrusive/list.hpp>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -20,6 +21,13 @@ using format::CommunicatorId;
 using format::Envelope;
 using format::RequestId;
 
+// Results that another run may get otherwise from the same calls and data. Small ones are kept under every engine.
+enum class Choice : uint8_t {
+  kNone,
+  kSum,    // A library may add in the order of arrival.
+  kFetch,  // From a window or a file that others write to.
+};
+
 // The memory that an operation involves.
 struct Transfer {
   enum class Arrival : uint8_t {
@@ -33,12 +41,14 @@ struct Transfer {
     inputs.clear();
     outputs.clear();
     arrival = Arrival::kWhole;
+    choice = Choice::kNone;
     partitions = 0;
   }
 
   std::vector<Region> inputs;
   std::vector<Region> outputs;
   Arrival arrival = Arrival::kWhole;
+  Choice choice = Choice::kNone;
   Envelope expected;
   int partitions = 0;
 };
@@ -61,6 +71,7 @@ struct Context : format::Communicator, Counted<Context> {
   std::vector<Exposure> exposures;
   std::unique_ptr<SharedWindow> shared;  // Only while recording. It looks after the one exposure.
   std::map<int, MPI_Aint> attributes;    // In a replay: the predefined ones, to which the program gets pointers.
+  Decoy decoy;
   void* base = nullptr;
   bool dynamic = false;
   bool library_owns_memory = false;
@@ -75,12 +86,20 @@ struct RequestFlags {
   bool pending = false;  // Begun, and not yet seen complete.
   bool awaited = false;  // The library may have freed it, and given its handle to another thread.
   bool cancelling = false;
+  bool is_stand_in = false;  // Although the library is live. See live_requests.h.
+  uint64_t posted = 0;       // See overtaking.h.
 };
 
-struct Request : RequestFlags {
+using RequestLink = boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+struct Request : RequestFlags, RequestLink {
   Transfer transfer;
   Shared<Context> window;
+  MPI_Comm comm = MPI_COMM_NULL;              // Only of a wildcard receive.
+  MPI_Request substitute = MPI_REQUEST_NULL;  // In a rerun: what receives for a persistent wildcard.
 };
+
+using RequestList = boost::intrusive::list<Request, boost::intrusive::constant_time_size<false>>;
 
 struct Operation;
 
@@ -94,10 +113,14 @@ struct State {
   std::unordered_map<HandleKey, Request*> requests;
   std::vector<Request*> orphans;                  // See orphans.h.
   std::unordered_set<HandleKey> shared_requests;  // Handles that the library gives to all that it finishes at once.
+  RequestList wildcards;                          // See overtaking.h.
+  RequestList overtaken;
 
   CommunicatorId last_communicator = format::kSelf;
   RequestId last_request = 0;
   uint64_t last_fetch = 0;
+  uint64_t last_posted = 0;
+  const void* sole_poster = nullptr;  // See posting.h.
 
   uint64_t last_time = 0;  // The bits of what MPI_Wtime returned.
 

@@ -104,19 +104,36 @@ void restore_kept(Operation& op, const Exposure& exposure, size_t first) {
   }
 }
 
+void carry_blocks(Operation& op, const Exposure& exposure, const Region& blocks) {
+  exposure.is_choice ? op.carry_choice(Choice::kFetch, blocks) : op.carry(blocks);
+}
+
+// In a rerun, peers write them again.
+void skip_run(Operation& op, const Exposure* exposure) {
+  const uint64_t first = op.results.number(0);
+  const uint64_t count = op.results.number(0);
+  if (count == kIsKeptPart) {
+    op.results.number(0);
+    while (op.results.number(0) != 0) op.results.number(0);
+  } else if (exposure != nullptr && first < exposure->block_count()) {
+    op.carry(region_of(exposure->blocks(first, count)));
+  }
+}
+
 void restore_run(Operation& op, CommunicatorId id) {
   const std::vector<Context*>& windows = state().windows;
   const auto window = std::find_if(windows.begin(), windows.end(), [&](Context* each) { return each->id == id; });
   const uint64_t index = op.results.number(0);
-  if (window == windows.end() || index >= (*window)->exposures.size()) {
-    op.diverge(fmt::format("window #{} to have memory", id), "none");
-  }
-  const Exposure& exposure = (*window)->exposures[index];
+  const Exposure* const known =
+      window != windows.end() && index < (*window)->exposures.size() ? &(*window)->exposures[index] : nullptr;
+  if (op.is_live() && (known == nullptr || !known->is_choice)) return skip_run(op, known);
+  if (known == nullptr) op.diverge(fmt::format("window #{} to have memory", id), "none");
+  const Exposure& exposure = *known;
   const uint64_t first = op.results.number(0, exposure.block_count() - 1);
   const uint64_t count = op.results.number(0, exposure.size);
   if (count == kIsKeptPart) return restore_kept(op, exposure, first);
   const Bytes blocks = exposure.blocks(first, count);
-  if (!exposure.is_shared) return op.carry(region_of(blocks));
+  if (!exposure.is_shared) return carry_blocks(op, exposure, region_of(blocks));
   restore_shared(op, blocks, op.unread_payload);
   op.unread_payload = op.unread_payload.subspan(blocks.size());
 }
@@ -130,7 +147,7 @@ void store_stale_blocks(Operation& op, Context& window, size_t index) {
     begin_run(op, window, index, first, count);
     Region region = region_of(exposure.blocks(first, count));
     region.block_hashes = &exposure.block_hashes[first];
-    op.carry(region);
+    carry_blocks(op, exposure, region);
   });
 }
 

@@ -51,6 +51,7 @@ void for_each_ordered(Operation& op, Visit visit) {
         op.orders_all_windows || (op.synchronizes_window && window == op.context && !op.outcome.failed_poll);
     for (size_t index = 0; index < window->exposures.size(); ++index) {
       const Exposure& exposure = window->exposures[index];
+      if (!exposure.is_choice && !op.call->keeps_data()) continue;
       if (!whole && (!orders || exposure.size > kSmallExposure)) continue;
       // Programs get away with freeing a window's memory before the window.
       if (can_read(exposure.address, exposure.size)) visit(*window, index);
@@ -75,7 +76,8 @@ void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
   if (size <= 0 || window.id == format::kNoCommunicator) return;
   Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
   if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
-  if (op.stores()) {
+  exposure.is_choice = !window.dynamic && exposure.size <= kLargestKeptFetch;
+  if (op.call->keeps_data() || (op.call->is_to_be_stored() && exposure.is_choice)) {
     if (!can_read(base, size)) return op.cannot_replay("a window that reaches into memory which cannot be read");
     exposure.block_hashes.assign(exposure.block_count(), kStaleBlock);
   }
@@ -114,6 +116,7 @@ Exposure& add_exposure(Context& window, Exposure exposure) {
 }
 
 [[gnu::noinline]] void note_changed_windows(Operation& op) {
+  if (!op.call->keeps_data()) abandon_shared_windows();
   if (op.head.form == CallForm::kPoll) return;  // It tells peers nothing.
   for_each_ordered(op, [](Context& window, size_t index) { window.exposures[index].compare_all(kStaleBlock); });
   if (!may_release_peers(op)) return;
@@ -126,25 +129,28 @@ Exposure& add_exposure(Context& window, Exposure exposure) {
 }
 
 void exchange_windows(Operation& op) {
-  if (op.serves()) return restore_blocks(op);
-  if (!state().windows.empty()) store_windows(op);
-  end_blocks(op);
+  op.each_way([&] {
+    if (op.serves()) return restore_blocks(op);
+    if (!state().windows.empty()) store_windows(op);
+    end_blocks(op);
+  });
+}
+
+[[gnu::noinline]] void note_delivery(const Region& region) {
+  for_each_shared([&](Context& window) { window.shared->note_delivery(region); });
 }
 
 [[gnu::noinline]] void note_deliveries(Operation& op) {
-  for_each_shared([&](Context& window) {
-    for (const Region& region : op.payload) {
-      if (region.block_hashes == nullptr) window.shared->note_delivery(region);
-    }
-  });
+  for (const Region& region : op.payload) {
+    if (region.block_hashes == nullptr) note_delivery(region);
+  }
 }
 
 [[gnu::noinline]] void abandon_shared_windows() {
   const std::lock_guard lock(state().mutex);
   for_each_shared([](Context& window) {
-    window.shared->stop_tracking("the journal of one of its ranks has ended");
+    window.shared->stop_tracking("the journal of one of its ranks keeps no more data");
     window.shared.reset();
-    window.exposures.clear();
   });
 }
 
@@ -158,16 +164,29 @@ void exchange_windows(Operation& op) {
 [[gnu::noinline]] void end_fetch(Operation& op, Context& context, uint64_t ordinal) {
   auto fetch = context.fetches.extract(ordinal);
   if (!fetch) return;
-  op.carry(fetch.mapped().output);
+  op.carry_choice(Choice::kFetch, fetch.mapped().output);
   op.stores_for_others = true;
 }
 
 namespace clauses {
 
+void lends_memory(Operation& op, MPI_Aint size) {
+  if (size <= 0 || std::cmp_greater(size, kLargestKeptFetch)) return;
+  op.steering.perform = [](Operation& steered) {
+    void*& base = steered.argument<void*>(0);
+    if (!is_on_device({static_cast<std::byte*>(base)})) steered.steering.decoy = make_decoy();
+    void* const programs = steered.steering.decoy ? std::exchange(base, steered.steering.decoy.get()) : base;
+    const Word result = steered.invocation->perform();
+    base = programs;
+    return result;
+  };
+}
+
 void makes_window(Operation& op, MPI_Win* made, void* base, MPI_Aint size, MPI_Aint unit) {
   if (op.has_stand_ins()) *made = stand_in_window(base, size, static_cast<int>(unit), false);
   Context& window = add_window(op, *made);
   window.base = base;
+  if (op.steers()) window.decoy = std::move(op.steering.decoy);
   expose(op, window, base, size);
 }
 
@@ -185,7 +204,7 @@ void gives_window_attribute(Operation& op, int key, void* value, int* flag) {
   gives(op, flag);
   if (*flag == 0) return;
   void*& pointer = *static_cast<void**>(value);
-  if (op.has_stand_ins()) pointer = key == MPI_WIN_BASE ? op.context->base : &op.context->attributes[key];
+  if (op.serves()) pointer = key == MPI_WIN_BASE ? op.context->base : &op.context->attributes[key];
   if (key == MPI_WIN_SIZE) {
     gives(op, static_cast<MPI_Aint*>(pointer));
   } else if (key != MPI_WIN_BASE) {

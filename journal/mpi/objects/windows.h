@@ -19,7 +19,9 @@ void note_changed_windows(Operation& op);
 void exchange_windows(Operation& op);
 // While recording, once the call has carried all that it received.
 void note_deliveries(Operation& op);
-// Before a call of a rank whose journal has ended, and which so tells its peers of no more writes. Needs no lock.
+void note_delivery(const Region& region);  // For what is not in the payload.
+// Before a call of a rank whose journal keeps no more data, and which so tells its peers of no more writes. Needs no
+// lock.
 void abandon_shared_windows();
 
 // Leaves the call's output to a later call on its window or file. Returns the fetch's ordinal.

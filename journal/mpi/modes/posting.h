@@ -1,0 +1,26 @@
+// The order in which threads put their sends, receives and probes before the library. Where two have one envelope, it
+// decides which of them meets which message, and nothing that a call returns tells it.
+//
+// So once a second thread has posted, each does so under a lock and gets a turn. A blocking call is then made as its
+// nonblocking form and a wait. A rerun repeats the order wherever its plan finds that it matters.
+#pragma once
+
+#include "journal/mpi/describe/operation.h"
+
+namespace mpirr::journal::mpi {
+
+constexpr bool posts_message(const Description& description) {
+  const bool is_message = description.kind >= CallKind::kSend && description.kind <= CallKind::kMatchedProbe;
+  return is_message ? description.form != CallForm::kPersistent : description.kind == CallKind::kStart;
+}
+
+// Whether no other thread has posted, which this one is about to. The state is locked.
+bool claim_sole_poster();
+inline bool is_sole_poster() { return state().sole_poster == __builtin_thread_pointer() || claim_sole_poster(); }
+
+// The rest is for when the state is not locked. Both make the library's call: while recording, and in a rerun, where
+// `perform` makes the steered one.
+Word post_in_turn(Operation& op);
+Word post_as_planned(Operation& op, uint64_t record, Word (*perform)(Operation&));
+
+}  // namespace mpirr::journal::mpi
