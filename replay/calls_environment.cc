@@ -74,10 +74,12 @@ Environment replay_environment(const format::ProcessImage& process) {
   return environment;
 }
 
+bool belongs_to_job(std::string_view entry) {
+  return starts_with_any(entry, kJobPrefixes) && !starts_with_any(entry, kInstallationPrefixes);
+}
+
 void make_singleton(Environment& environment) {
-  environment.unset_if([](std::string_view entry) {
-    return starts_with_any(entry, kJobPrefixes) && !starts_with_any(entry, kInstallationPrefixes);
-  });
+  environment.unset_if(belongs_to_job);
   for (const auto& [name, value] : kSingletonSettings) environment.set(name, value);
 }
 

@@ -10,6 +10,9 @@ namespace mpirr::replay {
 // The recorded environment, less what belonged to the recording.
 Environment replay_environment(const format::ProcessImage& process);
 
+// Whether "NAME=value" is a launcher's, or chooses a transport.
+bool belongs_to_job(std::string_view entry);
+
 // Makes any MPI library start as a job of one rank, on no network.
 void make_singleton(Environment& environment);
 

@@ -17,16 +17,14 @@ namespace {
 
 CallsVerdict failed_verdict(std::string message) { return {.status = kFailureStatus, .message = std::move(message)}; }
 
-journal::ReplayProgress read_progress(const fs::path& scratch) {
-  journal::ReplayProgress progress;
-  const std::string bytes = read_system_file(scratch / journal::kProgressName).value_or("");
-  if (bytes.size() == sizeof progress) std::memcpy(&progress, bytes.data(), sizeof progress);
-  return progress;
-}
-
 }  // namespace
 
-uint64_t CallsReplay::served_calls() const { return read_progress(scratch_.path()).served_calls; }
+journal::ReplayProgress CallsReplay::progress() const {
+  journal::ReplayProgress found;
+  const std::string bytes = read_system_file(scratch_.path() / journal::kProgressName).value_or("");
+  if (bytes.size() == sizeof found) std::memcpy(&found, bytes.data(), sizeof found);
+  return found;
+}
 
 uint64_t CallsReplay::percent_served() const {
   return std::min<uint64_t>(100 * served_calls() / (journal_.value().header().finished_calls + 1), 99);
@@ -38,7 +36,8 @@ std::vector<journal::Report> CallsReplay::reports() const {
 
 std::optional<journal::Report> CallsReplay::stop_report() const {
   for (const journal::Report& report : reports()) {
-    if (!goes_on(report.reason)) return report;
+    // In a rerun only a thread stops at the recorded end.
+    if (!goes_on(report.reason) && !(job_ && is_recorded_end(report.reason))) return report;
   }
   return std::nullopt;
 }
@@ -55,6 +54,14 @@ std::string CallsReplay::describe(const journal::Report& report) {
   return journal::describe(report, location != nullptr ? location->describe() : "");
 }
 
+const symbols::SourceLocation& CallsReplay::locate(const format::CallRecord& call) {
+  return sources_.call_site(rank_, modules_, call.site);
+}
+
+std::string CallsReplay::describe(const format::CallRecord& call) {
+  return fmt::format("{} at {}", printable(format::describe(call)), locate(call).describe());
+}
+
 std::string CallsReplay::sum_up_differences(const CallsVerdict& verdict) {
   const std::string first = describe(verdict.first_difference.value());
   if (verdict.differences == 1) return "1 " + first;
@@ -63,13 +70,17 @@ std::string CallsReplay::sum_up_differences(const CallsVerdict& verdict) {
 
 CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
   if (outcome.interruption != 0) return {.status = Ending{.signal = outcome.interruption}.status()};
-  if (!fs::exists(scratch_.path() / journal::kReportsName)) {
+  using Halt = CallsOutcome::Halt;
+  if (outcome.halt == Halt::kNone && !fs::exists(scratch_.path() / journal::kReportsName)) {
     return failed_verdict(fmt::format(
         "{} ended with {} before the journal was loaded into {}; it must be linked dynamically, and find its libraries",
         printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
   }
-  const std::optional<journal::Report> stop = stop_report();
-  CallsVerdict verdict = stop ? judge_stop(*stop, outcome) : judge_own_end(outcome);
+  std::optional<journal::Report> stop = stop_report();
+  if (!stop && outcome.halt == Halt::kAtEnd) stop = {.reason = journal::StopReason::kEndOfJournal};
+  CallsVerdict verdict = stop                           ? judge_stop(*stop, outcome)
+                         : outcome.halt == Halt::kEarly ? failed_verdict("")
+                                                        : judge_own_end(outcome);
   if (stop) verdict.stop = stop->reason;
   if (!journal_) return verdict;
   count_differences(verdict);
@@ -82,7 +93,7 @@ CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
 }
 
 void CallsReplay::count_differences(CallsVerdict& verdict) {
-  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  const journal::ReplayProgress progress = this->progress();
   std::vector<journal::Report> found = reports();
   std::erase_if(found, [](const auto& report) { return report.reason != journal::StopReason::kDifference; });
   verdict.differences = found.empty() ? 0 : progress.differences;
@@ -96,10 +107,14 @@ void CallsReplay::count_differences(CallsVerdict& verdict) {
   if (!found.empty()) verdict.first_difference = *std::ranges::min_element(found, {}, &journal::Report::call);
 }
 
+fs::path CallsReplay::stacks_path() const {
+  return fs::path(settings_.new_directory.empty() ? settings_.scratch : settings_.new_directory) / format::kStacksName;
+}
+
 // A handler may turn a crash into any ending. Some runtimes take faults as a matter of course, and end well.
 std::optional<std::string> CallsReplay::crash_difference() {
   if (!crash_ || !settings_.exact || final_signal_ != 0 || !rank_.failed_by_itself()) return std::nullopt;
-  const auto replayed = recording::last_crash(recording::read_stacks(scratch_.path() / format::kStacksName));
+  const auto replayed = recording::last_crash(recording::read_stacks(stacks_path()));
   const auto difference = replayed ? compare_crashes(*crash_, *replayed, rank_, sources_) : std::nullopt;
   return difference ? std::optional("divergence at the end: " + *difference) : std::nullopt;
 }
@@ -109,9 +124,9 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
   for (const recording::OutsideSignal& signal : signals_) {
     if (signal.signal != final_signal_) signals.insert(signal.signal);
   }
-  for (const auto& signal : recording::read_outside_signals(scratch_.path() / format::kStacksName))
+  for (const auto& signal : recording::read_outside_signals(stacks_path()))
     signals.insert(signal.signal);
-  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  const journal::ReplayProgress progress = this->progress();
   Advice advice = advise(rank_, {finding,
                                  rebuilt_,
                                  {signals.begin(), signals.end()},
@@ -142,10 +157,10 @@ CallsVerdict CallsReplay::judge_stop(const journal::Report& stop, const CallsOut
   if (stop.reason == journal::StopReason::kNeedsPeer) return {.matches = true, .message = describe(stop)};
   if (!is_recorded_end(stop.reason)) return failed_verdict(describe(stop));
   if (auto difference = crash_difference()) return failed_verdict(std::move(*difference));
-  if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
+  if (outcome.output.difference) return failed_verdict(*outcome.output.difference);
   std::string message = fmt::format("{}; {}", describe(stop), how_rank_ended());
-  if (outcome.missing_output > 0) {
-    message += fmt::format("; the last {} bytes that it printed were not replayed", outcome.missing_output);
+  if (outcome.output.missing_bytes > 0) {
+    message += fmt::format("; the last {} bytes that it printed were not replayed", outcome.output.missing_bytes);
   }
   return {.status = rank_.ending().status(), .matches = true, .message = message};
 }
@@ -154,10 +169,10 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
   const int status = outcome.ending.status();
   if (!journal_) return {.status = status, .matches = outcome.ending == rank_.ending()};
 
-  const journal::ReplayProgress progress = read_progress(scratch_.path());
+  const journal::ReplayProgress progress = this->progress();
   // Had it reached the call in which it was killed, the library would have stopped it there.
   const std::vector<format::UnfinishedCall> unfinished = journal_->unfinished_calls();
-  const bool missed_last_call = settings_.death == journal::Death::kKill && progress.is_in_last_call == 0 &&
+  const bool missed_last_call = settings_.death == journal::Death::kKill && progress.is_in_last_call == 0 && progress.threads_in_last_call == 0 &&
                                 std::ranges::count(unfinished, 0U, &format::UnfinishedCall::thread) > 0;
   if (progress.served_calls < journal_->header().finished_calls || missed_last_call) {
     const std::string message =
@@ -167,7 +182,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
     return {.status = !settings_.exact && status != 0 ? status : kFailureStatus, .message = message};
   }
   if (auto difference = crash_difference()) return failed_verdict(std::move(*difference));
-  if (outcome.output_difference) return failed_verdict(*outcome.output_difference);
+  if (outcome.output.difference) return failed_verdict(*outcome.output.difference);
   if (!settings_.exact) return {.status = status, .matches = outcome.ending == rank_.ending()};
   if (outcome.ending == rank_.ending()) {
     return {.status = status,
@@ -187,9 +202,7 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
 
 std::string CallsReplay::first_unserved_call(uint64_t last_call) {
   for (format::CallReader calls(*journal_, last_call); const format::CallRecord* call = calls.next();) {
-    if (call->number <= last_call) continue;
-    return fmt::format("{} at {}", printable(format::describe(*call)),
-                       sources_.call_site(rank_, modules_, call->site).describe());
+    if (call->number > last_call) return describe(*call);
   }
   return "more calls from other threads";
 }

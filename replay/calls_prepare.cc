@@ -75,8 +75,8 @@ void restore_cpu_count(const std::vector<uint32_t>& recorded) {
 
 }  // namespace
 
-CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter)
-    : rank_(rank), request_(request) {
+CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter, std::optional<LiveJob> job)
+    : rank_(rank), request_(request), job_(std::move(job)) {
   if (const auto journal_path = rank.journal_path()) {
     journal_.emplace(*journal_path);
     const auto process = journal_->process();
@@ -90,7 +90,7 @@ CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayReques
   }
 
   fs::path program = process_.executable;
-  if (request.executable) edits_ = plan_edits(rank, *request.executable);
+  if (request.executable) edits_ = plan_edits(rank, *request.executable, speaks());
   if (request.executable && edits_.empty()) {
     const bool is_here = fs::exists(quiet_status(*request.executable));
     program = require_program((is_here ? fs::absolute(*request.executable) : *request.executable).string());
@@ -180,15 +180,19 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   fs::create_directory(temporary);
 
   Environment environment = replay_environment(process_);
-  if (!request_.startup) make_singleton(environment);
+  if (job_) {
+    job_->adapt_environment(environment, program);
+  } else {
+    if (!request_.startup) make_singleton(environment);
+    environment.set("TMPDIR", temporary.string());
+  }
   if (!settings_.exact) add_tool_settings(environment);
   environment.prepend("LD_PRELOAD", preloadable_part(journal::kLibraryName).string());
   settings_.preload = environment.get("LD_PRELOAD").value_or("");
-  environment.set("TMPDIR", temporary.string());
 
   const LibraryChoice libraries = choose_libraries(rank_, modules_);
   rebuilt_ = libraries.changed;
-  if (!libraries.changed.empty() && (!request_.executable || !edits_.empty())) {
+  if (!libraries.changed.empty() && speaks() && (!request_.executable || !edits_.empty())) {
     say("warning: rebuilt since rank {} was recorded: {}", rank_.start.rank, printable(join(libraries.changed, ", ")));
   }
   settings_.substitutes = libraries.substitutes;
@@ -213,7 +217,7 @@ void CallsReplay::plan_launch(const fs::path& program, CallsStarter starter) {
   launch_.before_exec = [this, confines_early] {
     set_soft_limit(RLIMIT_CORE, 0);
     if (process_.stack_limit != 0) set_soft_limit(RLIMIT_STACK, process_.stack_limit);
-    restore_cpu_count(process_.cpus);
+    if (!job_) restore_cpu_count(process_.cpus);
     if (settings_.keeps_addresses) journal::turn_off_address_randomisation();
     if (confines_early) journal::confine(settings_);
   };

@@ -3,8 +3,11 @@
 //   CallsReplay replay(rank, request);          prepare: refuses what cannot be replayed
 //   CallsOutcome outcome = replay.run(output);  or hand replay.launch() to a debugger, any number of times
 //   CallsVerdict verdict = replay.judge(outcome);
+//
+// A rank of a rerun is prepared and judged in the same way, and run by its keeper.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +20,7 @@
 #include "recording/recording.h"
 #include "recording/stacks.h"
 #include "replay/advice.h"
+#include "replay/checked_output.h"
 #include "replay/edits.h"
 #include "replay/request.h"
 #include "symbols/source_lines.h"
@@ -29,12 +33,21 @@ enum class CallsStarter { Supervisor, Debugger };
 // What becomes of the rank's standard output and error, and of warnings.
 enum class CallsOutput { Shown, Discarded };
 
+// What sets a rank among live peers apart from one that is replayed alone.
+struct LiveJob {
+  // Makes the environment that the MPI library is to see out of the recorded one.
+  std::function<void(Environment&, const fs::path& program)> adapt_environment;
+  bool speaks = false;  // It says what all ranks would.
+};
+
 struct CallsOutcome {
+  // In a rerun, the keeper may end the rank: where its recording ends, or before.
+  enum class Halt : uint8_t { kNone, kAtEnd, kEarly };
+
   Ending ending;
   int interruption = 0;  // A signal that mpirr itself got, and passed on.
-  std::optional<std::string> output_difference;
-  uint64_t missing_output = 0;  // Recorded bytes that did not come.
-  std::string caveat;           // What of the output could not be checked.
+  Halt halt = Halt::kNone;
+  OutputFindings output;
 };
 
 struct CallsVerdict {
@@ -51,18 +64,28 @@ class CallsReplay {
  public:
   // With `request.startup` the rank need not have a journal.
   CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request,
-              CallsStarter starter = CallsStarter::Supervisor);
+              CallsStarter starter = CallsStarter::Supervisor, std::optional<LiveJob> job = std::nullopt);
 
   // How to start the rank, for as long as this object lives. A caller may add to it: its environment is the one that
   // MPI_Init sees, while the program sees the recorded one. A debugger should run `before_exec` too.
   Launch& launch() { return launch_; }
+  // Whoever changes them encodes them into that environment again.
+  journal::Settings& settings() { return settings_; }
+
+  [[nodiscard]] const format::JournalReader& journal() const { return journal_.value(); }
+  [[nodiscard]] const format::ProcessImage& process() const { return process_; }
+  // Whether an edited script may wait at pdb's prompt.
+  [[nodiscard]] bool may_prompt() const { return calls_debugger(edits_); }
 
   // Says why the program will not have its recorded addresses, if that is known before it runs.
   void warn_of_addresses() const;
 
   // `should_stop` is asked several times a second, and has the rank killed.
   CallsOutcome run(CallsOutput output, const std::function<bool()>& should_stop = nullptr);
-  [[nodiscard]] uint64_t served_calls() const;
+  // What standard output is to pass through, unless it cannot be compared, as `caveat` may then say.
+  std::optional<CheckedOutput> check_output(std::string& caveat) const;
+  [[nodiscard]] journal::ReplayProgress progress() const;
+  [[nodiscard]] uint64_t served_calls() const { return progress().served_calls; }
   [[nodiscard]] uint64_t percent_served() const;  // At most 99.
   [[nodiscard]] CallsVerdict judge(const CallsOutcome& outcome);
 
@@ -76,16 +99,21 @@ class CallsReplay {
   const symbols::SourceLocation* locate(const journal::Report& report);
   // Their number, and the first.
   std::string sum_up_differences(const CallsVerdict& verdict);
+  // "MPI_Recv(source=1, ...) at ring.c:42"
+  std::string describe(const format::CallRecord& call);
+  const symbols::SourceLocation& locate(const format::CallRecord& call);
+  [[nodiscard]] Advice advice_on(std::string_view finding) const;
 
  private:
   void plan_launch(const fs::path& program, CallsStarter starter);
   void plan_edited_script();
+  [[nodiscard]] bool speaks() const { return !job_ || job_->speaks; }
   [[nodiscard]] std::optional<std::string> address_obstacle() const;
   void plan_comparison(CallsStarter starter);
   [[nodiscard]] std::optional<journal::Report> stop_report() const;
   void count_differences(CallsVerdict& verdict);
+  [[nodiscard]] fs::path stacks_path() const;
   std::optional<std::string> crash_difference();
-  [[nodiscard]] Advice advice_on(std::string_view finding) const;
   [[nodiscard]] std::string how_rank_ended() const;
   CallsVerdict judge_stop(const journal::Report& stop, const CallsOutcome& outcome);
   CallsVerdict judge_own_end(const CallsOutcome& outcome);
@@ -93,6 +121,7 @@ class CallsReplay {
 
   recording::RecordedRank rank_;
   ReplayRequest request_;
+  std::optional<LiveJob> job_;
   std::optional<format::JournalReader> journal_;
   format::ProcessImage process_;
   std::vector<format::Module> modules_;

@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "format/stacks_format.h"
 #include "replay/calls_replay.h"
-#include "replay/output_check.h"
 
 namespace mpirr::replay {
 namespace {
@@ -43,66 +42,6 @@ class InterruptionCatcher {
   std::array<struct sigaction, kSignals.size()> before_{};
 };
 
-// Standard output on its way from the rank to the user.
-class CheckedOutput {
- public:
-  // A wrapper script may have printed before and after the rank.
-  CheckedOutput(const recording::RecordedRank& rank, bool wrapped, int destination)
-      : check_(rank, recording::Engine::Calls),
-        channel_(make_output_channel(rank.start.terminal)),
-        destination_(destination),
-        wrapped_(wrapped),
-        wrapper_outlives_(!rank.end || rank.end->wrapper_ending),
-        was_killed_(!rank.ended_itself() || rank.ending().signal != 0 || rank.end->abort_code) {}
-
-  Fd take_write_end() { return std::move(channel_.write_end); }
-
-  // False if nothing came in time, or the rank has closed its end. `cut_short` says whether the rank's buffers were
-  // lost when it was recorded: what a replay flushes from them is no part of the record.
-  template <typename CutShort>
-  bool relay(std::chrono::milliseconds limit, CutShort cut_short) {
-    if (!channel_.read_end || !wait_readable(channel_.read_end.get(), limit)) return false;
-    std::string_view piece = read_some(channel_.read_end.get(), buffer_);
-    if (piece.empty()) {
-      channel_.read_end.close();
-      return false;
-    }
-    if (wrapped_ && !std::exchange(started_, true)) check_.skip_to(piece.substr(0, piece.find('\n')));
-    if (!check_.difference() && piece.size() > check_.missing_bytes() && check_.is_whole() &&
-        (was_killed_ || cut_short())) {
-      piece = piece.substr(0, check_.missing_bytes());
-    }
-    check_.feed(piece);
-    write_all(destination_, piece);
-    return true;
-  }
-
-  [[nodiscard]] bool is_open() const { return static_cast<bool>(channel_.read_end); }
-
-  void conclude(bool ran_to_end, CallsOutcome& outcome) {
-    const bool rest_is_the_ranks = !wrapped_ || (started_ && !wrapper_outlives_);
-    if (ran_to_end && rest_is_the_ranks) check_.finish();
-    outcome.output_difference = check_.difference();
-    outcome.missing_output = rest_is_the_ranks ? check_.missing_bytes() : 0;
-    if (!check_.is_whole()) outcome.caveat = "the end of its output could not be compared";
-    if (!rest_is_the_ranks && !check_.difference() && check_.missing_bytes() > 0) {
-      outcome.caveat =
-          fmt::format("the last {} bytes of the recorded output did not come, and are taken for a wrapper's",
-                      check_.missing_bytes());
-    }
-  }
-
- private:
-  OutputCheck check_;
-  Channel channel_;
-  int destination_;
-  bool wrapped_;
-  bool wrapper_outlives_;
-  bool was_killed_;
-  bool started_ = false;
-  std::array<char, 65536> buffer_{};
-};
-
 // A replay overwrites nothing, even with --keep-files.
 fs::path unused_name(const fs::path& wanted) {
   fs::path name = wanted;
@@ -114,6 +53,14 @@ fs::path unused_name(const fs::path& wanted) {
 
 }  // namespace
 
+std::optional<CheckedOutput> CallsReplay::check_output(std::string& caveat) const {
+  if (!settings_.exact || !journal_) return std::nullopt;
+  const bool wrapped = process_.arguments != rank_.start.command;
+  if (!wrapped || process_.output == rank_.start.output) return CheckedOutput(rank_, wrapped);
+  caveat = fmt::format("its output was not compared, since a wrapper had sent it to {}", printable(process_.output));
+  return std::nullopt;
+}
+
 CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& should_stop) {
   const bool shown = output == CallsOutput::Shown;
   fs::remove(scratch_.path() / journal::kReportsName);
@@ -122,18 +69,18 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
 
   const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   const int destination = shown ? STDOUT_FILENO : nothing.get();
-  const bool wrapped = process_.arguments != rank_.start.command;
-  std::optional<CheckedOutput> checked;
-  const bool is_diverted = wrapped && process_.output != rank_.start.output;
   CallsOutcome outcome;
-  const bool compares_output = settings_.exact && journal_;
-  if (compares_output && !is_diverted) {
-    checked.emplace(rank_, wrapped, destination);
-  } else if (compares_output) {
-    outcome.caveat =
-        fmt::format("its output was not compared, since a wrapper had sent it to {}", printable(process_.output));
-  }
-  Fd write_end = checked ? checked->take_write_end() : duplicate(destination);
+  std::optional<CheckedOutput> checked = check_output(outcome.output.caveat);
+  auto [read_end, write_end] = checked ? make_output_channel(rank_.start.terminal) : Channel{{}, duplicate(destination)};
+  std::array<char, 65536> buffer{};
+  // False if nothing came in time, or the rank has closed its end.
+  const auto relay = [&, &from_rank = read_end] {
+    if (!from_rank || !wait_readable(from_rank.get(), kReportPollInterval)) return false;
+    const std::string_view piece = read_some(from_rank.get(), buffer);
+    if (piece.empty()) from_rank.close();
+    if (!piece.empty() && checked) write_all(destination, checked->pass(piece, has_stopped));
+    return !piece.empty();
+  };
 
   Launch launch = launch_;
   launch.redirects.push_back({write_end.get(), STDOUT_FILENO});
@@ -147,8 +94,8 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
 
   std::optional<Ending> ending;
   for (size_t said = 0; !ending;) {
-    const bool listens = checked && checked->is_open();
-    if (listens) checked->relay(kReportPollInterval, has_stopped);
+    const bool listens = static_cast<bool>(read_end);
+    relay();
     ending = process.wait_for(listens ? std::chrono::milliseconds(0) : kReportPollInterval);
     if (should_stop && should_stop()) process.signal(SIGKILL);
     if (!shown) continue;
@@ -162,10 +109,8 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
     }
   }
   outcome.ending = *ending;
-  if (checked) {
-    while (checked->relay(kReportPollInterval, has_stopped)) continue;
-    checked->conclude(!has_stopped(), outcome);
-  }
+  while (relay()) continue;
+  if (checked) outcome.output = checked->conclude(!has_stopped());
   return outcome;
 }
 
@@ -190,7 +135,7 @@ int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& 
   replay.warn_of_addresses();
   const CallsOutcome outcome = replay.run(CallsOutput::Shown);
   const CallsVerdict verdict = replay.judge(outcome);
-  if (!outcome.caveat.empty()) say("rank {}: {}", rank.start.rank, outcome.caveat);
+  if (!outcome.output.caveat.empty()) say("rank {}: {}", rank.start.rank, outcome.output.caveat);
   if (!verdict.message.empty()) say("rank {}: {}", rank.start.rank, verdict.message);
   if (verdict.differences > 0) say("rank {}: {}", rank.start.rank, replay.sum_up_differences(verdict));
   if (!verdict.advice.text.empty()) say("rank {}: {}", rank.start.rank, verdict.advice.text);

@@ -186,7 +186,7 @@ std::string name_files(const std::vector<fs::path>& files) {
 
 }  // namespace
 
-Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file) {
+Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file, bool speaks) {
   if (file.extension() == ".py" && !fs::exists(quiet_status(file)))
     throw Error("{} does not exist; give --exe the edited script", shell_quote(file.string()));
   if (!is_script(file)) return {};
@@ -204,7 +204,7 @@ Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file) {
                 rank.start.rank, shell_quote(file.string()));
   }
   const fs::path text = itself != python.sources.end() ? original : fs::canonical(file);
-  if (original != text && original != python.script)
+  if (speaks && original != text && original != python.script)
     say("{} stands for rank {}'s module {}", as_typed(text), rank.start.rank, as_typed(original));
   Edits edits{{original, text}};
 
@@ -218,7 +218,7 @@ Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file) {
     if (is_edited(rank, source, present) && edits.emplace(path, present).second) others.push_back(present);
   }
   if (new_home != home) add_new_modules(home, new_home, text, edits);
-  if (!others.empty()) say("rank {} also runs the present text of {}", rank.start.rank, name_files(others));
+  if (speaks && !others.empty()) say("rank {} also runs the present text of {}", rank.start.rank, name_files(others));
   return edits;
 }
 

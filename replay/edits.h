@@ -14,8 +14,8 @@ namespace mpirr::replay {
 using Edits = std::map<fs::path, fs::path>;
 
 // What `--exe FILE` stands for: the script that FILE is or is a copy of, and every module that has changed. Empty if
-// FILE is a program. Says which modules those are.
-Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file);
+// FILE is a program. If it `speaks`, it says which modules those are.
+Edits plan_edits(const recording::RecordedRank& rank, const fs::path& file, bool speaks);
 
 // Whether one of them may stop at pdb's prompt.
 bool calls_debugger(const Edits& edits);

@@ -56,7 +56,7 @@ void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest
     verdict.kind = found.differences > 0 ? Verdict::Kind::kDiffers : Verdict::Kind::kMatches;
     if (!request.engine && rank.start.engine == recording::Engine::Rr && found.advice.text.empty())
       remarks.push_back("rr cannot replay it: " + reason_against_rr(rank).value_or(""));
-    if (!outcome.caveat.empty()) remarks.push_back(outcome.caveat);
+    if (!outcome.output.caveat.empty()) remarks.push_back(outcome.output.caveat);
     if (!rank.start.notes_outputs) remarks.emplace_back("its recording is too old to compare standard error and files");
     for (const journal::Report& report : replay.reports()) {
       if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
