@@ -124,8 +124,7 @@ Advice CallsReplay::advice_on(std::string_view finding) const {
   for (const recording::OutsideSignal& signal : signals_) {
     if (signal.signal != final_signal_) signals.insert(signal.signal);
   }
-  for (const auto& signal : recording::read_outside_signals(stacks_path()))
-    signals.insert(signal.signal);
+  for (const auto& signal : recording::read_outside_signals(stacks_path())) signals.insert(signal.signal);
   const journal::ReplayProgress progress = this->progress();
   Advice advice = advise(rank_, {finding,
                                  rebuilt_,
@@ -172,7 +171,8 @@ CallsVerdict CallsReplay::judge_own_end(const CallsOutcome& outcome) {
   const journal::ReplayProgress progress = this->progress();
   // Had it reached the call in which it was killed, the library would have stopped it there.
   const std::vector<format::UnfinishedCall> unfinished = journal_->unfinished_calls();
-  const bool missed_last_call = settings_.death == journal::Death::kKill && progress.is_in_last_call == 0 && progress.threads_in_last_call == 0 &&
+  const bool missed_last_call = settings_.death == journal::Death::kKill && progress.is_in_last_call == 0 &&
+                                progress.threads_in_last_call == 0 &&
                                 std::ranges::count(unfinished, 0U, &format::UnfinishedCall::thread) > 0;
   if (progress.served_calls < journal_->header().finished_calls || missed_last_call) {
     const std::string message =

@@ -75,7 +75,8 @@ void restore_cpu_count(const std::vector<uint32_t>& recorded) {
 
 }  // namespace
 
-CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter, std::optional<LiveJob> job)
+CallsReplay::CallsReplay(const recording::RecordedRank& rank, const ReplayRequest& request, CallsStarter starter,
+                         std::optional<LiveJob> job)
     : rank_(rank), request_(request), job_(std::move(job)) {
   if (const auto journal_path = rank.journal_path()) {
     journal_.emplace(*journal_path);

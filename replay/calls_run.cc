@@ -71,7 +71,8 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
   const int destination = shown ? STDOUT_FILENO : nothing.get();
   CallsOutcome outcome;
   std::optional<CheckedOutput> checked = check_output(outcome.output.caveat);
-  auto [read_end, write_end] = checked ? make_output_channel(rank_.start.terminal) : Channel{{}, duplicate(destination)};
+  auto [read_end, write_end] =
+      checked ? make_output_channel(rank_.start.terminal) : Channel{{}, duplicate(destination)};
   std::array<char, 65536> buffer{};
   // False if nothing came in time, or the rank has closed its end.
   const auto relay = [&, &from_rank = read_end] {

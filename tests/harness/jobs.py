@@ -9,7 +9,9 @@ from .paths import MPIRR
 from .processes import DEADLINE, Result, Running, mpirr
 from .requirements import need_rr
 
-_KEEP_OUTPUT = ["sh", "-c", 'exec "$@" > "out.${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMI_ID:-0}}}"', "sh"]
+
+def _keep_output(stem):
+    return ["sh", "-c", 'exec "$@" > "$0.${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMI_ID:-0}}}"', stem]
 
 
 @dataclass
@@ -49,6 +51,38 @@ class Job:
         assert replay.stdout == self.output(rank), repr(replay)
         return replay
 
+    @property
+    def size(self):
+        return len(list(self.recording.glob("rank-*")))
+
+    def start_rerun(self, *arguments, recording="rec", mpi=None, ranks=None, launcher_options=(), env=None,
+                    deadline=DEADLINE):
+        """Rank N prints to cwd/again.N."""
+        mpi = mpi or self.mpi
+        words = [*mpi.launcher(ranks or self.size, *launcher_options), *_keep_output("again"), MPIRR, "rerun",
+                 recording, *arguments]
+        return Running(words, env={**mpi.env, **(env or {})}, cwd=self.cwd, deadline=deadline)
+
+    def rerun(self, *arguments, **options):
+        """Returns the launcher's result."""
+        with self.start_rerun(*arguments, **options) as running:
+            result = running.finish()
+            running.expect_no_survivors()
+        return result
+
+    def rerun_output(self, rank):
+        return (self.cwd / f"again.{rank}").read_text(errors="surrogateescape")
+
+    def expect_rerun(self, *arguments, status=0, **options):
+        """Every rank must print what it did when recorded. With `status=None` the launcher may exit as it likes."""
+        result = self.rerun(*arguments, **options)
+        if status is not None:
+            result.expect(status)
+        recorded = [self.output(rank, may_be_empty=True) for rank in range(self.size)]
+        assert any(recorded), f"no rank printed anything, so there is nothing to compare\n{self.result!r}"
+        assert [self.rerun_output(rank) for rank in range(self.size)] == recorded, repr(result)
+        return result
+
 
 def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launcher_options=(), env=None,
                     keep_output=False, deadline=DEADLINE):
@@ -56,7 +90,8 @@ def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launch
     if engine == "rr":
         need_rr()
     recorder = [MPIRR, "record", "-o", "rec", *(["--engine", engine] if engine else []), *options, "--"]
-    words = [*mpi.launcher(ranks, *launcher_options), *(_KEEP_OUTPUT if keep_output else []), *recorder, *command]
+    words = [*mpi.launcher(ranks, *launcher_options), *(_keep_output("out") if keep_output else []), *recorder,
+             *command]
     return Running(words, env={**mpi.env, **(env or {})}, cwd=cwd, deadline=deadline)
 
 
