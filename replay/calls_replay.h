@@ -14,6 +14,7 @@
 
 #include "base/janitor.h"
 #include "base/process.h"
+#include "format/call_record.h"
 #include "format/journal_reader.h"
 #include "journal/reports.h"
 #include "journal/settings.h"
