@@ -77,9 +77,9 @@ static void take_inputs(MPI_Comm comm) {
 }
 
 int main(int argc, char** argv) {
-  uint64_t dice = strtoull(argv[1], NULL, 10) * 0x9e3779b97f4a7c15;
-  const int phases = atoi(argv[2]);
-  const int has_threads = roll(&dice, 2);
+  const int seed = atoi(argv[1]), phases = atoi(argv[2]);
+  uint64_t dice = seed * 0x9e3779b97f4a7c15;
+  const int has_threads = seed % 2;
   ending = argc > 3 ? argv[3] : NULL;
   setvbuf(stdout, NULL, _IOLBF, 0);
   signal(SIGALRM, count_tick);
