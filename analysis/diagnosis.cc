@@ -269,12 +269,14 @@ class Diagnostician {
   }
 
   void suggest_command(const fs::path& name) {
-    // A rank that waits shows more than one that has finished.
-    const auto waiting = std::ranges::find_if(culprits_, [&](int rank) { return waits_.lacks.contains(rank); });
-    const int number = waiting != culprits_.end() ? *waiting
-                       : !culprits_.empty()       ? *culprits_.begin()
-                                                  : job_.ranks[0].rank();
-    const RankSurvey& rank = *job_.find(number);
+    // One with data needs no rerun, and one that waits shows more than one that has finished.
+    const auto merit = [&](const RankSurvey& one) {
+      const bool is_culprit = culprits_.contains(one.rank());
+      return std::tuple(is_culprit, one.recorded.start.engine != recording::Engine::Order,
+                        is_culprit && waits_.lacks.contains(one.rank()));
+    };
+    const RankSurvey& rank = *std::ranges::max_element(job_.ranks, {}, merit);
+    const int number = rank.rank();
     result_->commands_rank = number;
     result_->command = fmt::format("mpirr debug {} -r {}", shell_quote(name.string()), number);
     if (result_->cause == Cause::kOk) return;

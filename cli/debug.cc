@@ -9,7 +9,7 @@ namespace {
 
 int run_debug(Options& options) {
   RecordingOption recording_option(options);
-  const auto open_rank = rank_option(options);
+  const auto open_rank = rank_option(options, RankUse::kReplay);
   const auto named_engine = engine_option(options);
   const auto& at = options.value("--at", "end|call:N", "Start at the rank's crash or end, or at its N-th MPI call");
   const auto& executable =

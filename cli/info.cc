@@ -53,6 +53,7 @@ Json rank_json(const RankInfo& info) {
             {"ended_by", rank && rank->end ? Json(recording::ended_by_name(rank->end->ended_by)) : Json()},
             {"bytes", rank ? Json(prospects.bytes) : Json()},
             {"replays", prospects.engines},
+            {"dataless_from", prospects.dataless_from ? Json(*prospects.dataless_from) : Json()},
             {"shared_memory", prospects.shared_memory},
             {"notes", prospects.notes}};
   if (rank && rank->end && rank->end->trace) json["counters"] = rank->end->trace->counters;
@@ -79,16 +80,52 @@ void print_job(const recording::Recording& recording) {
   fmt::print("{:>6}  {:<20} {:<24} {:>10}  {}\n", "rank", "host", "ending", "size", "replays with");
 }
 
-void print_rank(const RankInfo& info) {
+void print_rank(const RankInfo& info, bool can_rerun) {
   const auto& [number, rank, prospects, damage] = info;
-  const std::string engines = prospects.engines.empty() ? "nothing" : join(prospects.engines, ", ");
+  std::vector<std::string> ways = prospects.engines;
+  if (prospects.dataless_from && can_rerun) ways.insert(ways.begin(), "rerun");
+  const std::string engines = ways.empty() ? "nothing" : join(ways, ", ");
   fmt::print("{:>6}  {:<20} {:<24} {:>10}  {}\n", number, rank ? printable(rank->start.host) : "?",
              rank ? describe_ending(*rank) : "?", rank ? format_size(prospects.bytes) : "?",
              damage.empty() ? engines : "?");
   if (!damage.empty()) fmt::print("        {}\n", printable(damage));
+  if (prospects.dataless_from && rank && rank->start.engine != recording::Engine::Order)
+    fmt::print("        {}\n", replay::describe_missing_data(*rank));
   for (const std::string& shared : prospects.shared_memory) fmt::print("        it {}\n", printable(shared));
   for (const std::string& note : prospects.notes) fmt::print("        {}\n", printable(note));
 }
+
+// The ranks that lack data, and the way to it.
+class MissingData {
+ public:
+  void note(const RankInfo& info) {
+    if (!info.rank || !info.prospects.dataless_from) return;
+    if (ranks_.empty()) {
+      obstacle_ = recording::rerun_obstacle(*info.rank);
+      const recording::RankStart& job = info.rank->start;
+      command_ = obstacle_ ? "" : recording::rerun_command(job.launcher, job.protocol, job.size, info.rank->job_name);
+    }
+    ranks_.push_back(info.number);
+  }
+
+  // Empty unless it is needed and possible.
+  const std::string& rerun_command() const { return command_; }
+
+  void print() const {
+    if (ranks_.empty()) return;
+    const std::string ranks = analysis::name_ranks_briefly(ranks_);
+    if (obstacle_)
+      return fmt::print("\nData is missing for {}, and no rerun is possible: {}\n", ranks, printable(*obstacle_));
+    fmt::print(
+        "\nData is missing for {}. To run the job again, and with --ranks LIST -o NEW to record that data:\n  {}\n",
+        ranks, command_);
+  }
+
+ private:
+  std::vector<int> ranks_;
+  std::optional<std::string> obstacle_;
+  std::string command_;
+};
 
 int run_info(Options& options) {
   RecordingOption recording_option(options);
@@ -101,17 +138,20 @@ int run_info(Options& options) {
   if (!as_json) print_job(recording);
   std::vector<int> damaged;
   std::string first_damage;
+  MissingData missing;
   for (const int number : recording.ranks()) {
     const RankInfo info(recording, number, shared_memory);
+    missing.note(info);
     if (as_json) {
       json["ranks"].push_back(rank_json(info));
     } else {
-      print_rank(info);
+      print_rank(info, !missing.rerun_command().empty());
     }
     if (!info.damage.empty()) damaged.push_back(number);
     if (first_damage.empty()) first_damage = info.damage;
   }
-  if (as_json) print_json(json);
+  json["rerun"] = text_or_null(missing.rerun_command());
+  as_json ? print_json(json) : missing.print();
   if (damaged.empty()) return 0;
   std::fflush(stdout);
   throw Error("{} cannot be read: {}", analysis::name_ranks_briefly(damaged), first_damage);

@@ -134,7 +134,7 @@ void print_transcript(const recording::RecordedRank& rank, bool as_json) {
 
 int run_log(Options& options) {
   RecordingOption recording_option(options);
-  const auto open_rank = rank_option(options);
+  const auto open_rank = rank_option(options, RankUse::kRead);
   const bool& pmi = options.flag("--pmi", "List its exchange with the launcher instead");
   const bool& as_json = options.flag("--json", "Print a JSON array");
   options.parse();

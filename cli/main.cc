@@ -20,6 +20,9 @@ constexpr const char* kOverview =
     "  mpirr why                           what ended the job, and which rank to look at\n"
     "  mpirr debug -r 1 --at end           rank 1 alone, in gdb, at its crash\n"
     "\n"
+    "  mpirun -np 4 mpirr record --engine order -o rec ./app    for hours: no data is kept\n"
+    "  mpirun -np 4 mpirr rerun rec --ranks 1 -o full           the same job again, with rank 1's data\n"
+    "\n"
     "'mpirr SUBCOMMAND --help' has each one's options.";
 
 std::vector<Subcommand>& subcommands() {

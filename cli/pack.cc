@@ -1,11 +1,23 @@
 #include "pack/pack.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/recording_options.h"
 
 namespace mpirr::cli {
 namespace {
+
+bool wants_traces(const recording::Recording& recording, const std::vector<int>& ranks, recording::Engine engine) {
+  using recording::Engine;
+  const auto has_trace = [&](int rank) { return recording.rank(rank).start.engine == Engine::Rr; };
+  if (engine == Engine::Rr && std::ranges::none_of(ranks, has_trace))
+    throw Error("{} was recorded without rr; leave out --engine rr", shell_quote(recording.path().string()));
+  if (engine == Engine::Order && std::ranges::any_of(ranks, [&](int rank) { return may_have_data(recording, rank); }))
+    throw Error("pack cannot take the data out of a journal; leave out --engine order, or choose ranks with -r");
+  return engine == Engine::Rr;
+}
 
 int run_pack(Options& options) {
   RecordingOption recording_option(options);
@@ -18,11 +30,8 @@ int run_pack(Options& options) {
   if (!output || output->empty()) throw Error("name the file to write, as in: mpirr pack -o bug.tar.zst");
   pack::PackRequest request{.output = *output, .keep_secrets = keep_secrets};
   const recording::Recording recording = recording_option.open();
-  if (engine) request.with_traces = recording::parse_engine(*engine) == recording::Engine::Rr;
-  if (engine && request.with_traces && recording.job().engine != recording::Engine::Rr) {
-    throw Error("{} was recorded without rr; leave out --engine rr", shell_quote(recording.path().string()));
-  }
   request.ranks = choose_ranks(recording);
+  if (engine) request.with_traces = wants_traces(recording, request.ranks, recording::parse_engine(*engine));
   pack::write_pack(recording, request);
   return 0;
 }

@@ -26,7 +26,28 @@ int default_rank(const recording::Recording& recording) {
   return failed.empty() ? recording.ranks().front() : failed.front();
 }
 
+// Who has recorded only some ranks in full wants to see one of those.
+int default_rank_to_replay(const recording::Recording& recording) {
+  const int first_choice = default_rank(recording);
+  if (may_have_data(recording, first_choice)) return first_choice;
+  std::vector<int> full;
+  std::ranges::copy_if(recording.ranks(), std::back_inserter(full),
+                       [&](int rank) { return may_have_data(recording, rank); });
+  if (full.empty()) return first_choice;
+  const auto failed = std::ranges::find_if(full, [&](int rank) { return recording.rank(rank).failed_by_itself(); });
+  const int choice = failed != full.end() ? *failed : full.front();
+  if (recording.rank(first_choice).failed_by_itself())
+    say("taking rank {}, since rank {}, which failed first, has no data", choice, first_choice);
+  return choice;
+}
+
 }  // namespace
+
+bool may_have_data(const recording::Recording& recording, int rank) try {
+  return recording.rank(rank).start.engine != recording::Engine::Order;
+} catch (const Error&) {
+  return true;
+}
 
 RecordingOption::RecordingOption(Options& options)
     : path_(options.value("DIR", "", "The recording, or a pack (default: the newest in this directory)")) {}
@@ -37,13 +58,15 @@ recording::Recording RecordingOption::open() {
   return {pack::unpack(*path_, unpacked_.emplace().path()), *path_};
 }
 
-std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options) {
-  const auto& rank =
-      options.value("-r,--rank", "RANK", "The rank (default: the one that failed first, else the lowest)");
-  return [&rank](const recording::Recording& recording) {
+std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options, RankUse use) {
+  const auto& rank = options.value("-r,--rank", "RANK",
+                                   use == RankUse::kRead
+                                       ? "The rank (default: the one that failed first, else the lowest)"
+                                       : "The rank (default: of those with data, the first to fail, else the lowest)");
+  return [&rank, use](const recording::Recording& recording) {
     if (rank) return recording.rank(parse_rank(*rank));
     try {
-      return recording.rank(default_rank(recording));
+      return recording.rank(use == RankUse::kRead ? default_rank(recording) : default_rank_to_replay(recording));
     } catch (const Error& error) {
       if (recording.ranks().size() == 1) throw;
       throw Error("{}, or name another rank with -r", error.what());

@@ -22,8 +22,14 @@ class RecordingOption {
   std::optional<TemporaryDirectory> unpacked_;
 };
 
+// False if the order engine recorded it. Damage is left for whoever opens the rank.
+bool may_have_data(const recording::Recording& recording, int rank);
+
+// Whether the default rank should be one with data, where only some have it.
+enum class RankUse { kRead, kReplay };
+
 // Each declares an option, and returns the function that gives the user's choice, or the default, after parse().
-std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options);
+std::function<recording::RecordedRank(const recording::Recording&)> rank_option(Options& options, RankUse use);
 std::function<std::vector<int>(const recording::Recording&)> rank_list_option(Options& options);
 std::function<std::optional<recording::Engine>()> engine_option(Options& options);
 

@@ -9,7 +9,7 @@ namespace {
 
 int run_replay(Options& options) {
   RecordingOption recording_option(options);
-  const auto open_rank = rank_option(options);
+  const auto open_rank = rank_option(options, RankUse::kReplay);
   const auto named_engine = engine_option(options);
   const bool& startup = options.flag("--startup", "Run the real MPI_Init against the recorded PMI exchange");
   const auto& under =

@@ -13,6 +13,7 @@
 #include "cli/recording_options.h"
 #include "launcher/placement.h"
 #include "pmi_proxy/launcher_link.h"
+#include "recording/way_to_data.h"
 
 namespace mpirr::cli {
 namespace {
@@ -31,14 +32,14 @@ launcher::Placement own_placement() {
 using replay::Verdict;
 
 std::string_view verdict_name(Verdict::Kind kind) {
-  constexpr std::array kNames = {"matches", "differs", "fails"};
+  constexpr std::array kNames = {"skipped", "matches", "differs", "fails"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
 Json verdicts_json(std::vector<Verdict> verdicts) {
   std::ranges::sort(verdicts, {}, &Verdict::rank);
   Json ranks = Json::array();
-  Verdict::Kind worst = Verdict::Kind::kMatches;
+  Verdict::Kind worst = verdicts.empty() ? Verdict::Kind::kMatches : Verdict::Kind::kSkipped;
   for (const Verdict& verdict : verdicts) {
     worst = std::max(worst, verdict.kind);
     const Json first{{"call", verdict.call},
@@ -54,6 +55,16 @@ Json verdicts_json(std::vector<Verdict> verdicts) {
                      {"text", verdict.text}});
   }
   return {{"verdict", verdict_name(worst)}, {"ranks", ranks}};
+}
+
+// A check that has replayed nothing must not pass for one that has.
+void refuse_if_none_has_data(const recording::Recording& recording, const std::vector<int>& ranks) {
+  if (std::ranges::any_of(ranks, [&](int rank) { return may_have_data(recording, rank); })) return;
+  const recording::RecordedRank rank = recording.rank(ranks.front());
+  if (const auto obstacle = recording::rerun_obstacle(rank))
+    throw Error("nothing was replayed, for lack of data, and no rerun is possible: {}", *obstacle);
+  throw Error("nothing was replayed, for lack of data; this checks the whole job: {}",
+              recording::rerun_command(rank.start.launcher, rank.start.protocol, rank.start.size, rank.job_name));
 }
 
 int run_verify(Options& options) {
@@ -94,6 +105,7 @@ int run_verify(Options& options) {
   const auto count = [&](Verdict::Kind kind) { return std::ranges::count(verdicts, kind, &Verdict::kind); };
   const auto failures = count(Verdict::Kind::kFails) + (strict ? count(Verdict::Kind::kDiffers) : 0);
   if (failures > 0) throw Error("{} of {} ranks did not replay as recorded", failures, share.size());
+  if (placement.rank == 0 && count(Verdict::Kind::kSkipped) > 0) refuse_if_none_has_data(recording, chosen);
   return 0;
 }
 

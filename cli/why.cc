@@ -65,7 +65,7 @@ Json stack_json(const analysis::SharedStack& stack) {
   return {{"ranks", stack.ranks}, {"main", stack.is_main}, {"frames", array_of(stack.frames, frame_json)}};
 }
 
-Json diagnosis_json(const analysis::Diagnosis& diagnosis) {
+Json diagnosis_json(const analysis::Diagnosis& diagnosis, const std::string& then) {
   return {{"cause", analysis::cause_name(diagnosis.cause)},
           {"culprits", diagnosis.culprits},
           {"summary", diagnosis.summary},
@@ -76,23 +76,30 @@ Json diagnosis_json(const analysis::Diagnosis& diagnosis) {
           {"unreceived", array_of(diagnosis.unreceived, unreceived_json)},
           {"stacks", array_of(diagnosis.stacks, stack_json)},
           {"unknown", diagnosis.unknown},
-          {"command", diagnosis.command}};
+          {"command", diagnosis.command},
+          {"then", text_or_null(then)}};
 }
 
-// The diagnosis knows where to look, but not what can be replayed.
-void fit_command_to_replay(const recording::Recording& recording, analysis::Diagnosis& diagnosis) {
-  if (diagnosis.command.empty() || !diagnosis.damage.empty()) return;
+// The diagnosis knows where to look, but not what can be replayed. Returns the command that follows a rerun, if it
+// takes one.
+std::string fit_command_to_replay(const recording::Recording& recording, analysis::Diagnosis& diagnosis) {
+  if (diagnosis.command.empty() || !diagnosis.damage.empty()) return "";
   const recording::RecordedRank rank = recording.rank(diagnosis.commands_rank);
   const replay::WayToEnd way = replay::way_to_end(rank);
+  const std::string name = shell_quote(recording.path().string());
+  if (way.rerun) {
+    const std::string debug = std::exchange(diagnosis.command, way.rerun->command);
+    return "mpirr debug " + way.rerun->result + debug.substr(("mpirr debug " + name).size());
+  }
   if (!way.obstacle) {
     diagnosis.command += way.flags;
-  } else if (diagnosis.cause != analysis::Cause::kOk) {
+  } else if (diagnosis.cause != analysis::Cause::kOk || rank.start.engine == recording::Engine::Order) {
     diagnosis.unknown.push_back(
         fmt::format("What rank {} held in the end, which no replay reaches: {}.", rank.start.rank, *way.obstacle));
-    const std::string name = shell_quote(recording.path().string());
     diagnosis.command =
         rank.journal_path() ? fmt::format("mpirr log {} -r {}", name, rank.start.rank) : "mpirr info " + name;
   }
+  return "";
 }
 
 int run_why(Options& options) {
@@ -102,11 +109,12 @@ int run_why(Options& options) {
 
   const recording::Recording recording = recording_option.open();
   analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
-  fit_command_to_replay(recording, diagnosis);
+  const std::string then = fit_command_to_replay(recording, diagnosis);
   if (as_json) {
-    print_json(diagnosis_json(diagnosis));
+    print_json(diagnosis_json(diagnosis, then));
   } else {
-    fmt::print("{}{}", analysis::diagnosis_text(diagnosis), pack::packed_report(recording));
+    fmt::print("{}{}{}", analysis::diagnosis_text(diagnosis), then.empty() ? "" : "  " + then + "\n",
+               pack::packed_report(recording));
   }
   if (diagnosis.damage.empty()) return 0;
   std::fflush(stdout);

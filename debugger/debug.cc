@@ -14,6 +14,7 @@
 #include "debugger/protocol/listener.h"
 #include "debugger/server.h"
 #include "replay/edits.h"
+#include "replay/replay.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -61,6 +62,7 @@ int serve(const recording::Recording& recording, const recording::RecordedRank& 
 }  // namespace
 
 int debug(const recording::Recording& recording, const recording::RecordedRank& rank, const DebugRequest& request) {
+  replay::require_data(rank, request.replay);
   DebuggedRank::check(rank, request.at);
   if (const auto edits = replay::describe_ignored_edits(recording, rank, request.replay, "debug"); !edits.empty())
     say_line(edits);

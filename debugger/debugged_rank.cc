@@ -44,6 +44,7 @@ DebuggedRank::DebuggedRank(recording::RecordedRank rank, const replay::ReplayReq
   if (rank_.journal_path()) journal_.emplace(rank_, resolver_);
   const auto process = journal_ ? journal_->reader().process() : std::nullopt;
   const ThreadId pid = process ? static_cast<ThreadId>(process->pid) : 1;
+  replay::warn_of_missing_data(rank_, engine_);
   if (engine_ == recording::Engine::Calls)
     replay_.emplace(rank_, request, replay::CallsStarter::Debugger).warn_of_addresses();
   cursor_.emplace(replay_ ? start_native_machine(replay_->launch(), rank_.start.terminal, pid, console)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "debugger/sender.h"
 #include "replay/edits.h"
+#include "replay/prospects.h"
 
 namespace mpirr::debugger {
 namespace {
@@ -57,7 +58,9 @@ std::string Session::command(std::string_view line) {
     const std::optional<uint64_t> call = words.size() > 1 ? std::optional(parse_count(words[1])) : std::nullopt;
     if (call) rank().check({Destination::Kind::Call, *call});
     const Sender sender = find_sender(recording_, rank().number(), moment, call);
-    plan({sender.rank, {Destination::Kind::Call, sender.call}});
+    const Move move{sender.rank, {Destination::Kind::Call, sender.call}};
+    if (const auto lack = lack_of_data(move)) throw Error("{}, but {}", sender.explanation, *lack);
+    plan(move);
     return sender.explanation;
   }
   if (is("goto", 1, 1)) {
@@ -72,7 +75,18 @@ std::string Session::command(std::string_view line) {
   return "";
 }
 
+// The rerun that it names records the present rank too, so that the same message can be followed there.
+std::optional<std::string> Session::lack_of_data(const Move& move) {
+  const recording::RecordedRank target = recording_.rank(move.rank);
+  const std::optional<uint64_t> from = recording::dataless_from(target);
+  if (!from || move.rank == rank().number() || target.start.engine == recording::Engine::Rr) return std::nullopt;
+  const bool is_beyond = move.destination.kind == Destination::Kind::Call && move.destination.call > *from;
+  if (target.start.engine != recording::Engine::Order && !is_beyond) return std::nullopt;
+  return replay::explain_missing_data(target, {rank().number()});
+}
+
 void Session::plan(const Move& move) {
+  if (const auto lack = lack_of_data(move)) throw Error("{}", *lack);
   DebuggedRank::check(recording_.rank(move.rank), move.destination);
   planned_ = move;
 }

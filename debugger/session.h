@@ -27,6 +27,7 @@ class Session {
     Destination destination;
   };
 
+  std::optional<std::string> lack_of_data(const Move& move);
   void plan(const Move& move);
 
   const recording::Recording& recording_;

@@ -13,6 +13,7 @@
 #include "pack/secrets.h"
 #include "recording/shared_memory.h"
 #include "recording/stacks.h"
+#include "recording/way_to_data.h"
 #include "rr/mappings.h"
 #include "symbols/debug_info.h"
 
@@ -236,6 +237,7 @@ Contents gather_contents(const recording::Recording& recording, const PackReques
     std::string machine = fmt::format("{}: {}, Linux {}", rank.start.host, rank.start.cpu, rank.start.kernel);
     if (rank.end && rank.end->trace) machine += ", rr " + rank.end->trace->rr_version;
     contents.machines[machine].push_back(number);
+    if (recording::dataless_from(rank)) contents.dataless.push_back(number);
     RankGatherer(std::move(rank), scratch, checksums, contents).gather(request, shared_memory);
   }
   return contents;

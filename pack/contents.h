@@ -17,6 +17,7 @@ struct Contents {
   std::set<std::string> missing;  // Files that are gone or have changed since the recording.
   std::set<std::string> secrets;  // The names of the variables that were left out.
   std::map<std::string, std::vector<int>> machines;
+  std::vector<int> dataless;  // The ranks that only a rerun brings to their end.
   bool has_traces = false;
 };
 

@@ -64,7 +64,7 @@ std::string about_text(const recording::RankStart& job, const PackRequest& reque
   return text;
 }
 
-void report(const PackRequest& request, const Contents& contents, const ArchiveTotals& totals) {
+void report(const PackRequest& request, int job_size, const Contents& contents, const ArchiveTotals& totals) {
   say("packed {} into {} ({})", name_ranks(request.ranks), shell_quote(request.output.string()),
       format_size(totals.bytes));
   say("it holds the program, its inputs, its environment and data from its memory; share it as you would those");
@@ -74,6 +74,10 @@ void report(const PackRequest& request, const Contents& contents, const ArchiveT
   }
   if (!contents.missing.empty()) {
     say("warning: gone or changed since the recording, so not packed: {}", listed(contents.missing));
+  }
+  if (!contents.dataless.empty() && std::ssize(request.ranks) < job_size) {
+    say("warning: data is missing for {}, and a rerun needs all {} ranks; pack them all, or a rank that has its data",
+        name_ranks(contents.dataless), job_size);
   }
   if (totals.unpacked_bytes > kMostUnpackedBytes || contents.members.size() > kMostUnpackedFiles / 2) {
     say("it may be too large for mpirr to open; unpack it with tar, and name the directory");
@@ -93,7 +97,7 @@ void write_pack(const recording::Recording& recording, const PackRequest& reques
   }
   const fs::path top = top_directory(request.output);
   for (Member& member : contents.members) member.name = top / member.name;
-  report(request, contents, write_archive(output, contents.members));
+  report(request, recording.job().size, contents, write_archive(output, contents.members));
 }
 
 std::string packed_report(const recording::Recording& recording) {

@@ -6,6 +6,7 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "format/journal_limits.h"
+#include "format/layout.h"
 
 namespace mpirr::recording {
 namespace {
@@ -82,6 +83,8 @@ FullRerun full_rerun(const RankStart& start, const fs::path& job_name, const std
 }
 
 std::optional<std::string> rerun_obstacle(const RecordedRank& rank) {
+  if (rank.directory.filename() != fmt::format("{}{}", format::kRankDirectoryPrefix, rank.start.rank))
+    return "it needs the job's whole directory, and this is a copy of one rank's; name the former";
   try {
     const Recording job(rank.directory.parent_path(), rank.job_name);
     if (std::ssize(job.ranks()) < rank.start.size) {

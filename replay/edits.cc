@@ -237,7 +237,8 @@ fs::path program_of(const recording::RecordedRank& rank) {
 
 std::string describe_ignored_edits(const recording::Recording& recording, const recording::RecordedRank& rank,
                                    const ReplayRequest& request, std::string_view subcommand) try {
-  if (request.executable && is_script(*request.executable)) return "";
+  if (rank.start.engine == recording::Engine::Order || (request.executable && is_script(*request.executable)))
+    return "";
   const PythonRank python = read_python_rank(rank);
   std::vector<fs::path> edited;
   for (const auto& [path, source] : python.sources) {

@@ -18,6 +18,15 @@ bool has_spoken_pmi(const recording::RecordedRank& rank) {
   return size_or_zero(rank.directory / name) > 0;
 }
 
+std::optional<std::string> obstacle_besides_data(const recording::RecordedRank& rank) {
+  const auto path = rank.journal_path();
+  if (!path) return "it has no call journal";
+  const auto shared = recording::only_the_programs(rank, recording::SharedMemoryIndex().find(rank));
+  if (!shared.empty()) return "it " + printable(shared.front());
+  const auto stop = format::early_stop(format::JournalReader(*path));
+  return stop ? std::optional(printable(*stop)) : std::nullopt;
+}
+
 }  // namespace
 
 Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMemoryIndex& shared_memory) {
@@ -30,7 +39,10 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
   }
   if (const auto path = rank.journal_path()) {
     const format::JournalReader journal(*path);
-    if (recording::only_the_programs(rank, prospects.shared_memory).empty()) prospects.engines.emplace_back("calls");
+    prospects.dataless_from = recording::dataless_from(rank);
+    if (rank.start.engine != recording::Engine::Order &&
+        recording::only_the_programs(rank, prospects.shared_memory).empty())
+      prospects.engines.emplace_back("calls");
     for (std::string& note : journal.notes()) prospects.notes.push_back(std::move(note));
     if (const auto incomplete = journal.incomplete()) {
       prospects.notes.push_back(fmt::format("the journal is incomplete from call {} on, because {}",
@@ -42,12 +54,31 @@ Prospects prospects_of(const recording::RecordedRank& rank, recording::SharedMem
 }
 
 std::optional<std::string> calls_obstacle(const recording::RecordedRank& rank) {
-  const auto path = rank.journal_path();
-  if (!path) return "it has no call journal";
-  const auto shared = recording::only_the_programs(rank, recording::SharedMemoryIndex().find(rank));
-  if (!shared.empty()) return "it " + printable(shared.front());
-  const auto stop = format::early_stop(format::JournalReader(*path));
-  return stop ? std::optional(printable(*stop)) : std::nullopt;
+  if (auto obstacle = obstacle_besides_data(rank)) return obstacle;
+  const std::optional<uint64_t> call = recording::dataless_from(rank);
+  return call ? std::optional(fmt::format("its call journal has no data from call {} on", *call)) : std::nullopt;
+}
+
+std::string describe_missing_data(const recording::RecordedRank& rank) {
+  if (rank.start.engine == recording::Engine::Order)
+    return fmt::format("rank {} has no data, as the order engine recorded it", rank.start.rank);
+  return fmt::format("rank {} has no data from call {} on, for lack of room", rank.start.rank,
+                     recording::dataless_from(rank).value_or(0));
+}
+
+std::optional<std::string> obstacle_to_data(const recording::RecordedRank& rank) {
+  if (const auto obstacle = recording::rerun_obstacle(rank)) return "no rerun is possible: " + *obstacle;
+  if (const auto obstacle = obstacle_besides_data(rank)) return "a rerun would not help, as " + *obstacle;
+  return std::nullopt;
+}
+
+std::string explain_missing_data(const recording::RecordedRank& rank, std::vector<int> others,
+                                 std::string_view rerun_flags) {
+  if (const auto obstacle = obstacle_to_data(rank))
+    return fmt::format("{}, and {}", describe_missing_data(rank), *obstacle);
+  others.insert(std::ranges::lower_bound(others, rank.start.rank), rank.start.rank);
+  const auto [command, result] = recording::full_rerun(rank.start, rank.job_name, others);
+  return fmt::format("{}; {} will have it after: {}{}", describe_missing_data(rank), result, command, rerun_flags);
 }
 
 std::string suggest_calls(const recording::RecordedRank& rank) {
@@ -70,7 +101,11 @@ int final_outside_signal(const recording::RecordedRank& rank) {
 WayToEnd way_to_end(const recording::RecordedRank& rank) {
   const bool has_trace = !rr_obstacle(rank);
   if (has_trace && !is_cut_short(rank) && recording::SharedMemoryIndex().find(rank).empty()) return {};
-  return {.flags = has_trace ? " --engine calls" : "", .obstacle = calls_obstacle(rank)};
+  if (obstacle_besides_data(rank) || !recording::dataless_from(rank))
+    return {.flags = has_trace ? " --engine calls" : "", .obstacle = calls_obstacle(rank)};
+  if (const auto obstacle = obstacle_to_data(rank))
+    return {.obstacle = fmt::format("{}, and {}", describe_missing_data(rank), *obstacle)};
+  return {.rerun = recording::full_rerun(rank.start, rank.job_name, {rank.start.rank})};
 }
 
 }  // namespace mpirr::replay

@@ -56,7 +56,18 @@ std::optional<std::string> reason_against_rr(const recording::RecordedRank& rank
   return fmt::format("its trace is cut before the {} that ended it", signal_name(signal));
 }
 
+void require_data(const recording::RecordedRank& rank, const ReplayRequest& request) {
+  if (rank.start.engine != Engine::Order || request.startup || !rank.journal_path()) return;
+  throw Error("{}", explain_missing_data(rank, {}, request.engine == Engine::Rr ? " --engine rr" : ""));
+}
+
+void warn_of_missing_data(const recording::RecordedRank& rank, Engine engine) {
+  if (engine == Engine::Calls && recording::dataless_from(rank))
+    say("warning: the replay will stop early: {}", explain_missing_data(rank));
+}
+
 Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& request) {
+  require_data(rank, request);
   const Engine engine = engine_for(rank, request);
   if (!request.startup) refuse_shared_memory(rank, engine);
   return engine;
@@ -64,7 +75,9 @@ Engine choose_engine(const recording::RecordedRank& rank, const ReplayRequest& r
 
 int replay_rank(const recording::RecordedRank& rank, const ReplayRequest& request) {
   if (choose_engine(rank, request) == Engine::Rr) return replay_with_rr(rank);
-  return request.startup ? replay_startup(rank, request) : replay_with_calls(rank, request);
+  if (request.startup) return replay_startup(rank, request);
+  warn_of_missing_data(rank, Engine::Calls);
+  return replay_with_calls(rank, request);
 }
 
 }  // namespace mpirr::replay

@@ -7,6 +7,7 @@
 #include "pmi_proxy/server.h"
 #include "pmi_proxy/session.h"
 #include "replay/calls_replay.h"
+#include "replay/prospects.h"
 
 namespace mpirr::replay {
 namespace {
@@ -68,10 +69,13 @@ int replay_startup(const recording::RecordedRank& rank, const ReplayRequest& req
 
   pmi::Session session(server, std::move(sockets.read_end), Fd());
   const auto patience = kStartupPatience * (request.under ? kToolPatienceFactor : 1);
+  const auto has_run_out_of_data = [&] {
+    return rank.start.engine == recording::Engine::Order && replay.served_calls() > 0;
+  };
   bool is_waiting = false;
   const CallsOutcome outcome = replay.run(CallsOutput::Shown, [&] {
     is_waiting = is_waiting || (replay.served_calls() == 0 && Clock::now() - patience > last_request.load());
-    return is_waiting || wait_readable(session.finished_fd(), {});
+    return is_waiting || has_run_out_of_data() || wait_readable(session.finished_fd(), {});
   });
   session.stop();
   replay.keep_files();
@@ -80,6 +84,10 @@ int replay_startup(const recording::RecordedRank& rank, const ReplayRequest& req
   if (is_waiting) {
     say("rank {}: stopped in MPI_Init, which has asked for nothing in {} s and so waits for a peer", rank.start.rank,
         patience.count());
+    return 0;
+  }
+  if (has_run_out_of_data()) {
+    say("stopped after MPI_Init: {}", explain_missing_data(rank));
     return 0;
   }
   const CallsVerdict verdict = replay.judge(outcome);

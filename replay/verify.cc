@@ -16,6 +16,7 @@
 #include "format/journal_limits.h"
 #include "replay/calls_replay.h"
 #include "replay/edits.h"
+#include "replay/prospects.h"
 #include "replay/replay.h"
 #include "replay/rr_replay.h"
 
@@ -62,6 +63,7 @@ void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest
       if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
     }
   }
+  if (!found.matches && recording::dataless_from(rank)) remarks.push_back(explain_missing_data(rank));
   verdict.text = join(remarks, "; ");
 }
 
@@ -69,6 +71,13 @@ Verdict replay_unseen(const recording::Recording& recording, int number, const R
   Verdict verdict{.rank = number};
   try {
     const recording::RecordedRank rank = recording.rank(number);
+    if (rank.start.engine == recording::Engine::Order && rank.journal_path()) {
+      check_other_files(rank, recording::Engine::Order);
+      verdict.kind = Verdict::Kind::kSkipped;
+      verdict.text = fmt::format("order, {}; its files are sound, but without data it cannot be replayed alone",
+                                 rank.ending().describe());
+      return verdict;
+    }
     const recording::Engine engine = choose_engine(rank, request);
     verdict.engine = recording::engine_name(engine);
     verdict.text = fmt::format("{}, {}", verdict.engine, rank.ending().describe());

@@ -12,6 +12,7 @@ namespace mpirr::replay {
 
 struct Verdict {
   enum class Kind : uint8_t {
+    kSkipped,  // It has no data to replay with. Its files are sound.
     kMatches,  // Nothing that is compared differs.
     kDiffers,  // The same calls, standard output and ending, but other sent data, standard error or files.
     kFails,
