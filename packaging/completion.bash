@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Bash completion for mpirr. Subcommands and options come from its --help, so the two cannot disagree.
+# Bash completion for mpirr. Subcommands, options and engines come from its --help, so the two cannot disagree.
 
 _mpirr() {
   local program=$1 word=$2 previous=$3 choices
@@ -10,7 +10,7 @@ _mpirr() {
   elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *" -- "* ]]; then
     return
   elif [[ $previous == --engine ]]; then
-    choices="rr calls"
+    choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^ *--engine \([a-z|]*\).*/\1/p' | tr '|' ' ')
   elif [[ $previous == --at ]]; then
     choices="end call:"
   elif [[ $word == -* ]]; then

@@ -1,7 +1,7 @@
 # What find_package(mpirr) provides: the program mpirr::mpirr, and
 #
 #   mpirr_add_test(NAME name {RANKS n | LAUNCHER words...} COMMAND program [arguments...]
-#                  [TIMEOUT seconds] [ENGINE rr|calls] [WORKING_DIRECTORY directory])
+#                  [TIMEOUT seconds] [ENGINE rr|calls|order] [WORKING_DIRECTORY directory])
 #
 # which is add_test with every rank recorded. A test that fails or hangs prints `mpirr why`, and leaves that text and
 # its recording in mpirr-recordings/ under the current binary directory. RANKS takes the launcher from FindMPI.

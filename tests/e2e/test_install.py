@@ -148,6 +148,7 @@ def test_bash_completes_subcommands_options_and_engines(installed):
     assert complete("re") == ["record", "replay"]
     assert complete("replay", "--") == options_of("replay")
     assert complete("record", "--engine", "c") == ["calls"]
+    assert complete("record", "--engine", "") == [*complete("replay", "--engine", ""), "order"]
     assert complete("record", "--", "./app", "--") == complete("replay", "") == []
 
 

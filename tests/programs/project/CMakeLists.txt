@@ -10,4 +10,4 @@ set(MPIEXEC_NUMPROC_FLAG -n)
 
 mpirr_add_test(NAME passes RANKS 1 ENGINE calls COMMAND sh -c [[test "$1|$2|$#" = "|a;b|2"]] sh "" "a;b")
 mpirr_add_test(NAME crashes RANKS 2 ENGINE calls COMMAND endings segv)
-mpirr_add_test(NAME "it/hangs" LAUNCHER ${MPIEXEC_EXECUTABLE} -n 2 ENGINE calls TIMEOUT 2 COMMAND endings hang)
+mpirr_add_test(NAME "it/hangs" LAUNCHER ${MPIEXEC_EXECUTABLE} -n 2 ENGINE order TIMEOUT 2 COMMAND endings hang)
