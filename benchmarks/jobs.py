@@ -9,6 +9,8 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,21 +47,26 @@ def stored_bytes(directory: Path, since: float) -> int:
     return sum(status.st_size for status in statuses.values())
 
 
-def tree_memory(pid: int) -> int:
+def descendants(pid: int) -> Iterator[tuple[int, str]]:
+    """Each with its command's name."""
+    with suppress(OSError):  # It has just ended.
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            for child in map(int, (task / "children").read_text().split()):
+                yield child, Path(f"/proc/{child}/comm").read_text().strip()
+                yield from descendants(child)
+
+
+def tree_memory(launcher: int) -> int:
     total = 0
-    try:
-        children = [int(word) for task in Path(f"/proc/{pid}/task").iterdir()
-                    for word in (task / "children").read_text().split()]
-        total = sum(tree_memory(child) for child in children)
-        if not re.match("mpiexec|hydra", Path(f"/proc/{pid}/comm").read_text()):
+    for pid in (pid for pid, command in descendants(launcher) if not command.startswith("hydra")):
+        with suppress(OSError):
             found = re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)
             total += 1024 * int(found.group(1)) if found else 0
-    except OSError:
-        pass  # It has just ended.
     return total
 
 
-def measure(command: list[str], directory: Path, env: dict[str, str], watch_memory: bool = False) -> Measures:
+def measure(command: list[str], directory: Path, env: dict[str, str], watch_memory: bool = False,
+            limit: float = DEADLINE) -> Measures:
     def children_cpu() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
@@ -68,7 +75,7 @@ def measure(command: list[str], directory: Path, env: dict[str, str], watch_memo
     with open(directory / "output", "w+") as output:
         job = subprocess.Popen(command, cwd=directory, env={**os.environ, **LOOPBACK, **env}, stdin=subprocess.DEVNULL,
                                stdout=output, stderr=subprocess.STDOUT)
-        deadline = threading.Timer(DEADLINE, job.send_signal, [signal.SIGTERM])
+        deadline = threading.Timer(limit, job.send_signal, [signal.SIGTERM])
         deadline.start()
         while watch_memory and job.poll() is None:
             memory = max(memory, tree_memory(job.pid))
@@ -89,19 +96,24 @@ class Runner:
     directory: Path
     has_counters: bool
 
+    def command(self, way: str, program: list[str], recording: str = "rec", ranks: int = 2) -> list[str]:
+        """`way` is native, tcp, hand or an engine. It makes room for the recording."""
+        shutil.rmtree(self.directory / recording, ignore_errors=True)
+        wrapper = {"native": [], "tcp": [], "hand": ["sh", "-c", BY_HAND, "sh"]}.get(
+            way, [MPIRR, "record", "-o", recording, "--engine", way, "--"])
+        return [*self.launcher, "-n", str(ranks), *wrapper, *program]
+
     def run(self, way: str, program: list[str], ranks: int = 2, watch_memory: bool = False) -> Measures:
-        """`way` is native, tcp, hand, rr or calls."""
-        shutil.rmtree(self.directory / "rec", ignore_errors=True)
-        wrapper: list[str] = []
         env = dict(SOCKETS) if way in ("tcp", "hand") else {}
         if way == "hand":
-            wrapper = ["sh", "-c", BY_HAND, "sh"]
             env |= {"SHIM": str(BUILD / "lib/mpirr/libmpirr_rr_shim.so"),
                     "MPIRR_RR_SHIM": "v" if self.has_counters else "cv",
                     "RR_FLAGS": "" if self.has_counters else "--microarch=Zen"}
-        elif way in ("rr", "calls"):
-            wrapper = [MPIRR, "record", "-o", "rec", "--engine", way, "--"]
-        return measure([*self.launcher, "-n", str(ranks), *wrapper, *program], self.directory, env, watch_memory)
+        return measure(self.command(way, program, ranks=ranks), self.directory, env, watch_memory)
+
+    def rerun(self, recording: str, limit: float = DEADLINE) -> Measures:
+        """Its loop time is the recorded one, like all its clocks."""
+        return measure([*self.launcher, "-n", "2", MPIRR, "rerun", recording], self.directory, {}, limit=limit)
 
     def replay(self) -> Measures:
         """Rank 0 of the last recording."""
