@@ -33,9 +33,11 @@ class Bench:
         self.rounds, self.steps, self.minutes = options.rounds, options.steps, options.minutes
         self.ways, self.reruns = [way for way in ways if way != "rerun"], "rerun" in ways
 
-    def medians(self, measure: Callable[[str], list[float]], ways: list[str] | None = None) -> dict[str, list[float]]:
+    def medians(self, measure: Callable[[str], list[float]], ways: list[str] | None = None,
+                once: bool = False) -> dict[str, list[float]]:
+        """`once` is for sizes and shares of a core, which take long to measure and vary little."""
         chosen = [way for way in self.ways if ways is None or way in ways]
-        rounds = [{way: measure(way) for way in chosen} for _ in range(self.rounds)]
+        rounds = [{way: measure(way) for way in chosen} for _ in range(1 if once else self.rounds)]
         return {way: [median(column) for column in zip(*(one[way] for one in rounds))] for way in chosen}
 
     def run(self, way: str, workload: str, count: int, ranks: int = 2, watch_memory: bool = False) -> Measures:
@@ -188,7 +190,7 @@ class Bench:
 
     def stream(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
-            count = 200 if way in ("hand", "rr") else 1000
+            count = {"hand": 30, "rr": 200}.get(way, 1000)
             speed = count * MIB * 8e-9 / self.run(way, "stream", count).loop
             return [speed, count * MIB * 8e-9 / self.seconds_to_write(count * MIB) if way == "calls" else 0]
 
@@ -207,10 +209,10 @@ class Bench:
             return time.monotonic() - start
 
     def wait(self) -> Iterator[Row]:
-        return self.waiting("A rank that waits", "wait", ["native", "hand", "rr", "calls"])
+        return self.waiting("A rank that waits", "wait", ["native", "hand", "rr", "calls", "order"])
 
     def poll(self) -> Iterator[Row]:
-        return self.waiting("A rank that waits with MPI_Test and MPI_Wtime", "poll", ["native", "rr", "calls"])
+        return self.waiting("A rank that waits with MPI_Test and MPI_Wtime", "poll", ["native", "rr", "calls", "order"])
 
     def waiting(self, title: str, workload: str, ways: list[str]) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
@@ -218,7 +220,7 @@ class Bench:
             return [(long.stored - short.stored) / 5000, (long.cpu - short.cpu) / 5]
 
         yield title, {way: f"{max(growth, 0):.1f} KB/s, {max(load, 0):.0%} of a core"
-                      for way, (growth, load) in self.medians(measure, ways).items()}
+                      for way, (growth, load) in self.medians(measure, ways, once=True).items()}
 
     def startup(self) -> Iterator[Row]:
         def measure(way: str) -> list[float]:
@@ -232,7 +234,7 @@ class Bench:
 
     def memory(self) -> Iterator[Row]:
         found = self.medians(lambda way: [self.run(way, "stencil", steps, watch_memory=True).memory / 2 / MIB
-                                          for steps in (3000, 30000)], ["native", "rr", "calls", "order"])
+                                          for steps in (3000, 30000)], ["native", "rr", "calls", "order"], once=True)
         native = found.pop("native")
         yield "Memory per rank, at 1 and 10 times the length", {"native": f"{native[0]:.0f} MiB"} | {
             way: f"{short - native[0]:+.1f} and {long - native[1]:+.1f} MiB" for way, (short, long) in found.items()}
@@ -245,7 +247,7 @@ class Bench:
 
             yield f"Ring of {ranks}: CPU and disk per rank", {
                 way: f"{cpu:.2f} s" + (f", {size:.2f} MiB" if size else "")
-                for way, (cpu, size) in self.medians(measure, ["native", "rr", "calls"]).items()}
+                for way, (cpu, size) in self.medians(measure, ["native", "rr", "calls", "order"], once=True).items()}
 
 
 def ratios(title: str, seconds: dict[str, float]) -> Row:
@@ -283,9 +285,15 @@ def main() -> None:
         runner = Runner(options.mpiexec.split(), Path(scratch), probe["counters"])
         bench = Bench(runner, program, options, ways)
         print(f"| | {' | '.join(ways)} |\n|{'---|' * (len(ways) + 1)}")
+        failures = []
         for name in options.workloads:
-            for title, cells in getattr(bench, name)():
-                print(f"| {title} | {' | '.join(cells.get(way, '') for way in ways)} |", flush=True)
+            try:
+                for title, cells in getattr(bench, name)():
+                    print(f"| {title} | {' | '.join(cells.get(way, '') for way in ways)} |", flush=True)
+            except SystemExit as failure:  # The other parts are still worth their minutes.
+                failures.append(f"{name}: {failure}")
+    if failures:
+        raise SystemExit("\n".join(failures))
 
 
 if __name__ == "__main__":

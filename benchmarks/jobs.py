@@ -19,7 +19,8 @@ MPIRR = str(BUILD / "bin" / "mpirr")
 DEADLINE = 600
 
 LOOPBACK = {name: "lo" for name in (
-    "FI_TCP_IFACE", "UCX_NET_DEVICES", "HYDRA_IFACE", "I_MPI_HYDRA_IFACE", "OMPI_MCA_btl_tcp_if_include")}
+    "FI_TCP_IFACE", "UCX_NET_DEVICES", "HYDRA_IFACE", "I_MPI_HYDRA_IFACE", "OMPI_MCA_btl_tcp_if_include",
+    "OMPI_MCA_oob_tcp_if_include")}
 
 # What one sets by hand to keep ranks on sockets.
 SOCKETS = {"MPIR_CVAR_NOLOCAL": "1", "FI_PROVIDER": "tcp", "UCX_TLS": "tcp,self", "UCX_USE_MT_MUTEX": "y",
