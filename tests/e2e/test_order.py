@@ -3,12 +3,13 @@
 import json
 import os
 import re
+import shlex
 import shutil
 
 import pytest
 
 from harness import DEBIAN, INTEL, MPICH, MPIRR, SOURCE, Job, mpirr, record, run, start_recording
-from harness.gdb import debug
+from harness.gdb import debug, line_of
 
 RERUN = "mpirun -np 2 mpirr rerun rec --ranks 1 -o rec-full"
 
@@ -177,6 +178,19 @@ def test_verify_judges_a_mixed_recording_by_the_ranks_with_data(mixed):
     assert mixed.json("why")["command"] == f"mpirr debug {mixed.recording} -r 1 --at end"
 
 
+def test_a_mixed_recording_is_read_and_packed_like_any_other(mixed, tmp_path):
+    mixed.mpirr("pack", "-o", tmp_path / "bug.tar.zst").expect(0)
+    run(["tar", "xf", "bug.tar.zst"], cwd=tmp_path).expect(0)
+    for name in ("bug.tar.zst", "bug"):
+        info = json.loads(mpirr("info", name, "--json", cwd=tmp_path).expect(0).stdout)
+        assert [(rank["engine"], rank["dataless_from"]) for rank in info["ranks"]] == [("order", 1), ("calls", None)]
+        assert info["rerun"] == f"mpirun -np 2 mpirr rerun {name}"
+    assert mpirr("log", "bug", "-r", 0, cwd=tmp_path).expect(0).stdout.count("MPI_Send") == 40
+    mpirr("timeline", "bug", "-o", "timeline.json", cwd=tmp_path).expect(0)
+    assert all(f'"{call}"' in (tmp_path / "timeline.json").read_text() for call in ("MPI_Send", "MPI_Recv"))
+    assert "rank 1 matches" in mpirr("verify", "bug.tar.zst", cwd=tmp_path).expect(0).stdout
+
+
 def test_the_default_rank_is_one_with_data(tmp_path):
     job = record_mixed(["order", "calls"], [MPICH.compile("wildcards.c")], tmp_path)
     replay = job.mpirr("replay").expect(0)
@@ -194,10 +208,52 @@ def test_gdb_says_how_to_follow_a_message_into_a_rank_without_data(mixed):
     with debug(mixed, 1, "--at", "call:19") as gdb:
         rerun = f"mpirun -np 2 mpirr rerun {mixed.recording} --ranks 0-1 -o {mixed.recording}-full"
         answer = gdb("mpirr sender")
-        assert "from call 19 of rank 0, but rank 0 has no data" in answer and rerun in answer
+        assert "from call 18 of rank 0, but rank 0 has no data" in answer and rerun in answer
         assert rerun in gdb("mpirr rank 0")
         assert gdb("mpirr where").startswith("rank 1, in call 19")
         gdb.quit()
+
+
+def type_in(command, mpi, cwd):
+    """As a user would, whose PATH has mpirr and this MPI's mpirun."""
+    tools = cwd / "bin"
+    if not tools.exists():
+        tools.mkdir()
+        (tools / "mpirr").symlink_to(MPIRR)
+        (tools / "mpirun").write_text(f'#!/bin/sh\nexec {shlex.join(mpi.launcher(1)[:-2])} "$@"\n')
+        (tools / "mpirun").chmod(0o755)
+    return run(["sh", "-c", command], env={**mpi.env, "PATH": f"{tools}:{os.environ['PATH']}"}, cwd=cwd)
+
+
+@pytest.mark.parametrize("mpi", DEBIAN)
+def test_the_printed_rerun_gives_a_rank_that_replays(mpi, tmp_path):
+    job = record(mpi, 3, [mpi.compile("wildcards.c")], tmp_path, engine="order")
+    name = "-Ann's $(run)"
+    job.recording.rename(tmp_path / name)
+    type_in(suggestion("replay", f"./{name}", "-r", 2, cwd=tmp_path), mpi, tmp_path).expect(0)
+    full = f"./{name}-full"
+    assert mpirr("replay", full, cwd=tmp_path).expect(0).stdout == job.output(2)
+    report = json.loads(mpirr("verify", full, "--strict", "--json", cwd=tmp_path).expect(0).stdout)
+    assert [rank["verdict"] for rank in report["ranks"]] == ["skipped", "skipped", "matches"]
+
+
+def test_the_printed_commands_lead_from_a_pack_to_the_crash_and_its_sender(tmp_path):
+    source = SOURCE / "examples/bad_index.c"
+    job = record(MPICH, 2, [MPICH.compile(source)], tmp_path, engine="order", status=None)
+    job.mpirr("pack", "-o", "bug.tar.zst").expect(0)
+    shutil.rmtree(job.recording)
+    why = json.loads(mpirr("why", "bug.tar.zst", "--json", cwd=tmp_path).expect(0).stdout)
+    assert type_in(why["command"], MPICH, tmp_path).status != 125
+    crash = type_in(why["then"] + " -- -batch -ex bt", MPICH, tmp_path).expect(0)
+    assert f"bad_index.c:{line_of(source, '*state.pointer +=')}" in crash.stdout
+
+    def follow(name):
+        result = mpirr("debug", name, "-r", 1, "--at", "call:5", "--", "-batch", "-ex", "mpirr sender", "-ex",
+                       "mpirr where", cwd=tmp_path)
+        return result.stdout + result.stderr
+
+    assert type_in(re.search(r" after: (.*)", follow("bug-full"))[1], MPICH, tmp_path).status != 125
+    assert "rank 0, in call 5" in follow("bug-full2")
 
 
 def test_order_is_no_engine_to_replay_or_pack_with(mixed):
@@ -207,7 +263,7 @@ def test_order_is_no_engine_to_replay_or_pack_with(mixed):
 
 
 def test_startup_needs_no_data(tmp_path):
-    sockets = {"I_MPI_FABRICS": "ofi", "I_MPI_SHM": "off", "FI_PROVIDER": "sockets"}
-    job = record(INTEL, 1, [INTEL.compile("wildcards.c")], tmp_path, engine="order", env=sockets)
+    sockets = {"I_MPI_FABRICS": "ofi", "I_MPI_SHM": "off", "FI_PROVIDER": "tcp"}
+    job = record(INTEL, 2, [INTEL.compile("wildcards.c")], tmp_path, engine="order", env=sockets)
     replay = job.replay(0, "--startup").expect(0)
     assert "served cmd=" in replay.stderr and replay.messages()[-1].startswith("stopped after MPI_Init: rank 0 has no")
