@@ -6,9 +6,22 @@
 
 #include <csignal>
 
+#include "base/error.h"
+#include "base/process.h"
 #include "base/procfs.h"
 
 namespace mpirr::launcher {
+namespace {
+
+// Both processes read their signals from a descriptor or not at all. Returns the mask that they had.
+sigset_t block_all_signals() {
+  sigset_t all;
+  sigset_t original;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &original);
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no child can be waited for.
+  return original;
+}
 
 Ending run_front(pid_t keeper, int to_keeper, pid_t launcher) {
   const auto pass_on = [&](int number) { return write(to_keeper, &number, 1) == 1; };
@@ -33,6 +46,23 @@ Ending run_front(pid_t keeper, int to_keeper, pid_t launcher) {
     }
   }
   return {.signal = SIGKILL};
+}
+
+}  // namespace
+
+void start_keeper(pid_t launcher, const std::function<Ending(int from_front, const sigset_t& mask)>& keep) {
+  const sigset_t mask = block_all_signals();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  Channel signals = make_pipe();
+  const pid_t keeper = fork();
+  if (keeper < 0) throw system_error("cannot start the rank's keeper");
+  if (keeper > 0) {
+    signals.read_end.close();
+    end_as(run_front(keeper, signals.write_end.get(), launcher));
+  }
+  signals.write_end.close();
+  setsid();
+  end_as(keep(signals.read_end.get(), mask));
 }
 
 }  // namespace mpirr::launcher

@@ -3,13 +3,16 @@
 
 #include <sys/types.h>
 
+#include <csignal>
+#include <functional>
+
 #include "base/ending.h"
 
 namespace mpirr::launcher {
 
-// Writes each signal's number, as one byte, to `to_keeper`, until the keeper ends. All signals must be blocked,
-// and the caller must adopt orphans.
+// Becomes the front, and ends as `keep` says, which runs in a child with a session of its own and all signals blocked.
+// `from_front` gives one byte for each signal to pass on, and ends when the front does. `mask` is for the program.
 // `launcher` is the parent, whose death counts as a kill, or 0.
-Ending run_front(pid_t keeper, int to_keeper, pid_t launcher);
+[[noreturn]] void start_keeper(pid_t launcher, const std::function<Ending(int from_front, const sigset_t& mask)>& keep);
 
 }  // namespace mpirr::launcher

@@ -38,12 +38,12 @@ recording::RankStart describe_start(const Plan& plan, pid_t front, int output) {
           .launcher = plan.placement.launcher,
           .protocol = plan.protocol,
           .command = plan.request.command,
-          .directory = fs::current_path(),
+          .directory = plan.directory,
           .host = host_name(),
           .kernel = kernel_release(),
           .cpu = cpu_model(),
           .time_ns = wall_clock_ns(),
-          .terminal = isatty(STDOUT_FILENO) != 0,
+          .terminal = plan.terminal,
           .output = fs::read_symlink(fmt::format("/proc/self/fd/{}", output)),
           .settings = plan.settings,
           .notes_outputs = true,
@@ -71,10 +71,8 @@ std::string step_after_death(const Plan& plan, const RankEnd& end) {
   }
 }
 
-void report(const Plan& plan, const RankEnd& end, size_t notes_told) {
+void report_death(const Plan& plan, const RankEnd& end) {
   const int rank = plan.placement.rank;
-  for (size_t i = notes_told; i < end.notes.size(); ++i) say_once(plan, fmt::format("rank {}: {}", rank, end.notes[i]));
-  if (!plan.is_recorded()) return;
   if (end.ended_by == EndedBy::Itself && end.ending.signal != 0) {
     say_once(plan, end.ending.describe(),
              fmt::format("rank {} died of {}; next: {}", rank, end.ending.describe(), step_after_death(plan, end)));
@@ -106,19 +104,20 @@ void take_leave(const Plan& plan, const RankEnd& end, RankProxy* proxy, pmi::Lau
 
 }  // namespace
 
-Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
+KeptRank keep_rank(const Plan& plan, RankProxy* proxy, Escort* escort, int from_front) {
   const pid_t front = getppid();
-  setsid();
   Launch command = plan.command;
   std::optional<recording::Pulse> pulse;
   std::optional<OutputCapture> output;
   std::optional<Audit> audit;
-  std::optional<RankProxy> proxy;
-  if (link != nullptr) command.redirects.push_back(proxy.emplace(plan, *link).rank_socket());
-  if (plan.is_recorded()) {
-    output.emplace(plan.rank_directory / format::kStdoutName, plan.request.max_size.value_or(UINT64_MAX) / 4,
-                   plan.placement.launcher != "none");
+  if (proxy != nullptr) command.redirects.push_back(proxy->rank_socket());
+  if (plan.is_recorded() || escort != nullptr) {
+    output.emplace(plan.is_recorded() ? plan.rank_directory / format::kStdoutName : fs::path(),
+                   plan.request.max_size.value_or(UINT64_MAX) / 4, plan.placement.launcher != "none", plan.terminal,
+                   escort);
     command.redirects.push_back({output->rank_end(), STDOUT_FILENO});
+  }
+  if (plan.is_recorded()) {
     pulse.emplace(plan.rank_directory);
     audit.emplace(plan);
     recording::write_manifest(plan.rank_directory, describe_start(plan, front, output->rank_end()));
@@ -126,8 +125,8 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
 
   RankProcess rank(plan, std::move(command));
   if (output) output->start();
-  if (proxy) proxy->start();
-  RankWatcher watcher(plan, rank, if_present(proxy), if_present(audit), from_front);
+  if (proxy != nullptr) proxy->start();
+  RankWatcher watcher(plan, rank, proxy, if_present(audit), escort, from_front);
   watcher.run();
   if (pulse) pulse->begin_closing();
 
@@ -135,22 +134,29 @@ Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
   RankEnd end{.cpu_time_ns = std::chrono::nanoseconds(outcome.cpu_time).count()};
   watcher.explain(outcome.ending, end);
   const size_t notes_told = end.notes.size();
-  if (const auto loss = proxy ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
+  if (const auto loss = proxy != nullptr ? proxy->transcript_loss() : std::nullopt) end.notes.push_back(*loss);
   if (outcome.left_processes) end.notes.emplace_back("killed the processes that the command left running");
   const bool lacks_journal = plan.is_recorded() && !fs::exists(plan.rank_directory / format::kJournalName) &&
                              !fs::exists(plan.rank_directory / format::kNoJournalName);
-  if (lacks_journal && proxy && proxy->stop().rank_has_spoken()) {
+  if (lacks_journal && proxy != nullptr && proxy->stop().rank_has_spoken()) {
     end.notes.emplace_back(
         "its MPI calls were not journalled; the library must be linked dynamically, and get mpirr's environment");
   }
   if (audit) audit->conclude(end);
-  if (output) {
-    end.output_is_whole = output->finish();
-    close_recording(plan, rank.pid(), watcher.launcher_signals(), end);
-  }
-  report(plan, end, notes_told);
-  pulse.reset();
-  const bool was_left = watcher.front_is_gone() || (watcher.expects_abort() && await_abort(from_front));
+  if (output) end.output_is_whole = output->finish();
+  if (escort != nullptr) escort->note_end(end);
+  if (plan.is_recorded()) close_recording(plan, rank.pid(), watcher.launcher_signals(), end);
+  for (size_t i = notes_told; i < end.notes.size(); ++i)
+    say_once(plan, fmt::format("rank {}: {}", plan.placement.rank, end.notes[i]));
+  if (plan.is_recorded() && escort == nullptr) report_death(plan, end);
+  return {std::move(end), watcher.front_is_gone(), watcher.expects_abort()};
+}
+
+Ending run_keeper(const Plan& plan, pmi::LauncherLink* link, int from_front) {
+  std::optional<RankProxy> proxy;
+  if (link != nullptr) proxy.emplace(plan, *link);
+  const auto [end, front_is_gone, expects_abort] = keep_rank(plan, if_present(proxy), nullptr, from_front);
+  const bool was_left = front_is_gone || (expects_abort && await_abort(from_front));
   if (!was_left) take_leave(plan, end, if_present(proxy), link);
   if (const std::optional<int> status = imposed_status(end)) return {.exit_code = *status};
   return end.abort_code ? end.ending : end.wrapper_ending.value_or(end.ending);

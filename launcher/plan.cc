@@ -10,7 +10,6 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "journal/settings.h"
-#include "launcher/libraries.h"
 #include "launcher/notices.h"
 #include "launcher/preload/control.h"
 #include "launcher/profile.h"
@@ -50,29 +49,6 @@ void load_journal(Plan& plan) {
   settings.encode(environment);
 }
 
-void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries) {
-  if (libraries.find("libasan.")) {
-    journal::allow_preload_before_sanitizer(plan.command.environment);
-    plan.recorder_flags.emplace_back("--asan");
-    // Its leak check uses ptrace on the rank, and ends it with status 1 if that fails.
-    if (plan.recorder) plan.command.environment.prepend("ASAN_OPTIONS", "detect_leaks=0");
-  }
-  if (libraries.find("libtsan.")) plan.recorder_flags.emplace_back("--tsan");
-}
-
-// Returns the user's settings that had to give way.
-std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries& libraries) {
-  Environment& environment = plan.command.environment;
-  const ProfileFacts facts{.has_pmi_proxy = has_pmi,
-                           .fabric = choose_fabric(libraries, environment),
-                           .cpus = static_cast<int>(allowed_cpus().size())};
-  AppliedProfile applied = apply_socket_profile(facts, environment);
-  plan.settings = std::move(applied.settings);
-  environment.prepend("LD_PRELOAD", preloadable_part(kIsolationLibraryName).string());
-  if (plan.placement.local_size > sysconf(_SC_NPROCESSORS_ONLN)) environment.set(kCrowdedVariable, "1");
-  return applied.overridden;
-}
-
 std::string next_step(const Plan& plan) {
   const Placement& placement = plan.placement;
   const std::string directory = shell_quote(plan.job_directory.string());
@@ -94,6 +70,32 @@ void announce(const Plan& plan) {
 
 }  // namespace
 
+std::string protocol_of(const Environment& environment, bool has_pmi) {
+  return has_pmi ? "pmi" : environment.has("PMIX_RANK") ? "pmix" : "none";
+}
+
+void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries) {
+  if (libraries.find("libasan.")) {
+    journal::allow_preload_before_sanitizer(plan.command.environment);
+    plan.recorder_flags.emplace_back("--asan");
+    // Its leak check uses ptrace on the rank, and ends it with status 1 if that fails.
+    if (plan.recorder) plan.command.environment.prepend("ASAN_OPTIONS", "detect_leaks=0");
+  }
+  if (libraries.find("libtsan.")) plan.recorder_flags.emplace_back("--tsan");
+}
+
+std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries& libraries) {
+  Environment& environment = plan.command.environment;
+  const ProfileFacts facts{.has_pmi_proxy = has_pmi,
+                           .fabric = choose_fabric(libraries, environment),
+                           .cpus = static_cast<int>(allowed_cpus().size())};
+  AppliedProfile applied = apply_socket_profile(facts, environment);
+  plan.settings = std::move(applied.settings);
+  environment.prepend("LD_PRELOAD", preloadable_part(kIsolationLibraryName).string());
+  if (plan.placement.local_size > sysconf(_SC_NPROCESSORS_ONLN)) environment.set(kCrowdedVariable, "1");
+  return applied.overridden;
+}
+
 Plan make_plan(const RecordRequest& request, const Placement& placement, Environment environment, bool has_pmi) {
   if (request.ranks && request.ranks->back() >= placement.size) {
     throw Error("--ranks names rank {}, but the job's ranks are 0 to {}", request.ranks->back(), placement.size - 1);
@@ -104,7 +106,9 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
             .command = {.arguments = request.command,
                         .program = find_rank_program(request, placement),
                         .environment = std::move(environment)}};
-  plan.protocol = has_pmi ? "pmi" : plan.command.environment.has("PMIX_RANK") ? "pmix" : "none";
+  plan.protocol = protocol_of(plan.command.environment, has_pmi);
+  plan.directory = fs::current_path();
+  plan.terminal = isatty(STDOUT_FILENO) != 0;
   const bool is_chosen = !request.ranks || std::ranges::binary_search(*request.ranks, placement.rank);
   const bool speaks = placement.rank == request.speaker();
   if (!is_chosen && request.rules_out_rr()) return plan;

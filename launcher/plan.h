@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/process.h"
+#include "launcher/libraries.h"
 #include "launcher/placement.h"
 #include "launcher/request.h"
 #include "rr/recorder.h"
@@ -23,7 +24,9 @@ struct Plan {
   std::vector<std::string> recorder_flags;
   Launch command;
   std::map<std::string, std::string> settings;
-  std::string protocol;  // As in recording::RankStart.
+  std::string protocol;   // As in recording::RankStart.
+  fs::path directory;     // The program's working directory.
+  bool terminal = false;  // Its standard output is to be one.
 
   recording::Engine engine() const {
     if (recorder) return recording::Engine::Rr;
@@ -34,6 +37,13 @@ struct Plan {
   // rr has its own way, and its libraries would not be there in a replay of the journal.
   bool keeps_addresses() const { return is_recorded() && !isolated && request.fixes_addresses; }
 };
+
+// The parts of make_plan() that a rerun needs too. All but the first look at `plan.command`, and change its
+// environment.
+std::string protocol_of(const Environment& environment, bool has_pmi);
+// Returns the user's settings that had to give way.
+std::vector<std::string> isolate(Plan& plan, bool has_pmi, const LinkedLibraries& libraries);
+void make_room_for_sanitizer(Plan& plan, const LinkedLibraries& libraries);
 
 // Refuses before it creates anything, where it can. The lowest recorded rank tells the user what was decided.
 Plan make_plan(const RecordRequest& request, const Placement& placement, Environment environment, bool has_pmi);

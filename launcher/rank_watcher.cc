@@ -41,8 +41,9 @@ bool take_own_signal(int number, std::chrono::nanoseconds limit) {
 
 }  // namespace
 
-RankWatcher::RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, int from_front)
-    : plan_(plan), rank_(rank), proxy_(proxy), audit_(audit), from_front_(from_front) {
+RankWatcher::RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, Escort* escort,
+                         int from_front)
+    : plan_(plan), rank_(rank), proxy_(proxy), audit_(audit), escort_(escort), from_front_(from_front) {
   if (plan.request.timeout) deadline_ = Clock::now() + *plan.request.timeout;
 }
 
@@ -56,6 +57,7 @@ void RankWatcher::run() {
     if (watched[2].revents != 0) hear_proxy();
     rank_.reap_orphans();
     if (!intervention_) check_limits();
+    if (!intervention_ && escort_ != nullptr && escort_->look(rank_)) halt_for_escort();
     if (!intervention_ && audit_ != nullptr) audit_->look(rank_);
     if (plan_.recorder && !plan_.recorder->counters) spin_notice_.look(rank_, plan_);
     if (Clock::now() >= hang_up_time_) proxy_->hang_up();
@@ -104,7 +106,7 @@ void RankWatcher::end_for_launcher() {
 
 void RankWatcher::hear_proxy() {
   const pmi::Relay& relay = proxy_->stop();
-  if (relay.held_abort() && !intervention_ && !expects_abort_) announce_abort(plan_);
+  if (relay.held_abort() && !intervention_ && !expects_abort_ && escort_ == nullptr) announce_abort(plan_);
   // MPICH 4 waits for the kill, and would report a closed socket as a fault. MPICH 5.0.2 runs on until it comes.
   if (relay.held_abort()) return intervene(EndedBy::Itself);
   hang_up_time_ = Clock::now() + (relay.rank_has_finalized() ? 0s : kHangUpDelay);
@@ -125,6 +127,12 @@ void RankWatcher::check_limits() {
     // While the rank is frozen: at its death, a peer's own error would decide the job's status.
     if (proxy_ != nullptr && plan_.placement.launcher == "hydra") proxy_->abort_job(kFailureStatus);
   }
+}
+
+void RankWatcher::halt_for_escort() {
+  intervene(EndedBy::Launcher);
+  save_stacks();
+  kill_time_ = Clock::now() + escort_->halt(rank_);
 }
 
 // Each rank's time counts from its own start, and the first to exit has the launcher end the others.

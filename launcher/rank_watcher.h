@@ -6,6 +6,7 @@
 #include <set>
 
 #include "launcher/audit.h"
+#include "launcher/escort.h"
 #include "launcher/rank_process.h"
 #include "launcher/rank_proxy.h"
 #include "launcher/space_guard.h"
@@ -16,8 +17,8 @@ namespace mpirr::launcher {
 
 class RankWatcher {
  public:
-  // `proxy` may be null, and so may `audit` for a rank that is not recorded.
-  RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, int from_front);
+  // `proxy` and `escort` may be null, and so may `audit` for a rank that is not recorded.
+  RankWatcher(const Plan& plan, RankProcess& rank, RankProxy* proxy, Audit* audit, Escort* escort, int from_front);
 
   // Returns when the rank's first process has ended.
   void run();
@@ -37,6 +38,7 @@ class RankWatcher {
   void end_for_launcher();
   void hear_proxy();
   void check_limits();
+  void halt_for_escort();
   bool is_time_up_elsewhere() const;
   void intervene(recording::EndedBy who, Clock::duration delay = {});
   void save_stacks();
@@ -46,6 +48,7 @@ class RankWatcher {
   RankProcess& rank_;
   RankProxy* proxy_;
   Audit* audit_;
+  Escort* escort_;
   SpaceGuard space_{plan_};
   SpinNotice spin_notice_;
   int from_front_;

@@ -47,6 +47,8 @@ fs::path unused_name(const fs::path& job_name) {
   return name;
 }
 
+}  // namespace
+
 std::optional<std::string> obstacle_in(const RecordedRank& rank) {
   const int number = rank.start.rank;
   if (rank.running) return fmt::format("rank {} is still being recorded; let the job end first", number);
@@ -61,8 +63,6 @@ std::optional<std::string> obstacle_in(const RecordedRank& rank) {
     return fmt::format("rank {} cannot be repeated: {}; record the job with --engine rr", number, printable(*stop));
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<uint64_t> dataless_from(const RecordedRank& rank) {
   const auto path = rank.journal_path();

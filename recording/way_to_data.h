@@ -24,6 +24,9 @@ struct FullRerun {
 // The rerun that records `ranks`, which are sorted, with their data. `start` is of any rank of the job.
 FullRerun full_rerun(const RankStart& start, const fs::path& job_name, const std::vector<int>& ranks);
 
+// Why this rank cannot be rerun to its end, and the remedy.
+std::optional<std::string> obstacle_in(const RecordedRank& rank);
+
 // Why the job that `rank` belongs to cannot be rerun to its end, and the remedy. It opens every rank.
 std::optional<std::string> rerun_obstacle(const RecordedRank& rank);
 

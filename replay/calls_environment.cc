@@ -74,9 +74,9 @@ Environment replay_environment(const format::ProcessImage& process) {
   return environment;
 }
 
-bool belongs_to_job(std::string_view entry) {
-  return starts_with_any(entry, kJobPrefixes) && !starts_with_any(entry, kInstallationPrefixes);
-}
+bool belongs_to_job(std::string_view entry) { return starts_with_any(entry, kJobPrefixes) && !locates_mpi(entry); }
+
+bool locates_mpi(std::string_view entry) { return starts_with_any(entry, kInstallationPrefixes); }
 
 void make_singleton(Environment& environment) {
   environment.unset_if(belongs_to_job);

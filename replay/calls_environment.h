@@ -12,6 +12,8 @@ Environment replay_environment(const format::ProcessImage& process);
 
 // Whether "NAME=value" is a launcher's, or chooses a transport.
 bool belongs_to_job(std::string_view entry);
+// Whether it says where an MPI library's parts are.
+bool locates_mpi(std::string_view entry);
 
 // Makes any MPI library start as a job of one rank, on no network.
 void make_singleton(Environment& environment);

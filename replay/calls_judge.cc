@@ -70,17 +70,14 @@ std::string CallsReplay::sum_up_differences(const CallsVerdict& verdict) {
 
 CallsVerdict CallsReplay::judge(const CallsOutcome& outcome) {
   if (outcome.interruption != 0) return {.status = Ending{.signal = outcome.interruption}.status()};
-  using Halt = CallsOutcome::Halt;
-  if (outcome.halt == Halt::kNone && !fs::exists(scratch_.path() / journal::kReportsName)) {
+  if (!fs::exists(scratch_.path() / journal::kReportsName)) {
     return failed_verdict(fmt::format(
         "{} ended with {} before the journal was loaded into {}; it must be linked dynamically, and find its libraries",
         printable(launch_.program.string()), outcome.ending.describe(), request_.under ? "the program" : "it"));
   }
   std::optional<journal::Report> stop = stop_report();
-  if (!stop && outcome.halt == Halt::kAtEnd) stop = {.reason = journal::StopReason::kEndOfJournal};
-  CallsVerdict verdict = stop                           ? judge_stop(*stop, outcome)
-                         : outcome.halt == Halt::kEarly ? failed_verdict("")
-                                                        : judge_own_end(outcome);
+  if (!stop && outcome.was_halted) stop = {.reason = journal::StopReason::kEndOfJournal};
+  CallsVerdict verdict = stop ? judge_stop(*stop, outcome) : judge_own_end(outcome);
   if (stop) verdict.stop = stop->reason;
   if (!journal_) return verdict;
   count_differences(verdict);

@@ -42,12 +42,9 @@ struct LiveJob {
 };
 
 struct CallsOutcome {
-  // In a rerun, the keeper may end the rank: where its recording ends, or before.
-  enum class Halt : uint8_t { kNone, kAtEnd, kEarly };
-
   Ending ending;
-  int interruption = 0;  // A signal that mpirr itself got, and passed on.
-  Halt halt = Halt::kNone;
+  int interruption = 0;     // A signal that mpirr itself got, and passed on.
+  bool was_halted = false;  // In a rerun: by its keeper, where its recording ends.
   OutputFindings output;
 };
 
@@ -96,6 +93,8 @@ class CallsReplay {
   // What the rank has reported in its last run, oldest first, and one of those in words, with its source line.
   [[nodiscard]] std::vector<journal::Report> reports() const;
   std::string describe(const journal::Report& report);
+  // The one with which the library has ended the rank.
+  [[nodiscard]] std::optional<journal::Report> stop_report() const;
   // Null unless it was made in a call.
   const symbols::SourceLocation* locate(const journal::Report& report);
   // Their number, and the first.
@@ -111,7 +110,6 @@ class CallsReplay {
   [[nodiscard]] bool speaks() const { return !job_ || job_->speaks; }
   [[nodiscard]] std::optional<std::string> address_obstacle() const;
   void plan_comparison(CallsStarter starter);
-  [[nodiscard]] std::optional<journal::Report> stop_report() const;
   void count_differences(CallsVerdict& verdict);
   [[nodiscard]] fs::path stacks_path() const;
   std::optional<std::string> crash_difference();

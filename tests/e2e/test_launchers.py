@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from harness import INTEL, MPICH, MPICH5_OFI, MPIRR, MVAPICH, Job, mpirr, need_rr, record, run
-from harness.hosts import INTERFACE, two_hosts
+from harness.hosts import launching_on, two_hosts
 
 
 def exchange(job):
@@ -66,24 +65,11 @@ def test_the_variables_of_flux_and_pals_are_recognised(launcher, rank, others, t
 @pytest.mark.parametrize("mpi, engine, shared", [(MPICH, "rr", True), (MPICH, "rr", False), (INTEL, "calls", False)])
 def test_two_hosts(mpi, engine, shared, tmp_path):
     with two_hosts() as hosts:
-        ssh = tmp_path / "ssh"
-        cases = "".join(f"{host.address}) enter='{' '.join(host.enter)}' ;;\n" for host in hosts)
-        ssh.write_text(f'#!/bin/sh\nwhile [ "${{1#-}}" != "$1" ]; do shift; done\ncase $1 in\n{cases}esac\n'
-                       'shift\nexec $enter sh -c "$*"\n')
-        ssh.chmod(0o755)
         (tmp_path / "rec").mkdir()
-        for host in hosts:
-            host.run("mount", "-t", "sysfs", "sys", "/sys")  # The libraries look there for its interfaces.
-            if not shared:
-                (tmp_path / host.name).mkdir()
-                host.run("mount", "--bind", tmp_path / host.name, tmp_path / "rec")
-
-        kind = "-bootstrap" if mpi == INTEL else "-launcher"
-        start = (*hosts[0].enter, mpi.tool("mpiexec"), kind, "ssh", f"{kind}-exec", ssh, "-ppn", "1", "-hosts",
-                 ",".join(host.address for host in hosts), "-localhost", hosts[0].address)
-        interfaces = {name: INTERFACE for name, value in mpi.env.items() if value == "lo"}
-        program = mpi.compile("wildcards.c")
-        job = record(replace(mpi, start=start), 2, [program], tmp_path, engine=engine, env=interfaces)
+        for host in hosts if not shared else []:
+            (tmp_path / host.name).mkdir()
+            host.run("mount", "--bind", tmp_path / host.name, tmp_path / "rec")
+        job = record(launching_on(hosts, mpi, tmp_path), 2, [mpi.compile("wildcards.c")], tmp_path, engine=engine)
 
     for rank, host in enumerate(hosts if not shared else []):
         assert [path.name for path in (tmp_path / host.name).glob("rank-*")] == [f"rank-{rank}"]

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .processes import Running, run, wait_until
 from .requirements import need_program, unavailable
@@ -46,3 +46,19 @@ def two_hosts():
         for host in hosts:
             wait_until(lambda: "state UP" in host.run(ip, "link", "show", INTERFACE).stdout, "the link")
         yield hosts
+
+
+def launching_on(hosts, mpi, directory):
+    """That MPI, which must be one with Hydra, placing ranks on the hosts in turn."""
+    ssh = directory / "ssh"
+    cases = "".join(f"{host.address}) enter='{' '.join(host.enter)}' ;;\n" for host in hosts)
+    ssh.write_text(f'#!/bin/sh\nwhile [ "${{1#-}}" != "$1" ]; do shift; done\ncase $1 in\n{cases}esac\n'
+                   'shift\nexec $enter sh -c "$*"\n')
+    ssh.chmod(0o755)
+    for host in hosts:
+        host.run("mount", "-t", "sysfs", "sys", "/sys")  # The libraries look there for its interfaces.
+    kind = "-bootstrap" if mpi.name == "intel" else "-launcher"
+    start = (*hosts[0].enter, mpi.tool("mpiexec"), kind, "ssh", f"{kind}-exec", ssh, "-ppn", "1", "-hosts",
+             ",".join(host.address for host in hosts), "-localhost", hosts[0].address)
+    interfaces = {name: INTERFACE for name, value in mpi.env.items() if value == "lo"}
+    return replace(mpi, start=start, variables={**mpi.variables, **interfaces})
