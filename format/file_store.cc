@@ -44,6 +44,17 @@ std::string copy_file(int from, int to, uint64_t size) {
 
 std::string hash_file(int descriptor, uint64_t size) { return copy_file(descriptor, -1, size); }
 
+std::string hash_samples(int descriptor, uint64_t size) {
+  constexpr uint64_t kSamples = 16;
+  const uint64_t length = std::min<uint64_t>(size, 64 << 10);
+  RunningChecksum sum(0);
+  for (uint64_t sample = 0; sample < kSamples; ++sample) {
+    const uint64_t offset = sample + 1 < kSamples ? size / kSamples * sample : size - length;
+    sum.add(text_bytes(read_at(descriptor, offset, length)));
+  }
+  return sum.wide_value();
+}
+
 std::string hash_contents(Bytes contents) {
   RunningChecksum sum(0);
   sum.add(contents);
@@ -63,6 +74,8 @@ std::string file_version(const struct stat& status) {
 }
 
 bool is_settled(const struct stat& status) { return time(nullptr) - status.st_ctim.tv_sec > kSettlingSeconds; }
+
+uint64_t unix_ns(const timespec& time) { return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec; }
 
 Fd memory_file(std::string_view contents) {
   Fd file(memfd_create("mpirr", MFD_CLOEXEC));
@@ -108,6 +121,15 @@ void FileStore::add(std::string_view hash, Bytes contents) {
   link_or_write(hash, contents.size(), [&](int copy) {
     if (!write_all(copy, as_text(contents))) throw system_error("cannot write it");
   });
+}
+
+bool FileStore::add_link(std::string_view hash, const std::string& path) {
+  const std::string own = stored_file_path(rank_directory_, hash);
+  mkdir(stored_file_path(rank_directory_, "").c_str(), S_IRWXU);
+  if (linkat(AT_FDCWD, path.c_str(), AT_FDCWD, own.c_str(), AT_SYMLINK_FOLLOW) != 0) return false;
+  mkdir(job_store_.c_str(), S_IRWXU);
+  std::ignore = link(own.c_str(), fmt::format("{}/{}", job_store_, hash).c_str());
+  return true;
 }
 
 void FileStore::link_or_write(std::string_view hash, uint64_t size, const std::function<void(int)>& write) {

@@ -27,6 +27,8 @@ inline constexpr std::string_view kJobStoreDirectoryName = "store";
 
 // Of the first `size` bytes. Leaves the descriptor's position alone, as all here do.
 std::string hash_file(int descriptor, uint64_t size);
+// Of a MiB in all, from both ends and from between them.
+std::string hash_samples(int descriptor, uint64_t size);
 std::string hash_contents(Bytes contents);
 // Whether `path` is a regular file with these contents.
 bool file_matches(const std::string& path, uint64_t size, std::string_view hash);
@@ -37,6 +39,7 @@ std::string copy_file(int from, int to, uint64_t size);
 std::string file_version(const struct stat& status);
 // False while a change could still leave the file's coarse time stamps as they are.
 bool is_settled(const struct stat& status);
+uint64_t unix_ns(const timespec& time);
 
 Fd memory_file(std::string_view contents);
 
@@ -51,6 +54,8 @@ class FileStore {
   [[nodiscard]] bool holds(std::string_view hash) const;
   void add(std::string_view hash, int descriptor, uint64_t size);
   void add(std::string_view hash, Bytes contents);
+  // Gives the file at `path` a name here, unless that would take a copy.
+  bool add_link(std::string_view hash, const std::string& path);
 
  private:
   void link_or_write(std::string_view hash, uint64_t size, const std::function<void(int)>& write);

@@ -69,6 +69,8 @@ Module decode_module(Bytes head) {
 std::string encode(const StoredFile& file) {
   FieldEncoder out;
   out.number(file.id).text(file.path).number(file.size).text(file.hash).number(static_cast<uint64_t>(file.kept));
+  if (file.kept != StoredFile::Kept::kContents)
+    out.number(static_cast<uint64_t>(file.need)).number(file.modified_ns).text(file.version);
   return out.string();
 }
 
@@ -79,7 +81,12 @@ StoredFile decode_stored_file(Bytes head) {
   file.path = in.text();
   file.size = in.number();
   file.hash = in.text();
-  file.kept = static_cast<StoredFile::Kept>(in.number(static_cast<uint64_t>(StoredFile::Kept::kNothing)));
+  file.kept = static_cast<StoredFile::Kept>(in.number(static_cast<uint64_t>(StoredFile::Kept::kSamples)));
+  if (in.left() > 0) {
+    file.need = static_cast<StoredFile::Need>(in.number(static_cast<uint64_t>(StoredFile::Need::kFresh)));
+    file.modified_ns = in.number();
+    file.version = in.text();
+  }
   // The hash becomes a file name.
   if (file.hash.find_first_not_of("0123456789abcdef") != std::string::npos) throw Error("a file's hash is malformed");
   return file;

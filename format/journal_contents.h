@@ -45,6 +45,14 @@ struct StoredFile {
     kContents,  // In the rank's file store, under `hash`.
     kChecksum,  // Too large to store: a replay needs a file with this hash at the same path.
     kNothing,   // It changed, or could not be read, before it could be stored.
+    kSamples,   // A large file of MPI-IO, of which a rank reads only a part. `hash` is of samples.
+  };
+  // Whether a rerun needs the file that was there, if its contents are not kept.
+  enum class Need : uint8_t {
+    kUnknown,  // It was opened for writing too, and was not seen to be read before it changed.
+    kRead,
+    kEmptied,  // It was cut to nothing, unread.
+    kFresh,    // It had changed since the rank started, so the job will presumably write it again.
   };
 
   uint64_t id = 0;  // What input records call it. Id 0 is the executable.
@@ -52,6 +60,10 @@ struct StoredFile {
   uint64_t size = 0;
   std::string hash;
   Kept kept = Kept::kNothing;
+  // Only without contents, and not in format 1. A later record with the same id may say more of the need.
+  Need need = Need::kUnknown;
+  uint64_t modified_ns = 0;
+  std::string version;  // See file_version(). Empty if the file had not settled.
 };
 
 inline constexpr uint64_t kExecutableFileId = 0;

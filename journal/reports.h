@@ -16,6 +16,8 @@ inline constexpr std::string_view kReportsName = "reports";
 inline constexpr std::string_view kProgressName = "progress";
 inline constexpr std::string_view kViewName = "view";        // What the rank wrote, each under its absolute path.
 inline constexpr std::string_view kRemovedName = "removed";  // A mark for each path that it removed.
+// A rerun has those two in Settings::job_scratch, and beside them a view for each recorded host, of its own disks.
+inline constexpr std::string_view kHostViewsName = "hosts";
 
 // The modification time of a file in the view that the rank has opened for writing, but not written.
 inline constexpr int64_t kUnwrittenTime = 1;

@@ -20,6 +20,7 @@ void for_each_setting(auto visit) {
   visit("KEEPS_DATA", &Settings::keeps_data);
   visit("PLAN", &Settings::plan);
   visit("JOB_SCRATCH", &Settings::job_scratch);
+  visit("HOST", &Settings::host);
   visit("NEW_DIRECTORY", &Settings::new_directory);
   visit("IS_REBUILT", &Settings::is_rebuilt);
   visit("AWAITS_GATE", &Settings::awaits_gate);

@@ -49,6 +49,7 @@ struct Settings {
   // peers. If it is recorded, `size_limit` and `keeps_data` are for the new journal, and `isolated` is of the new job.
   std::string plan;           // Makes it a rerun; see format/rerun_plan.h.
   std::string job_scratch;    // In a rerun: a private directory that all ranks share, which holds the scratch view.
+  std::string host;           // In a rerun of a job on several hosts: the recorded one, as a directory's name.
   std::string new_directory;  // In a rerun: the rank's directory in the new recording, if there is one.
   bool is_rebuilt = false;    // In a rerun: all ranks run another program, so their sums are left as they come.
   bool awaits_gate = false;   // In a rerun: see ReplayProgress::gate.

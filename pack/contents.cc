@@ -53,6 +53,11 @@ class Checksums {
   std::map<std::string, std::string> hashes_;
 };
 
+// What the job wrote and read back is of use only to a replay, which a journal without data does not have.
+bool is_written_again(const StoredFile& file, const format::JournalReader& journal) {
+  return file.need == StoredFile::Need::kFresh && journal.dataless_from() == 1;
+}
+
 class RankGatherer {
  public:
   RankGatherer(recording::RecordedRank rank, const fs::path& scratch, Checksums& checksums, Contents& contents)
@@ -119,7 +124,7 @@ class RankGatherer {
     for (const StoredFile& file : journal.stored_files()) {
       if (file.id == format::kExecutableFileId) {
         add_executable(file);
-      } else {
+      } else if (!is_written_again(file, journal)) {
         add_input(file);
       }
     }
@@ -139,7 +144,7 @@ class RankGatherer {
   }
 
   void add_input(const StoredFile& file) {
-    if (file.kept == StoredFile::Kept::kNothing) return;
+    if (file.kept == StoredFile::Kept::kNothing || file.kept == StoredFile::Kept::kSamples) return;
     const fs::path name = stored_name(file.hash);
     if (checksums_.holds(rank_.directory / name, file)) return add(name, rank_.directory / name);
     if (checksums_.holds(file.path, file)) return add(name, file.path);

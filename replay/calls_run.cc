@@ -1,6 +1,5 @@
 // The second step of a CallsReplay: running the rank, passing on and checking its output, and keeping its files.
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include "base/text.h"
 #include "format/stacks_format.h"
 #include "replay/calls_replay.h"
+#include "replay/kept_files.h"
 
 namespace mpirr::replay {
 namespace {
@@ -41,15 +41,6 @@ class InterruptionCatcher {
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
   std::array<struct sigaction, kSignals.size()> before_{};
 };
-
-// A replay overwrites nothing, even with --keep-files.
-fs::path unused_name(const fs::path& wanted) {
-  fs::path name = wanted;
-  for (int copy = 1; fs::exists(fs::symlink_status(name)); ++copy) name = fmt::format("{}.{}", wanted.string(), copy);
-  if (name != wanted)
-    say("{} exists, so the replay's file is {}", printable(wanted.string()), printable(name.string()));
-  return name;
-}
 
 }  // namespace
 
@@ -116,19 +107,8 @@ CallsOutcome CallsReplay::run(CallsOutput output, const std::function<bool()>& s
 }
 
 void CallsReplay::keep_files() const {
-  const fs::path view = scratch_.path() / journal::kViewName;
-  if (!request_.keep_files || !fs::exists(view)) return;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(view)) {
-    if (entry.is_symlink() || !entry.is_regular_file()) continue;
-    struct stat status {};
-    if (stat(entry.path().c_str(), &status) == 0 && status.st_mtime == journal::kUnwrittenTime) continue;
-    const fs::path in_view = entry.path().lexically_relative(view);
-    if (in_view.string().starts_with("dev/shm/")) continue;
-    const fs::path relative = ("/" / in_view).lexically_relative(process_.directory);
-    const fs::path kept = *request_.keep_files / (relative.empty() || *relative.begin() == ".." ? in_view : relative);
-    fs::create_directories(kept.parent_path());
-    fs::copy_file(entry.path(), unused_name(kept));
-  }
+  if (request_.keep_files)
+    keep_written_files(scratch_.path() / journal::kViewName, process_.directory, *request_.keep_files);
 }
 
 int replay_with_calls(const recording::RecordedRank& rank, const ReplayRequest& request) {

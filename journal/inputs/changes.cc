@@ -7,6 +7,7 @@
 
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
+#include "journal/core/recorder.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
@@ -26,9 +27,17 @@ int change_path(std::string_view function, Ask ask, const char* path, Apply appl
   if (!in_scratch_view() && !changes_in_constructor(path)) return take_input(request, ask);
   const auto answer = input_mode() == Mode::kReplay ? serve_input(request) : std::nullopt;
   if (answer && answer->deliver() == -1) return -1;
-  const OutsideProgram outside;
-  const int result = apply(absolute_path(directory, path));
-  return answer ? 0 : result;
+  const int result = (OutsideProgram(), apply(absolute_path(directory, path)));
+  if (answer) return 0;
+  return records_inputs() ? static_cast<int>(record_input(request, result)) : result;
+}
+
+// For a name that is about to be taken from its file. Returns the name.
+const char* rescued(const char* path, int directory = AT_FDCWD) {
+  if (input_mode() != Mode::kRecord || path == nullptr || !runtime.recorder->files().lacks_inputs()) return path;
+  const Unnoticed unnoticed;
+  runtime.recorder->files().rescue(absolute_path(directory, path));
+  return path;
 }
 
 auto rename_to(int directory, const char* to) {
@@ -71,16 +80,17 @@ auto set_mode(mode_t mode) {
 
 using Path = const char*;
 
-MPIRR_CHANGE(unlink, (Path path), (path), path, view::remove)
-MPIRR_CHANGE(unlinkat, (int at, Path path, int flags), (at, path, flags), path, view::remove, at)
-MPIRR_CHANGE(remove, (Path path), (path), path, view::remove)
+MPIRR_CHANGE(unlink, (Path path), (rescued(path)), path, view::remove)
+MPIRR_CHANGE(unlinkat, (int at, Path path, int flags), (at, rescued(path, at), flags), path, view::remove, at)
+MPIRR_CHANGE(remove, (Path path), (rescued(path)), path, view::remove)
 MPIRR_CHANGE(rmdir, (Path path), (path), path, view::remove)
 MPIRR_CHANGE(mkdir, (Path path, mode_t mode), (path, mode), path, view::make_directory)
 MPIRR_CHANGE(mkdirat, (int at, Path path, mode_t mode), (at, path, mode), path, view::make_directory, at)
-MPIRR_CHANGE(rename, (Path path, Path to), (path, to), path, rename_to(AT_FDCWD, to))
-MPIRR_CHANGE(renameat, (int at, Path path, int to_at, Path to), (at, path, to_at, to), path, rename_to(to_at, to), at)
-MPIRR_CHANGE(renameat2, (int at, Path path, int to_at, Path to, unsigned flags), (at, path, to_at, to, flags), path,
-             rename_to(to_at, to), at)
+MPIRR_CHANGE(rename, (Path path, Path to), (rescued(path), rescued(to)), path, rename_to(AT_FDCWD, to))
+MPIRR_CHANGE(renameat, (int at, Path path, int to_at, Path to), (at, rescued(path, at), to_at, rescued(to, to_at)),
+             path, rename_to(to_at, to), at)
+MPIRR_CHANGE(renameat2, (int at, Path path, int to_at, Path to, unsigned flags),
+             (at, rescued(path, at), to_at, rescued(to, to_at), flags), path, rename_to(to_at, to), at)
 MPIRR_CHANGE(link, (Path path, Path to), (path, to), path, copy_to(AT_FDCWD, to))
 MPIRR_CHANGE(linkat, (int at, Path path, int to_at, Path to, int flags), (at, path, to_at, to, flags), path,
              copy_to(to_at, to), at)

@@ -1,5 +1,6 @@
 // The programs that a rank or its wrapper runs. A replay runs them again, in the scratch view. The rank's own
 // environment is the recorded one, so what a child needs for that is added on the way.
+#include <fcntl.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/inputs.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/inputs/stand_ins.h"
 #include "journal/settings.h"
 
 namespace mpirr::journal {
@@ -97,6 +99,15 @@ MPIRR_ENTRY(int, posix_spawnp,
                                   environment_for_child(environment));
 }
 
+// glibc opens the file in the child, unseen.
+MPIRR_INTERPOSE(int, posix_spawn_file_actions_addopen,
+                (posix_spawn_file_actions_t * actions, int descriptor, const char* path, int flags, mode_t mode)) {
+  std::string place;
+  if (in_scratch_view()) place = (Unnoticed(), stand_in_without_record(absolute_path(AT_FDCWD, path), flags));
+  return MPIRR_NEXT(posix_spawn_file_actions_addopen)(actions, descriptor, in_scratch_view() ? place.c_str() : path,
+                                                      flags, mode);
+}
+
 // The command runs for its output and its files, but its status is the recorded one.
 MPIRR_ENTRY(int, system, (const char* command)) {
   const int status = with_child_environment([&] { return MPIRR_NEXT(system)(command); });
@@ -110,7 +121,7 @@ MPIRR_ENTRY(FILE*, popen, (const char* command, const char* mode)) {
   if (answer && answer->deliver() == -1) return nullptr;
   const bool reads = std::strchr(mode, 'r') != nullptr;
   FILE* stream = with_child_environment([&] { return MPIRR_NEXT(popen)(answer && reads ? "exit" : command, mode); });
-  const bool is_recorded = input_mode() == Mode::kRecord;
+  const bool is_recorded = !answer && records_inputs();
   if (is_recorded) record_input(request, stream != nullptr ? 0 : -1);
   if (stream != nullptr && (is_recorded || answer)) {
     track_descriptor(fileno(stream), command, Reads::kJournalled);

@@ -43,7 +43,10 @@ auto take_reading(const InputRequest& request, clockid_t clock, Out* out, Ask as
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(out, out != nullptr ? 1 : 0));
   if (mode == Mode::kReplay) {
     const auto answer = serve_input(request);
-    if (!answer) return ask();
+    if (!answer) {
+      const auto result = ask();
+      return runtime.copies ? record_input(request, result, result != -1 ? Bytes(bytes) : Bytes()) : result;
+    }
     if (answer->result != kPacedResult) return answer->deliver(bytes);
     Pace pace;
     answer->deliver(std::as_writable_bytes(std::span(&pace, 1)));

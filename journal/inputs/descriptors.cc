@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio_ext.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,9 +14,10 @@
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
+#include "journal/core/recorder.h"
 #include "journal/inputs/inputs.h"
-#include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
+#include "journal/inputs/stand_ins.h"
 #include "journal/inputs/writing.h"
 
 namespace mpirr::journal {
@@ -28,7 +30,10 @@ struct DescriptorState {
   format::OutputId output = format::kNoOutput;
   Reads reads = Reads::kLive;
   bool writes = false;
-  uint32_t version = 0;       // Of a stored file, while recording.
+  bool is_private = false;
+  bool is_regular = false;
+  bool is_unread = false;     // While recording: a stored file that may only be going to be overwritten.
+  uint32_t version = 0;       // Of a stored file whose opening was recorded. Never 0 then.
   uint32_t checked_call = 0;  // When that was last looked at.
 };
 
@@ -60,7 +65,7 @@ uint32_t version_of(int descriptor) {
   const Unnoticed unnoticed;
   struct stat status {};
   fstat(descriptor, &status);
-  return static_cast<uint32_t>(format::checksum(format::bytes_of(status.st_ctim), status.st_size));
+  return static_cast<uint32_t>(format::checksum(format::bytes_of(status.st_ctim), status.st_size)) | 1;
 }
 
 // Another rank may have written to a stored file since it was opened. It would say so through MPI, so one look after
@@ -68,15 +73,11 @@ uint32_t version_of(int descriptor) {
 bool has_changed(int descriptor, const DescriptorState& state) {
   const InputRequest request{
       .kind = InputKind::kRead, .function = "change of an open file", .argument = state.tag, .is_optional = true};
-  if (input_mode() == Mode::kReplay) return serve_input(request).has_value();
+  if (state.version == 0) return input_mode() == Mode::kReplay && serve_input(request);
   return version_of(descriptor) != state.version && record_input(request, 0) == 0;
 }
 
 }  // namespace
-
-uint32_t tag_of(std::string_view path) {
-  return static_cast<uint32_t>(format::checksum(format::text_bytes(path), 0)) | 1;
-}
 
 void track_descriptor(int descriptor, std::string_view path, Reads reads, format::OutputId output) {
   const bool has_version = reads == Reads::kStored && runtime.mode == Mode::kRecord;
@@ -87,12 +88,17 @@ void track_descriptor(int descriptor, std::string_view path, Reads reads, format
                          .checked_call = static_cast<uint32_t>(mpirr_position.call)});
 }
 
-void track_file(int descriptor, std::string_view path, std::string_view whole_path, Reads reads, bool writes) {
+void track_file(int descriptor, std::string_view path, std::string_view whole_path, const TrackedFile& file) {
+  const auto [reads, writes, is_recorded, is_private, is_regular] = file;
   track_descriptor(descriptor, path, reads);
   DescriptorState state = state_of(descriptor);
   if (state.tag == 0) return;
   state.file = tag_of(whole_path);
   state.writes = writes;
+  state.is_private = is_private;
+  state.is_regular = is_regular;
+  state.is_unread = is_recorded && writes && reads == Reads::kStored;
+  if (is_recorded && reads == Reads::kStored && state.version == 0) state.version = version_of(descriptor);
   // /dev/null and a file without a name keep nothing.
   if (writes && (reads != Reads::kLive || whole_path == "/dev/stderr")) {
     state.output = state.tag + 2 * current_thread.journal.ordinal();
@@ -104,12 +110,24 @@ void track_file(int descriptor, std::string_view path, std::string_view whole_pa
   set_state(descriptor, state);
 }
 
+void leave_private_copy(int descriptor) {
+  if (!state_of(descriptor).is_private) return;
+  const Unnoticed unnoticed;
+  const Fd shared(open(view::double_of(path_of_descriptor(descriptor)).c_str(), O_RDWR | O_CLOEXEC));
+  if (shared) {
+    lseek(shared.get(), lseek(descriptor, 0, SEEK_CUR), SEEK_SET);
+    syscall(SYS_dup3, shared.get(), descriptor, fcntl(descriptor, F_GETFD) != 0 ? O_CLOEXEC : 0);
+  }
+  descriptor_states[static_cast<size_t>(descriptor)].is_private = false;
+}
+
 bool is_open_for_writing(std::string_view whole_path) {
   return std::ranges::any_of(std::span(descriptor_states).first(states_in_use),
                              [file = tag_of(whole_path)](auto& state) { return state.writes && state.file == file; });
 }
 
 bool is_writable(int descriptor) { return state_of(descriptor).writes; }
+bool is_regular_file(int descriptor) { return state_of(descriptor).is_regular; }
 
 bool follows_changes(int descriptor) {
   if (input_mode() < Mode::kRecord) return false;
@@ -125,6 +143,11 @@ bool follows_changes(int descriptor) {
 
 bool reads_through_journal(int descriptor) {
   if (follows_changes(descriptor)) return true;
+  if (state_of(descriptor).is_unread && input_mode() >= Mode::kRecord) {
+    descriptor_states[static_cast<size_t>(descriptor)].is_unread = false;
+    const Unnoticed unnoticed;
+    runtime.recorder->files().note_need(file_tag(descriptor), FileKeeper::Need::kRead);
+  }
   if (state_of(descriptor).reads != Reads::kLost || input_mode() != Mode::kReplay) return false;
   const OutsideProgram outside;
   stop_at_changed_file(path_of_descriptor(descriptor));
@@ -164,6 +187,11 @@ MPIRR_ENTRY(int, fclose, (FILE * stream)) {
   const int result = MPIRR_NEXT(fclose)(stream);
   if (has_failed) errno = error;
   return has_failed ? EOF : result;
+}
+
+MPIRR_ENTRY_64(int, ftruncate, (int descriptor, off_t size)) {
+  leave_private_copy(descriptor);
+  return MPIRR_NEXT(ftruncate)(descriptor, size);
 }
 
 MPIRR_ENTRY(int, dup, (int from)) { return copy_state(from, MPIRR_NEXT(dup)(from)); }

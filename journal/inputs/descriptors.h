@@ -19,12 +19,24 @@ enum class Reads : uint8_t {
 };
 
 void track_descriptor(int descriptor, std::string_view path, Reads reads, format::OutputId output = format::kNoOutput);
+
+struct TrackedFile {
+  Reads reads = Reads::kLive;
+  bool writes = false;
+  bool is_recorded = false;  // Its opening has just been recorded, rather than served.
+  bool is_private = false;   // See StandIn.
+  bool is_regular = false;   // And not one of the kernel's.
+};
 // The same for a regular file, whose descriptors see each other's writes. `whole_path` is absolute.
-void track_file(int descriptor, std::string_view path, std::string_view whole_path, Reads reads, bool writes);
+void track_file(int descriptor, std::string_view path, std::string_view whole_path, const TrackedFile& file);
 void forget_descriptor(int descriptor);
+
+// Before the file is changed: moves a descriptor from a private copy to the double that peers see.
+void leave_private_copy(int descriptor);
 
 bool is_open_for_writing(std::string_view whole_path);
 bool is_writable(int descriptor);
+bool is_regular_file(int descriptor);
 
 // Whether the descriptor is, or has just become, kJournalled.
 bool follows_changes(int descriptor);
@@ -38,7 +50,6 @@ uint32_t descriptor_tag(int descriptor);
 format::OutputId output_of(int descriptor);
 // A hash of its file's absolute path, or 0.
 uint32_t file_tag(int descriptor);
-uint32_t tag_of(std::string_view path);
 
 // -1 for a stream in memory.
 int descriptor_of(FILE* stream);

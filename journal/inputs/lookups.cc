@@ -19,6 +19,7 @@
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/edited_sources.h"
 #include "journal/inputs/opening.h"
+#include "journal/inputs/peers.h"
 #include "journal/inputs/scratch_view.h"
 
 namespace mpirr::journal {
@@ -42,7 +43,9 @@ struct Lookup {
     const InputRequest request{InputKind::kLookUp, function, has_path ? path_as_subject(path) : "",
                                has_path ? argument : descriptor_tag(directory)};
     const auto ask_in_view = [&] { return has_path && in_scratch_view() ? ask(viewed().c_str()) : ask(path); };
-    return take_input(request, out, capacity, ask_in_view, used);
+    const auto result = take_input(request, out, capacity, ask_in_view, used);
+    if (has_path && (result != -1 || errno == ENOENT)) follow_presence(directory, path, result != -1);
+    return result;
   }
 
   template <typename Out, typename Ask>
@@ -200,7 +203,7 @@ MPIRR_ENTRY_64(dirent*, readdir, (DIR * directory)) {
   }
   dirent* entry = MPIRR_NEXT(readdir)(directory);
   const size_t size = entry != nullptr ? offsetof(dirent, d_name) + std::strlen(entry->d_name) + 1 : 0;
-  if (mode == Mode::kRecord)
+  if (writes_journal())
     record_input(request, entry != nullptr ? 1 : 0, {reinterpret_cast<const std::byte*>(entry), size});
   if (!runs_edited_script()) return entry;
   // An added import makes Python list the directory again.

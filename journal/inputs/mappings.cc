@@ -13,6 +13,7 @@
 #include "journal/core/crossing.h"
 #include "journal/core/recorder.h"
 #include "journal/core/stop.h"
+#include "journal/inputs/descriptors.h"
 #include "journal/inputs/opening.h"
 #include "journal/inputs/scratch_view.h"
 #include "journal/memory/heaps.h"
@@ -41,12 +42,13 @@ void note_mapping(uint64_t device, uint64_t inode, off_t offset, size_t size, bo
 // A replay's segments are in its scratch view. It cannot reach a running job's, and those that MPICH 5 leaves behind
 // when it is stopped go with the view.
 std::string private_segment(const char* name) {
-  return view::place_of(absolute_path(AT_FDCWD, fmt::format("/dev/shm/{}", name)));
+  return view::place_of(absolute_path(AT_FDCWD, fmt::format("/dev/shm/{}", name)), view::Layer::kHost);
 }
 
 }  // namespace
 
 MPIRR_ENTRY_UNLISTED(void*, mmap, (void* place, size_t size, int protection, int flags, int descriptor, off_t offset)) {
+  if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED) leave_private_copy(descriptor);
   const Fd stand_in = (flags & MAP_ANONYMOUS) == 0 ? stand_in_for_mapping(descriptor) : Fd();
   const Span hint = place == nullptr && (flags & (MAP_FIXED | MAP_32BIT)) == 0 ? place_for_mapping(size) : Span();
   if (hint.size != 0) place = hint.pointer();

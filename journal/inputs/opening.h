@@ -21,6 +21,4 @@ int take_open(int directory, const char* path, int flags, const std::function<in
 // the descriptor to map instead, if there is one.
 Fd stand_in_for_mapping(int descriptor);
 
-[[noreturn]] void stop_at_changed_file(const std::string& path);
-
 }  // namespace mpirr::journal

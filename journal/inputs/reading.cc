@@ -11,8 +11,8 @@
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/modules.h"
-#include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"
+#include "journal/inputs/read_back.h"
 #include "journal/inputs/writing.h"
 #include "journal/memory/addresses.h"
 
@@ -50,24 +50,17 @@ ssize_t read_live(int descriptor, void* out, size_t size, ReadInto read_into) {
   return got;
 }
 
-ssize_t count_read(int descriptor, ssize_t bytes) {
-  if (bytes <= 0 || input_mode() != Mode::kRecord) return bytes;
-  const OutsideProgram outside;
-  runtime.recorder->files().count_journalled_read(file_tag(descriptor), static_cast<uint64_t>(bytes));
-  return bytes;
-}
-
 template <typename ReadInto>
 ssize_t take_read(int descriptor, void* out, size_t size, ReadInto read_into) {
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor) || size == 0) return ask();
   const InputRequest request{InputKind::kRead, "read", descriptor == STDIN_FILENO ? "standard input" : "",
                              descriptor_tag(descriptor)};
-  if (input_mode() == Mode::kRecord) return count_read(descriptor, take_bytes(request, out, size, ask));
+  if (input_mode() == Mode::kRecord) return record_read(request, descriptor, out, ask());
 
   auto answer = take_unread(descriptor);
-  if (!answer) answer = serve_input(request);
-  if (!answer) return ask();
+  if (!answer) answer = serve_read(request, descriptor, -1);
+  if (!answer) return runtime.copies ? record_read(request, descriptor, out, ask()) : ask();
   if (answer->result == -1) return answer->deliver();
   const ErrnoKeeper keeper;
   size = std::min(size, answer->data.size());
@@ -143,11 +136,12 @@ void patch_stream_table(void* table) {
 // Others may have made the file longer. `seek` returns the new position, and `go_to` goes there in a replay.
 template <typename Seek, typename GoTo>
 off_t seek_from_end(int descriptor, Seek seek, GoTo go_to) {
-  const InputRequest request{InputKind::kRead, "seek from the end", {}, descriptor_tag(descriptor)};
+  InputRequest request{InputKind::kRead, "seek from the end", {}, descriptor_tag(descriptor)};
   if (input_mode() == Mode::kRecord) return take_input(request, seek);
-  const auto answer = serve_input(request);
   // A rebuilt program may itself have written more or less.
-  if (!answer || (!runtime.replay->settings.exact && is_writable(descriptor))) return seek();
+  request.is_renewed = !runtime.replay->settings.exact && is_writable(descriptor);
+  const auto answer = serve_input(request);
+  if (!answer || request.is_renewed) return runtime.copies ? record_input(request, seek()) : seek();
   return answer->deliver() == -1 ? -1 : (go_to(answer->result), answer->result);
 }
 
@@ -185,7 +179,10 @@ MPIRR_ENTRY_64(ssize_t, pread, (int descriptor, void* out, size_t size, off_t of
   const auto ask = [&] { return read_live(descriptor, out, size, read_into); };
   if (!reads_through_journal(descriptor)) return ask();
   const uint64_t place = (static_cast<uint64_t>(offset) << 24) ^ descriptor_tag(descriptor) ^ size;
-  return count_read(descriptor, take_bytes({InputKind::kRead, "pread", {}, place}, out, size, ask));
+  const InputRequest request{InputKind::kRead, "pread", {}, place};
+  if (const auto answer = input_mode() == Mode::kReplay ? serve_read(request, descriptor, offset) : std::nullopt)
+    return answer->deliver({static_cast<std::byte*>(out), size});
+  return writes_journal() ? record_read(request, descriptor, out, ask()) : ask();
 }
 
 MPIRR_ENTRY(ssize_t, __pread_chk, (int descriptor, void* out, size_t size, off_t offset, size_t capacity)) {

@@ -46,11 +46,12 @@ bool is_unbuffered(const FILE* stream) {
 void note_output(OutputEvent event, int descriptor) {
   if (runtime.mode < Mode::kRecord || current_thread.locks > 0) return;
   const Unnoticed unnoticed;
-  if (runtime.mode == Mode::kReplay) {
+  if (runtime.mode == Mode::kReplay && event.kind != OutputEvent::Kind::kOpen &&
+      event.kind != OutputEvent::Kind::kMixed) {
     const bool is_compared = event.output != format::kStandardError || runtime.replay->settings.compares_errors;
     if (output_comparison != nullptr && is_compared && !is_stopping()) output_comparison->compare(event, descriptor);
-    return;
   }
+  if (!writes_journal()) return;
   event.call = mpirr_position.call;
   if (event.size > 0 && event.output != format::kStandardError) {
     event.checksum = format::checksum(format::text_bytes(std::exchange(event.text, {})), 0);
@@ -126,6 +127,7 @@ ssize_t watch_write(int descriptor, std::span<const iovec> pieces, off_t positio
   const OutputId output = output_of(descriptor);
   if (output == format::kNoOutput) return write();
   if (by_library && output == format::kStandardOutput && sets_text_aside()) return set_aside(pieces);
+  leave_private_copy(descriptor);
   const ssize_t written = write();
   auto left = static_cast<size_t>(std::max<ssize_t>(written, 0));
   for (auto piece = pieces.begin(); left > 0; ++piece) {
@@ -144,7 +146,7 @@ std::array<iovec, 1> one_piece(const void* data, size_t size) { return {{{const_
   if (sets_text_aside()) return static_cast<size_t>(set_aside(one_piece(data, size)));
   if (output == format::kStandardOutput) {
     note_library_text(printed_bytes + __fpending(stream), {static_cast<const char*>(data), size});
-  } else if (output != format::kNoOutput && runtime.mode == Mode::kRecord) {
+  } else if (output != format::kNoOutput && writes_journal()) {
     note_output({.kind = OutputEvent::Kind::kMixed, .output = output}, stream->_fileno);
   }
   return libc_stream_put(stream, data, size);
@@ -160,8 +162,7 @@ void start_watching_writes() {
 }
 
 void note_opened_output(OutputId output, std::string_view path) {
-  if (runtime.mode == Mode::kRecord)
-    note_output({.kind = OutputEvent::Kind::kOpen, .output = output, .text = path}, -1);
+  if (writes_journal()) note_output({.kind = OutputEvent::Kind::kOpen, .output = output, .text = path}, -1);
 }
 
 void note_closed_output(int descriptor) {

@@ -152,7 +152,7 @@ void frees(Operation& op, const Handle* handle) {
 }
 void freed(Operation& op);
 
-// Messages and file contents (transfers.cc).
+// Messages (transfers.cc).
 
 void sends(Operation& op, const Data& data, int destination, int tag);
 void receives(Operation& op, const Data& data, int& source, int& tag);
@@ -163,11 +163,18 @@ void takes_message(Operation& op, MPI_Message* message);
 void receives_message(Operation& op, const Data& data);
 void ends_message(Operation& op, MPI_Message* message);
 void frees_datatype(Invocation& call, const MPI_Datatype* type);
-inline void names_file(Operation& op) { op.names_file = true; }
+inline void defers(Operation& op, int target) { op.fetches_from = target; }
+
+// MPI-IO (files.cc).
+
+void finds_file(Invocation& call);
+void opens_file(Operation& op);
 void makes_file(Operation& op, MPI_File* made);
+void closes_file(Operation& op);
+void deletes_file(Operation& op, const char* name);
+void resizes_file(Operation& op, MPI_Offset size);
 void reads_file(Operation& op, const Data& data);
 void writes_file(Operation& op, const Data& data);
-inline void defers(Operation& op, int target) { op.fetches_from = target; }
 
 // Requests (requests.cc). A call that inspects them leaves them alive; one that awaits them may free them.
 

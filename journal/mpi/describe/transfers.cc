@@ -1,22 +1,9 @@
-// Clauses for messages between two ranks, and for the contents of files.
+// Clauses for messages between two ranks.
 
 #include "journal/mpi/describe/clauses.h"
-#include "journal/mpi/objects/contexts.h"
 #include "journal/mpi/objects/stand_ins.h"
 
 namespace mpirr::journal::mpi::clauses {
-namespace {
-
-void moves_file_bytes(Operation& op, uint64_t bytes) {
-  // The ranks of a collective call may each move a different amount.
-  if (op.head.kind == CallKind::kFile) {
-    op.head.bytes = bytes;
-  } else {
-    op.mix(bytes);
-  }
-}
-
-}  // namespace
 
 void sends(Operation& op, const Data& data, int destination, int tag) {
   op.head.send = {neutral_rank(destination), tag, destination != MPI_PROC_NULL ? op.reads(data) : size_of(data)};
@@ -63,18 +50,5 @@ void frees_datatype(Invocation& /*call*/, const MPI_Datatype* type) {
   const std::lock_guard lock(state().mutex);
   release_layout(*type);
 }
-
-void makes_file(Operation& op, MPI_File* made) {
-  if (op.has_stand_ins()) *made = stand_in_file();
-  add_context_like_parent(op, Context::Kind::kFile, key_of(*made));
-}
-
-void reads_file(Operation& op, const Data& data) {
-  moves_file_bytes(op, op.writes(data));
-  op.transfer.choice = Choice::kFetch;
-  op.transfer.arrival = Transfer::Arrival::kCounted;
-}
-
-void writes_file(Operation& op, const Data& data) { moves_file_bytes(op, op.reads(data)); }
 
 }  // namespace mpirr::journal::mpi::clauses
