@@ -26,8 +26,8 @@ uint32_t signature_of(const Operation& collective, const format::CallRecord& cal
 void add_variants(const recording::RecordedRank& rank, ptrdiff_t wanted, symbols::SourceResolver& resolver,
                   std::map<uint64_t, Mismatch>& mismatches) {
   RankJournal journal(rank, resolver);
-  OperationReader operations(journal.reader(), [&](const Operation& operation, const format::CallRecord& by) {
-    if (operation.kind != Operation::Kind::kCollective) return;
+  const auto begun = [&](const Operation& operation, const format::CallRecord& by) {
+    if (operation.kind != Operation::Kind::kCollective || !operation.is_comparable) return;
     const auto mismatch = mismatches.find(operation.context);
     if (mismatch == mismatches.end() || mismatch->second.position != operation.position) return;
     --wanted;
@@ -44,7 +44,9 @@ void add_variants(const recording::RecordedRank& rank, ptrdiff_t wanted, symbols
       variant = variants.insert(variant, {{}, format::describe(shown), location, signature});
     }
     variant->ranks.push_back(rank.start.rank);
-  });
+  };
+  OperationReader operations(
+      journal.reader(), begun, [](const auto&...) {}, format::Extent::kWithSummary);
   while (wanted > 0 && operations.next() != nullptr) continue;
 }
 
@@ -68,15 +70,21 @@ std::vector<int> outvoted_ranks(const std::vector<Mismatch::Variant>& variants) 
 
 void CollectiveLedger::add(const Operation& collective, const format::CallRecord& call) {
   // A persistent collective was compared when it was set up.
-  if (call.kind == format::CallKind::kStart) return;
+  if (call.kind == format::CallKind::kStart || !collective.is_comparable) return;
   const auto mismatch = first_mismatches_.find(collective.context);
   if (mismatch != first_mismatches_.end() && mismatch->second <= collective.position) return;
 
-  std::vector<uint32_t>& signatures = series_[collective.context].signatures;
+  auto& runs = series_[collective.context].signatures;
+  auto run = runs.upper_bound(collective.position);
+  if (run != runs.begin()) --run;
+  if (run == runs.end() || collective.position < run->first || collective.position - run->first > run->second.size()) {
+    run = runs.try_emplace(collective.position).first;
+  }
+  auto& [first, signatures] = *run;
   const uint32_t signature = signature_of(collective, call);
-  if (collective.position >= signatures.size()) {
+  if (collective.position - first == signatures.size()) {
     signatures.push_back(signature);
-  } else if (signatures[collective.position] != signature) {
+  } else if (signatures[collective.position - first] != signature) {
     first_mismatches_[collective.context] = collective.position;
   }
 }

@@ -25,7 +25,8 @@ class CollectiveLedger {
 
  private:
   struct Series {
-    std::vector<uint32_t> signatures;  // Of the first rank that got so far.
+    // Of the first rank that got so far, in runs by their first positions. A full journal begins another after its gap.
+    std::map<uint64_t, std::vector<uint32_t>> signatures;
     std::vector<std::pair<int, uint64_t>> counts;
   };
 

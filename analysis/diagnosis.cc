@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "analysis/gaps.h"
 #include "analysis/rank_set.h"
 #include "analysis/rank_states.h"
 #include "base/error.h"
@@ -250,6 +251,7 @@ class Diagnostician {
     }
     for (const auto& [gap, ranks] : job_.gaps)
       unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));
+    for (std::string& sentence : describe_gaps(job_)) unknown.push_back(std::move(sentence));
     if (job_.has_unshared_window)
       unknown.push_back(fmt::format("What the job does when its ranks share memory: {}.", format::kUnsharedWindowNote));
     const std::vector<int> unclosed =

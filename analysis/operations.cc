@@ -26,6 +26,8 @@ int world_peer(const format::Communicator& communicator, int peer) {
   return world_rank == format::Members::kOutsider ? kUnknownPeer : world_rank;
 }
 
+bool is_counted(const CallRecord& call) { return call.is_summary && call.folded; }
+
 // By format::operation_name(), which is the same for all forms of a call, in every version of the format.
 Pattern pattern_of(const CallRecord& collective) {
   using enum Pattern;
@@ -95,7 +97,11 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
 
 void OperationReader::begin(Operation& operation, const CallRecord& call) {
   operation.order = operations_begun_++;
-  if (operation.kind == Operation::Kind::kCollective) operation.position = collectives_begun_[operation.context]++;
+  operation.count = is_counted(call) ? call.repeats : 1;
+  operation.is_comparable = !is_counted(call) && !(calls_.is_past_gap() && calls_.last_calls()->lacks_counts);
+  if (operation.kind == Operation::Kind::kCollective) {
+    operation.position = (collectives_begun_[operation.context] += operation.count) - operation.count;
+  }
   begun_(operation, call);
 }
 
@@ -107,7 +113,21 @@ void OperationReader::start(format::RequestId request, const CallRecord& call) {
   operation.begun = call;
   operation.thread = call.thread;
   begin(operation, call);
-  open_.emplace(request, operation);
+  if (!is_counted(call)) open_.emplace(request, operation);
+}
+
+// A counted call completes starts that were never open here, besides one that may be from before the gap.
+void OperationReader::complete(const format::Completion& completion, const CallRecord& call) {
+  const auto [first, last] = open_.equal_range(completion.request);
+  if (const auto found = is_counted(call) ? persistent_.find(completion.request) : persistent_.end();
+      found != persistent_.end()) {
+    Operation all = found->second;
+    all.count = call.repeats;
+    finished_(all, call, completion);
+  } else {
+    for (auto entry = first; entry != last; ++entry) finished_(entry->second, call, completion);
+  }
+  open_.erase(first, last);
 }
 
 void OperationReader::follow(const CallRecord& call) {
@@ -139,11 +159,7 @@ void OperationReader::follow(const CallRecord& call) {
     const auto found = open_.find(request);
     if (found != open_.end() && found->second.kind != Operation::Kind::kReceive) open_.erase(found);
   }
-  for (const format::Completion& completion : call.completions) {
-    const auto [first, last] = open_.equal_range(completion.request);
-    for (auto entry = first; entry != last; ++entry) finished_(entry->second, call, completion);
-    open_.erase(first, last);
-  }
+  for (const format::Completion& completion : call.completions) complete(completion, call);
 }
 
 std::vector<Operation> OperationReader::awaited_by(const CallRecord& call) const {

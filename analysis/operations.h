@@ -60,6 +60,9 @@ struct Operation {
   format::SendMode send_mode = format::SendMode::kStandard;
   uint64_t order = 0;     // Counts the rank's operations as they begin.
   uint64_t position = 0;  // Of a collective, among those of its context. For a send, a Begun may set it.
+  uint64_t count = 1;     // It stands for more if its call is a counted one of a summary (format/gap_summary.h).
+  // False for those, and where the counts before it are lost: it is not known which collective it meets.
+  bool is_comparable = true;
 
   // The channel of a send or receive of `rank`. That of a receive may hold wildcards.
   [[nodiscard]] MessageChannel channel(int rank) const;
@@ -77,11 +80,14 @@ class OperationReader {
   using Finished = std::function<void(const Operation&, const format::CallRecord& by, const format::Completion&)>;
 
   OperationReader(
-      const format::JournalReader& journal, Begun begun, Finished finished = [](const auto&...) {})
-      : calls_(journal), begun_(std::move(begun)), finished_(std::move(finished)) {}
+      const format::JournalReader& journal, Begun begun, Finished finished = [](const auto&...) {},
+      format::Extent extent = format::Extent::kUnbroken)
+      : calls_(journal, extent), begun_(std::move(begun)), finished_(std::move(finished)) {}
 
   // As CallReader::next(), after telling what the call began and finished.
   const format::CallRecord* next();
+
+  [[nodiscard]] const format::CallReader& calls() const { return calls_; }
 
   // What an unfinished call, or a poll that found nothing, still needs.
   [[nodiscard]] std::vector<Operation> awaited_by(const format::CallRecord& call) const;
@@ -98,6 +104,7 @@ class OperationReader {
   void begin(Operation& operation, const format::CallRecord& call);
   void follow(const format::CallRecord& call);
   void start(format::RequestId request, const format::CallRecord& call);
+  void complete(const format::Completion& completion, const format::CallRecord& call);
 
   format::CallReader calls_;
   Begun begun_;

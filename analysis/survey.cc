@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/gaps.h"
 #include "analysis/rank_journal.h"
 #include "analysis/thread_activity.h"
 #include "base/error.h"
@@ -32,6 +33,7 @@ class JournalSurveyor {
     note_last_call();
     note_waits();
     for (const Operation& receive : operations_.open_receives()) rank_->open_receives.push_back(keep(receive));
+    note_gap();
     merge_channels();
   }
 
@@ -50,24 +52,42 @@ class JournalSurveyor {
   void begun(Operation& operation, const CallRecord& by) {
     if (operation.kind == Operation::Kind::kCollective) job_->collectives.add(operation, by);
     if (operation.kind != Operation::Kind::kSend) return;
+    const auto count = static_cast<int64_t>(operation.count);
+    if (by.is_summary && operation.tag == format::kAnyTag) {
+      return add_untagged(operation.channel(rank_->rank()), count, by.other_arguments);
+    }
     Traffic& traffic = traffic_[operation.channel(rank_->rank())];
     operation.position = traffic.sends;
-    traffic = {traffic.surplus + 1, traffic.sends + 1, {operation.function, operation.begun}, operation.bytes};
+    traffic = {traffic.surplus + count, traffic.sends + count, {operation.function, operation.begun}, operation.bytes};
   }
 
-  void finished(const Operation& operation, const CallRecord& /*by*/, const format::Completion& completion) {
+  void finished(const Operation& operation, const CallRecord& by, const format::Completion& completion) {
+    const auto count = static_cast<int64_t>(operation.count);
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
-      --traffic_[operation.channel(rank_->rank())].surplus;
+      traffic_[operation.channel(rank_->rank())].surplus -= count;
     } else if (operation.kind == Operation::Kind::kReceive && completion.matched && !completion.cancelled) {
-      --traffic_[operation.channel(rank_->rank(), *completion.matched)].surplus;
+      const MessageChannel channel = operation.channel(rank_->rank(), *completion.matched);
+      if (by.is_summary && channel.tag == format::kAnyTag) return add_untagged(channel, -count, -by.other_arguments);
+      traffic_[channel].surplus -= count;
     }
   }
 
+  void add_untagged(const MessageChannel& channel, int64_t count, uint32_t tag_digests) {
+    UntaggedBalance& balance = job_->untagged[channel];
+    balance = {balance.surplus + count, balance.tag_digests + tag_digests};
+  }
+
   void note(const CallRecord& call) {
+    // What a thread polled with before the gap may be long over.
+    if (call.is_summary && !std::exchange(has_met_summary_, true)) {
+      for (auto& [thread, activity] : threads_) activity = {};
+    }
+    if (call.is_summary && call.folded) return;
     threads_[call.thread].add(call);
     for (const format::Communicator& made : call.new_communicators) {
       const auto* location = made.id == format::kWorld ? nullptr : &journal_->locate(call.site);
       job_->origins.try_emplace(made.identity, JobSurvey::Origin{made.kind, location});
+      if (gap_ && gap_->forgets_communicators) contexts_.insert(made.identity);
     }
     // In MPICH 5.0, MPI_Abort returns, and the rank goes on until it is killed.
     if (call.abort_code && !rank_->abort)
@@ -110,6 +130,13 @@ class JournalSurveyor {
     }
   }
 
+  void note_gap() {
+    if (gap_ && gap_->forgets_communicators) rank_->counted_contexts = std::move(contexts_);
+    if (gap_ && gap_->lacks_counts) rank_->counted_contexts.emplace();
+    if (!gap_ || gap_->missing == 0) return;
+    job_->full_journals[printable(journal_->reader().incomplete()->reason)].push_back(rank_->rank());
+  }
+
   // Each channel has one sender and one receiver, so one that balances is never heard of again.
   void merge_channels() {
     for (const auto& [channel, traffic] : traffic_) {
@@ -150,7 +177,10 @@ class JournalSurveyor {
   RankSurvey* rank_;
   RankJournal* journal_;
   OperationReader operations_{journal_->reader(), std::bind_front(&JournalSurveyor::begun, this),
-                              std::bind_front(&JournalSurveyor::finished, this)};
+                              std::bind_front(&JournalSurveyor::finished, this), format::Extent::kWithSummary};
+  const std::optional<format::LastCalls>& gap_ = operations_.calls().last_calls();
+  bool has_met_summary_ = false;
+  std::set<uint64_t> contexts_;
   std::map<uint32_t, ThreadActivity> threads_;
   std::map<MessageChannel, Traffic> traffic_;
   LastCall last_;
@@ -162,7 +192,8 @@ int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& re
   rank.journal = RankSurvey::Journal::kPartial;
   RankJournal journal(rank.recorded, resolver);
   job.has_unshared_window |= format::has_unshared_window(journal.reader());
-  if (const auto incomplete = journal.reader().incomplete()) {
+  if (const auto incomplete = journal.reader().incomplete();
+      incomplete && !format::has_tail(journal.reader().header())) {
     job.gaps["the journal is incomplete because " + printable(incomplete->reason)].push_back(rank.rank());
   } else {
     JournalSurveyor(job, rank, journal).run();
@@ -242,6 +273,7 @@ JobSurvey::JobSurvey(const recording::Recording& recording, symbols::SourceResol
     if (!rank.last_call) attempt([&] { survey_transcript(*this, rank); });
     attempt([&] { survey_stacks(*this, rank, process, resolver); });
   }
+  settle_counts(*this);
 }
 
 const RankSurvey* JobSurvey::find(int rank) const {

@@ -31,6 +31,8 @@ struct PlacedCall {
 struct OpenOperation : Operation {
   PlacedCall call;
   uint64_t later_sends = 0;  // Of a send: how many followed it in its channel.
+  // For want of a full journal's counts, it is not known whether its peers have done their part.
+  bool is_uncounted = false;
 };
 
 // A call that a thread was inside, or polling with, when its rank ended.
@@ -51,6 +53,7 @@ struct AbortCall {
 };
 
 struct RankSurvey {
+  // A whole one may have a gap, but reaches the rank's end.
   enum class Journal { kAbsent, kPartial, kWhole };
 
   recording::RecordedRank recorded;
@@ -67,6 +70,9 @@ struct RankSurvey {
   bool last_call_failed = false;
   int64_t last_call_unix_ns = 0;  // When it began.
 
+  // If the summary of its gap has left out any: the contexts for which its counts are whole.
+  std::optional<std::set<uint64_t>> counted_contexts;
+
   bool is_long_silent = true;  // It has finished no MPI call for a while.
   int pmi_barriers = 0;        // These two are known for a rank that never got through MPI_Init.
   bool waits_at_pmi_barrier = false;
@@ -74,6 +80,9 @@ struct RankSurvey {
   std::optional<ThreadStack> exit;   // Only with a status other than 0.
   std::vector<ThreadStack> threads;  // The main thread first.
 
+  [[nodiscard]] bool has_counts_of(uint64_t context) const {
+    return !counted_contexts || counted_contexts->contains(context);
+  }
   [[nodiscard]] int rank() const { return recorded.start.rank; }
 };
 
@@ -82,6 +91,12 @@ struct ChannelBalance {
   int64_t surplus = 0;  // Sends less receives.
   PlacedCall last_send;
   uint64_t last_bytes = 0;
+};
+
+// What a summary has counted without tags, sent less received.
+struct UntaggedBalance {
+  int64_t surplus = 0;
+  uint32_t tag_digests = 0;  // See format::tag_digest().
 };
 
 struct JobSurvey {
@@ -98,9 +113,11 @@ struct JobSurvey {
   int size = 0;                   // Of the job.
   std::vector<RankSurvey> ranks;  // Sorted.
   std::map<MessageChannel, ChannelBalance> channels;
+  std::map<MessageChannel, UntaggedBalance> untagged;  // With kAnyTag. Those that settle_counts() leaves are not known.
   CollectiveLedger collectives;
-  std::map<std::string, std::vector<int>> gaps;  // What is wrong with the recording of which ranks.
-  std::string damage;                            // The first of those that is a file which cannot be read.
+  std::map<std::string, std::vector<int>> gaps;           // What is wrong with the recording of which ranks.
+  std::map<std::string, std::vector<int>> full_journals;  // Those with a gap before their last calls, by reason.
+  std::string damage;                                     // The first of those that is a file which cannot be read.
   std::set<std::string> source_problems;
   bool has_unshared_window = false;  // See format::kUnsharedWindowNote.
 

@@ -77,6 +77,21 @@ class TraceFile {
   std::map<std::pair<int, uint32_t>, uint64_t> tracks_;
 };
 
+// On a track of its own, since a call that never returned may have begun in it.
+void write_gap(TraceFile& trace, int rank, const RankJournal& journal, const std::optional<format::LastCalls>& last,
+               uint64_t start_ns) {
+  constexpr uint32_t kTrack = UINT32_MAX;
+  if (last && last->missing == 0) return;
+  const uint64_t from_ns = journal.reader().header().last_ns;
+  const uint64_t to_ns =
+      last && !last->calls.empty() ? last->calls.front().stamp.start_ns : journal.end_ns().value_or(0);
+  trace.event('M', rank, kTrack, 0, R"("name":"thread_name","args":{{"name":"not recorded"}})");
+  trace.event('X', rank, kTrack, start_ns + from_ns,
+              R"("dur":{},"cat":"gap","name":"{} calls are missing","args":{{"because":{}}})",
+              TraceFile::microseconds(std::max(to_ns, from_ns + 1) - from_ns),
+              last ? std::to_string(last->missing) : "all later", json_string(journal.reader().incomplete()->reason));
+}
+
 uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, RankJournal& journal, uint64_t start_ns,
                      Progress& progress) {
   const int number = rank.start.rank;
@@ -84,7 +99,8 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
               json_string(fmt::format("rank {} on {}", number, rank.start.host)));
   std::set<uint32_t> threads;
   uint64_t calls = 0;
-  for (format::CallReader reader(journal.reader()); const format::CallRecord* call = reader.next();) {
+  format::CallReader reader(journal.reader(), format::Extent::kLastCalls);
+  while (const format::CallRecord* call = reader.next()) {
     if (threads.insert(call->thread).second) {
       trace.event('M', number, call->thread, 0, R"("name":"thread_name","args":{{"name":"thread {}"}})", call->thread);
     }
@@ -100,6 +116,7 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
     calls += call->repeats;
     progress.advance(call->repeats);
   }
+  if (journal.reader().incomplete()) write_gap(trace, number, journal, reader.last_calls(), start_ns);
   return calls;
 }
 

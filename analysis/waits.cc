@@ -123,6 +123,7 @@ class WaitAnalysis {
   Node operation_node(int rank, Lack& lack) {
     const OpenOperation& operation = *lack.operation;
     if (operation.kind == Operation::Kind::kOpaque) return free_;
+    if (operation.is_uncounted) return uncounted_node(lack);
     if (operation.kind == Operation::Kind::kCollective) return collective_node(rank, lack);
     if (operation.kind == Operation::Kind::kSend) {
       if (operation.send_mode == format::SendMode::kBuffered) return free_;
@@ -132,6 +133,18 @@ class WaitAnalysis {
       return unmatched_->is_met(rank, operation) ? free_ : any_sender_node(*operation.communicator, rank);
     }
     return job_->knows(operation.peer) && unmatched_->is_met(rank, operation) ? free_ : rank_node(operation.peer);
+  }
+
+  // It may be met at any moment. Still, a call that has long waited for one transfer alone waits for that.
+  Node uncounted_node(const Lack& lack) {
+    const OpenOperation& operation = *lack.operation;
+    const bool is_lacked = operation.kind != Operation::Kind::kCollective && lack.wait->operations.size() == 1 &&
+                           lack.wait->duration >= kSurelyBlocked;
+    if (!is_lacked) return free_;
+    const Node node = graph_.add(Needs::kAny);
+    graph_.connect(node, free_);
+    if (operation.peer != format::kAnySource) graph_.connect(node, rank_node(operation.peer));
+    return node;
   }
 
   // Ranks that have left are not to blame for a message that anybody might have sent.

@@ -34,6 +34,19 @@ class DiskShare {
   // The most to reserve ahead of need. Ranks that keep in step all find the same room at once.
   [[nodiscard]] uint64_t modest_step() const { return jobs_share_ == 0 ? UINT64_MAX : spare_ / 32; }
 
+  // For a writer that stops a little before the others have to.
+  [[nodiscard]] DiskShare with_margin() const {
+    DiskShare share = *this;
+    share.jobs_share_ += jobs_share_ / 4;
+    return share;
+  }
+
+  // What a writer has freed it may take again, however full the disk is.
+  void give_back(uint64_t bytes) {
+    unasked_ += bytes;
+    spare_ += bytes;
+  }
+
   // For a writer that needs a little more to leave something readable.
   void borrow_half() {
     jobs_share_ -= jobs_share_ / 2;

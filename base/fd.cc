@@ -72,7 +72,11 @@ std::string read_to_end(int fd) {
 
 std::string read_at(int fd, uint64_t offset, size_t size) {
   std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(pread(fd, bytes.data(), size, static_cast<off_t>(offset)), 0));
+  size_t done = 0;
+  for (ssize_t got = 1; got > 0 && done < size; done += std::max<ssize_t>(got, 0)) {  // One call reads 2 GiB at most.
+    got = pread(fd, &bytes[done], size - done, static_cast<off_t>(offset + done));
+  }
+  bytes.resize(done);
   return bytes;
 }
 

@@ -93,11 +93,17 @@ void print_calls(const recording::RecordedRank& rank, bool as_json) {
   symbols::SourceResolver resolver;
   analysis::RankJournal journal(rank, resolver);
   JsonList list;
-  for (format::CallReader calls(journal.reader()); const format::CallRecord* call = calls.next();) {
+  format::CallReader calls(journal.reader(), format::Extent::kLastCalls);
+  const uint64_t missing = calls.last_calls() ? calls.last_calls()->missing : 0;
+  for (bool has_shown_gap = missing == 0; const format::CallRecord* call = calls.next();) {
     const symbols::SourceLocation& location = journal.locate(call->site);
+    const bool follows_gap = calls.is_past_gap() && !std::exchange(has_shown_gap, true);
     if (as_json) {
-      list.add(call_json(*call, location));
+      Json json = call_json(*call, location);
+      if (follows_gap) json["missing_before"] = missing;
+      list.add(json);
     } else {
+      if (follows_gap) fmt::print("   ... {} calls are missing\n", missing);
       fmt::print("{:>6} {:>11.6f}  {:<18} {}{}{}\n", call->number, in_seconds(call->start_ns), location.describe(),
                  call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread), format::describe(*call),
                  describe_outcome(*call));
@@ -106,9 +112,13 @@ void print_calls(const recording::RecordedRank& rank, bool as_json) {
   if (as_json) list.close();
 
   std::fflush(stdout);
-  if (const auto incomplete = journal.reader().incomplete()) {
+  const auto incomplete = journal.reader().incomplete();
+  if (incomplete && !calls.last_calls()) {
     say("the journal lacks call {} and those after it, because {}", incomplete->from_call,
         printable(incomplete->reason));
+  } else if (incomplete && missing > 0) {
+    say("the journal lacks {} calls from call {} on, because {}; it has only the last ones after that", missing,
+        incomplete->from_call, printable(incomplete->reason));
   }
   for (const std::string& problem : journal.source_problems()) say("some calls have no source line: {}", problem);
 }

@@ -40,7 +40,19 @@ uint64_t members_digest(const Members& members) { return checksum(std::as_bytes(
 
 }  // namespace
 
+CallReader::CallReader(const JournalReader& journal, Extent extent)
+    : journal_(&journal), records_(journal), extent_(extent) {
+  if (extent != Extent::kUnbroken) last_ = journal.last_calls();
+  if (last_ && extent != Extent::kWithSummary) last_->summary.clear();
+}
+
 const CallRecord* CallReader::next() {
+  if (is_past_gap_ && next_summary_ < last_->summary.size()) {
+    call_.is_summary = true;
+    load(last_->summary[next_summary_++]);
+    return &call_;
+  }
+  call_.is_summary = false;
   if (queue_.empty() && !at_end_) {
     const JournalRecord* record = next_record();
     if (record != nullptr && record->repeat.count == 0) {
@@ -48,7 +60,13 @@ const CallRecord* CallReader::next() {
       return &call_;
     }
     if (record != nullptr) queue_loop(*record);
-    if (at_end_) std::ranges::move(read_unfinished_calls(*journal_), std::back_inserter(queue_));
+    if (at_end_ && is_past_gap_ == last_.has_value()) {
+      std::ranges::move(read_unfinished_calls(*journal_, extent_), std::back_inserter(queue_));
+    }
+  }
+  if (queue_.empty() && last_ && !std::exchange(is_past_gap_, true)) {
+    at_end_ = false;
+    return next();
   }
   if (queue_.empty()) return nullptr;
   call_ = std::move(queue_.front());
@@ -62,6 +80,10 @@ const Communicator* CallReader::communicator(CommunicatorId id) const {
 }
 
 const JournalRecord* CallReader::next_record() {
+  if (is_past_gap_) {
+    at_end_ = next_last_ == last_->calls.size();
+    return at_end_ ? nullptr : &last_->calls[next_last_++];
+  }
   const JournalRecord* record = records_.next();
   while (record != nullptr && record->kind != RecordKind::kCall) record = records_.next();
   at_end_ = record == nullptr;
@@ -78,7 +100,8 @@ Bytes CallReader::load(const JournalRecord& record) {
   call_.repeats = std::max<uint64_t>(record.repeat.count, 1);
   const Bytes decoded = decode_call(*journal_, record.offset, record.head, call_);
   for (Communicator& made : call_.new_communicators) {
-    identify(made);
+    identify(made, call_.repeats);
+    if (call_.is_summary && call_.folded) continue;
     if (!communicators_.emplace(made.id, made).second) journal_->fail(record.offset, "a communicator is made twice");
   }
   return decoded;
@@ -115,7 +138,7 @@ void CallReader::queue_loop(const JournalRecord& first) {
 
 // MPI makes all members of a communicator create its children in one order. So the n-th child with given members is
 // the same in each of them. The two sides of a new intercommunicator have different parents, and go by members alone.
-void CallReader::identify(Communicator& made) {
+void CallReader::identify(Communicator& made, uint64_t count) {
   const Communicator* parent = communicator(made.parent);
   const bool shares_parent = parent != nullptr && (made.remote.empty() || !parent->remote.empty());
   const uint64_t local = members_digest(made.local);
@@ -123,12 +146,14 @@ void CallReader::identify(Communicator& made) {
   const std::array<uint64_t, 4> lineage = {shares_parent ? parent->identity : 0, std::min(local, remote),
                                            std::max(local, remote), made.id <= kSelf ? made.id : 0};
   const uint64_t key = checksum(bytes_of(lineage), 0);
-  made.identity = checksum(bytes_of(key), lineages_[key]++);
+  made.identity = checksum(bytes_of(key), (lineages_[key] += count) - 1);
+  // It is then not known which one this is, and it must pass for no other rank's.
+  if (is_past_gap_ && last_->lacks_counts) made.identity += journal_->header().start_unix_ns | 1;
 }
 
-std::vector<CallRecord> read_unfinished_calls(const JournalReader& journal) {
+std::vector<CallRecord> read_unfinished_calls(const JournalReader& journal, Extent extent) {
   std::vector<CallRecord> calls;
-  for (const UnfinishedCall& unfinished : journal.unfinished_calls()) {
+  for (const UnfinishedCall& unfinished : journal.unfinished_calls(extent)) {
     if (unfinished.head.empty()) continue;
     CallRecord& call = calls.emplace_back();
     static_cast<CallStamp&>(call) = unfinished.stamp;

@@ -22,9 +22,14 @@ class CallReader {
   // With `from_call`, it leaves out most of the calls before that one, and so knows no communicator that they made.
   explicit CallReader(const JournalReader& journal, uint64_t from_call = 0)
       : journal_(&journal), records_(journal, journal.find_call(from_call)) {}
+  CallReader(const JournalReader& journal, Extent extent);
 
   // Null at the end. Valid until the next call.
   const CallRecord* next();
+
+  // What the journal has after its gap, if that is being read; and whether the call just given is from there.
+  [[nodiscard]] const std::optional<LastCalls>& last_calls() const { return last_; }
+  [[nodiscard]] bool is_past_gap() const { return is_past_gap_; }
 
   // One that a call read so far has made, else null. Valid as long as this reader.
   [[nodiscard]] const Communicator* communicator(CommunicatorId id) const;
@@ -33,11 +38,16 @@ class CallReader {
   const JournalRecord* next_record();
   Bytes load(const JournalRecord& record);
   void queue_loop(const JournalRecord& first);
-  void identify(Communicator& made);
+  void identify(Communicator& made, uint64_t count);
 
   const JournalReader* journal_;
   RecordCursor records_;
-  bool at_end_ = false;
+  Extent extent_ = Extent::kUnbroken;
+  std::optional<LastCalls> last_;
+  bool is_past_gap_ = false;
+  size_t next_summary_ = 0;
+  size_t next_last_ = 0;
+  bool at_end_ = false;  // Of the records, or past the gap of the last calls.
   std::deque<CallRecord> queue_;
   std::unordered_map<CommunicatorId, Communicator> communicators_;
   std::unordered_map<uint64_t, uint64_t> lineages_;  // How many communicators each parent and membership has had.
@@ -45,6 +55,6 @@ class CallReader {
 };
 
 // The calls that the rank was inside when it ended, by number, without a scan.
-std::vector<CallRecord> read_unfinished_calls(const JournalReader& journal);
+std::vector<CallRecord> read_unfinished_calls(const JournalReader& journal, Extent extent = Extent::kUnbroken);
 
 }  // namespace mpirr::format

@@ -213,6 +213,8 @@ struct CallRecord : CallHead, CallOutcome, CallStamp {
   // which the loop began, and that of their last repetition.
   uint64_t repeats = 1;
   bool folded = false;
+  // It stands for calls that a full journal lacks: for one, or if it is `folded` for `repeats`. See gap_summary.h.
+  bool is_summary = false;
 };
 
 // The operation without form or count width: "Allreduce" for MPI_Allreduce, MPI_Iallreduce and MPI_Allreduce_init_c.

@@ -1,7 +1,7 @@
 // The layout of a rank's journal (docs/format-journal.md), shared by its writer and its reader.
 //
 // A journal is a header, a table of slots for calls in progress, and a sequence of records, which lie in segments
-// (segment.h). Their payloads are in a second file. Whatever instant the writer dies at, a reader finds whole records.
+// (segment.h). Their payloads are in two more files. Whatever instant the writer dies at, a reader finds whole records.
 // What a call or input record says is opaque here; format/call_* and journal/inputs/ define it.
 #pragma once
 
@@ -70,6 +70,7 @@ struct Payload {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t checksum = 0;
+  bool is_input = false;
 };
 
 // One as it is read.
@@ -109,9 +110,16 @@ struct JournalHeader {
   uint16_t exit_code;        // Plus one, if the process has called exit.
   uint16_t fatal_signal;     // If it has seen itself die of one.
   uint64_t seal_checksum;    // Of the header, with this field as 0, and the used slots.
-  std::array<char, 400> incomplete_reason;
-  uint64_t dataless_from;  // The first call whose data is not kept, or 0 if all is. Format 1 has none.
-  uint64_t data_end;       // The length of the file of payloads. Format 1 has none.
+  std::array<char, 240> incomplete_reason;
+  // Format 1 has none of the rest.
+  uint64_t tail_offset;  // See tail.h.
+  uint64_t tail_size;
+  uint64_t inputs_end;  // The lengths of the files of payloads.
+  uint64_t data_end;
+  // If not 0, calls have no payload from this offset on, and the file of those before may have been cut back.
+  uint64_t dataless_offset;
+  uint64_t dataless_from;  // The number that the next call had then.
+  std::array<char, 128> dataless_reason;
 };
 
 // The call that one thread is inside.

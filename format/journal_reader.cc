@@ -14,6 +14,13 @@
 namespace mpirr::format {
 namespace {
 
+constexpr std::string_view kCutPayload = "the file ends before a record's payload does";
+constexpr std::string_view kWrongPayload = "a record's payload does not match its checksum";
+
+bool lies_within(const Payload& payload, uint64_t length) {
+  return payload.offset <= length && payload.size <= length - payload.offset;
+}
+
 JournalSnapshot read_front(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) throw system_error("cannot open {}", path);
@@ -33,6 +40,8 @@ JournalSnapshot read_front(const std::string& path) {
   return take_snapshot(file.get(), path);
 }
 
+std::string text_in(std::span<const char> field) { return {field.begin(), std::ranges::find(field, '\0')}; }
+
 bool has_format_1(const JournalReader& journal) { return journal.header().version == 1; }
 
 }  // namespace
@@ -46,23 +55,54 @@ JournalReader::JournalReader(const std::string& path) : front_(read_front(path))
   if (sealed() && header.seal_checksum != seal_checksum(header, slots())) {
     fail(0, "the header does not match its checksum");
   }
-  file_.check_length(header.end, sealed());
+  if (has_format_1(*this)) header.tail_size = header.dataless_offset = 0;  // Its reason for being incomplete goes on.
+  if (has_tail(header) && (!has_sound_tail(header, INT64_MAX) || (!sealed() && front_.tail.empty()))) {
+    fail(0, "its last calls are not where the header says");
+  }
+  file_.check_length(sealed_length(header), sealed());
   const std::string_view front = as_text(file_.bytes().first(sealed() ? kFirstRecordOffset : 0));
   if (const size_t stray = front.find_first_not_of('\0', sizeof header + slots().size_bytes()); stray < front.size()) {
     fail(stray, "a slot that was never used is not empty");
   }
+  if (has_tail(header)) return;
   for (const CallSlot& slot : slots()) header.last_call = std::max(header.last_call, slot.number);
 }
 
 std::optional<Incompleteness> JournalReader::incomplete() const {
   if (header().incomplete_from == 0) return std::nullopt;
-  const auto& reason = header().incomplete_reason;
-  return Incompleteness{header().incomplete_from, std::string(reason.begin(), std::ranges::find(reason, '\0'))};
+  return Incompleteness{header().incomplete_from, text_in(header().incomplete_reason)};
 }
 
-std::vector<UnfinishedCall> JournalReader::unfinished_calls() const {
+std::optional<uint64_t> JournalReader::dataless_from() const {
+  const uint64_t offset = header().dataless_offset;
+  if (offset == 0) return std::nullopt;
+  RecordCursor cursor(*this, SegmentReader(file_, header().end, 0).find_data(header().data_end, offset));
+  for (const JournalRecord* record = nullptr; cursor.offset() < offset && (record = cursor.next()) != nullptr;) {
+    if (lacks_data_of(*record)) return std::min(record->stamp.number, header().dataless_from);
+  }
+  return header().dataless_from;
+}
+
+std::string JournalReader::dataless_reason() const {
+  return header().dataless_offset != 0 ? text_in(header().dataless_reason) : "";
+}
+
+bool JournalReader::lacks_data_of(const JournalRecord& record) const {
+  return header().dataless_offset != 0 && record.kind == RecordKind::kCall &&
+         (record.offset >= header().dataless_offset || record.payload.offset + record.payload.size > header().data_end);
+}
+
+std::optional<LastCalls> JournalReader::last_calls() const {
+  if (!has_tail(header())) return std::nullopt;
+  const uint64_t offset = header().tail_offset;
+  return decode_tail(file_, offset, sealed() ? file_.bytes().subspan(offset) : std::as_bytes(std::span(front_.tail)));
+}
+
+std::vector<UnfinishedCall> JournalReader::unfinished_calls(Extent extent) const {
   std::vector<UnfinishedCall> calls;
-  if (header().incomplete_from != 0) return calls;  // The rank went on, and its notes are stale.
+  std::optional<LastCalls> last = extent != Extent::kUnbroken ? last_calls() : std::nullopt;
+  if (header().incomplete_from != 0 && !last) return calls;  // The rank went on from where this reader ends.
+  const uint64_t last_ns = last && !last->calls.empty() ? last->calls.back().stamp.end_ns : header().last_ns;
   uint64_t offset = 0;
   for (const CallSlot& slot : slots()) {
     offset += sizeof slot;
@@ -72,7 +112,9 @@ std::vector<UnfinishedCall> JournalReader::unfinished_calls() const {
       fail(offset, "the note of an unfinished call is malformed");
     }
     std::string head(as_text({slot.head.data(), slot.head_size}));
-    if (slot.entered_record != 0) {
+    if (last && slot.entered_record == kEnteredInTail) {
+      head = last->entered[slot.number];
+    } else if (slot.entered_record != 0) {
       RecordCursor cursor(*this, slot.entered_record);
       const JournalRecord* entered = cursor.next();
       if (entered == nullptr || entered->offset != slot.entered_record || entered->kind != RecordKind::kEntered) {
@@ -81,7 +123,7 @@ std::vector<UnfinishedCall> JournalReader::unfinished_calls() const {
       head = entered->head;
     }
     const bool is_brief = slot.start_ns == 0;
-    const uint64_t time_ns = is_brief ? header().last_ns : slot.start_ns;
+    const uint64_t time_ns = is_brief ? last_ns : slot.start_ns;
     calls.push_back(
         {slot.thread, {slot.number, {slot.site_module, slot.site_offset}, time_ns, time_ns}, head, is_brief});
   }
@@ -122,7 +164,16 @@ std::optional<ProcessImage> JournalReader::process() const {
   return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
-std::vector<Module> JournalReader::modules() const { return linked(RecordKind::kModule, decode_module); }
+// Of those that came after the last record, only some are known.
+std::vector<Module> JournalReader::modules() const {
+  std::vector<Module> modules = linked(RecordKind::kModule, decode_module);
+  LastCalls last = last_calls().value_or(LastCalls());
+  for (auto& [number, module] : last.modules) {
+    modules.resize(std::max<size_t>(modules.size(), number));
+    modules[number - 1] = std::move(module);
+  }
+  return modules;
+}
 
 std::vector<StoredFile> JournalReader::stored_files() const {
   return linked(RecordKind::kStoredFile, decode_stored_file);
@@ -138,9 +189,9 @@ uint64_t JournalReader::find_call(uint64_t number) const {
 
 void JournalReader::verify() const {
   const JournalData data(*this);
-  for (RecordCursor cursor(*this); const JournalRecord* record = cursor.next();)
-    std::ignore = data.read(record->payload);
-  std::ignore = unfinished_calls();
+  std::unique_ptr<std::string> copy;
+  for (RecordCursor cursor(*this); const JournalRecord* record = cursor.next();) std::ignore = data.read(*record, copy);
+  std::ignore = unfinished_calls(Extent::kLastCalls);
   std::ignore = process();
   std::ignore = modules();
   std::ignore = stored_files();
@@ -159,27 +210,47 @@ std::vector<Patch> JournalReader::patch_process(const std::function<void(Process
 }
 
 JournalData::JournalData(const JournalReader& journal)
-    : file_(has_format_1(journal) ? journal.path() : data_path_for(journal.path())) {
-  if (!has_format_1(journal)) file_.check_length(journal.header().data_end, journal.sealed());
+    : journal_(&journal),
+      data_(has_format_1(journal) ? journal.path() : beside_journal(journal.path(), kDataName),
+            journal.header().data_end == 0),
+      inputs_(beside_journal(journal.path(), kInputsName), has_format_1(journal) || journal.header().inputs_end == 0) {
+  if (has_format_1(journal)) return;
+  inputs_.check_length(journal.header().inputs_end, journal.sealed());
+  if (journal.sealed()) data_.check_length(journal.header().data_end, true);
 }
 
 Bytes JournalData::read(const Payload& payload) const {
   if (payload.size == 0) return {};
-  const Bytes all = file_.bytes();
-  if (payload.offset > all.size() || payload.size > all.size() - payload.offset) {
-    file_.fail(all.size(), "the file ends here, before a record's payload does");
-  }
+  const MappedFile& file = file_of(payload);
+  const Bytes all = file.bytes();
+  if (!lies_within(payload, all.size())) file.fail(all.size(), kCutPayload);
   RunningChecksum sum(0);
   for (uint64_t done = payload.offset, end = done + payload.size; done < end;) {
     const Bytes step = all.subspan(done, std::min(MappedFile::kForgetStep, end - done));
     sum.add(step);
-    file_.pass(done, done + step.size());
+    file.pass(done, done + step.size());
     done += step.size();
   }
-  if (static_cast<uint32_t>(sum.value()) != payload.checksum) {
-    file_.fail(payload.offset, "a record's payload does not match its checksum");
-  }
+  if (static_cast<uint32_t>(sum.value()) != payload.checksum) file.fail(payload.offset, kWrongPayload);
   return all.subspan(payload.offset, payload.size);
+}
+
+// To touch the mapping of a file that has been cut back would raise SIGBUS.
+std::optional<Bytes> JournalData::read(const JournalRecord& record, std::unique_ptr<std::string>& copy) const {
+  const Payload& payload = record.payload;
+  if (journal_->lacks_data_of(record)) return std::nullopt;
+  if (payload.size == 0 || payload.is_input || journal_->sealed() || has_format_1(*journal_)) return read(payload);
+  const Fd file(open(data_.path().c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) throw system_error("cannot open {}", data_.path());
+  const uint64_t size = lies_within(payload, data_.bytes().size()) ? payload.size : 0;
+  copy = std::make_unique<std::string>(read_at(file.get(), payload.offset, size));
+  if (copy->size() < payload.size) {
+    if (JournalReader(journal_->path()).lacks_data_of(record)) return std::nullopt;
+    data_.fail(payload.offset, kCutPayload);
+  }
+  if (static_cast<uint32_t>(checksum(text_bytes(*copy), 0)) != payload.checksum)
+    data_.fail(payload.offset, kWrongPayload);
+  return text_bytes(*copy);
 }
 
 RecordCursor::RecordCursor(const JournalReader& journal, uint64_t offset, std::optional<uint32_t> thread)

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@
 #include "format/journal_contents.h"
 #include "format/journal_snapshot.h"
 #include "format/segment_reader.h"
+#include "format/tail_reader.h"
 
 namespace mpirr::format {
 
@@ -35,6 +37,13 @@ struct Incompleteness {
   std::string reason;  // Completes "the journal is incomplete because ...".
 };
 
+// How much of an incomplete journal to read.
+enum class Extent : uint8_t {
+  kUnbroken,     // Up to where it became so, which is all that a replay or a rerun can follow.
+  kLastCalls,    // Then the rank's last calls, if it has them.
+  kWithSummary,  // And before those, what stands for the calls between; see gap_summary.h.
+};
+
 class JournalReader {
  public:
   explicit JournalReader(const std::string& path);
@@ -45,14 +54,17 @@ class JournalReader {
   // False if the rank still runs, or its supervisor died with it.
   [[nodiscard]] bool sealed() const { return header().state == JournalState::kSealed; }
   [[nodiscard]] std::optional<Incompleteness> incomplete() const;
-  // The first call whose payload is not kept, which is 1 under the order engine.
-  [[nodiscard]] std::optional<uint64_t> dataless_from() const {
-    return header().version > 1 && header().dataless_from != 0 ? std::optional(header().dataless_from) : std::nullopt;
-  }
+  // The first call whose payload is not kept, which is 1 under the order engine. It may read one segment.
+  [[nodiscard]] std::optional<uint64_t> dataless_from() const;
+  // Completes "it has no data because ...". Empty if it has all, or none was wanted.
+  [[nodiscard]] std::string dataless_reason() const;
+  // Whether the record is a call that may have had a payload, which is not kept.
+  [[nodiscard]] bool lacks_data_of(const JournalRecord& record) const;
   [[nodiscard]] std::span<const CallSlot> slots() const { return front_.slots; }
 
   // None of these scans the journal.
-  [[nodiscard]] std::vector<UnfinishedCall> unfinished_calls() const;  // By call number.
+  [[nodiscard]] std::vector<UnfinishedCall> unfinished_calls(Extent extent = Extent::kUnbroken) const;  // By number.
+  [[nodiscard]] std::optional<LastCalls> last_calls() const;
   [[nodiscard]] std::optional<ProcessImage> process() const;
   [[nodiscard]] std::vector<Module> modules() const;  // CallSite::module m is element m - 1; check the bound.
   [[nodiscard]] std::vector<StoredFile> stored_files() const;
@@ -86,11 +98,17 @@ class JournalData {
  public:
   explicit JournalData(const JournalReader& journal);
 
-  // Verified bytes, which live as long as this does.
+  // Verified bytes, which live as long as this does. For an input, or for a call of a sealed journal.
   [[nodiscard]] Bytes read(const Payload& payload) const;
+  // For any record; nothing if its data is not kept. A running rank may take data back, so that is put into `copy`.
+  [[nodiscard]] std::optional<Bytes> read(const JournalRecord& record, std::unique_ptr<std::string>& copy) const;
 
  private:
-  MappedFile file_;
+  [[nodiscard]] const MappedFile& file_of(const Payload& payload) const { return payload.is_input ? inputs_ : data_; }
+
+  const JournalReader* journal_;
+  MappedFile data_;
+  MappedFile inputs_;
 };
 
 // Records in the order in which they were written: all of them, or the calls and inputs of one thread.

@@ -27,7 +27,9 @@ bool seal_journal(const std::string& path) {
     if (!succeeded) throw system_error("cannot seal {}", path);
   };
   if (!journal_has_begun(path)) {
-    for (const std::string& part : {path, data_path_for(path)}) check(unlink(part.c_str()) == 0 || errno == ENOENT);
+    for (const std::string& part : {path, beside_journal(path, kDataName), beside_journal(path, kInputsName)}) {
+      check(unlink(part.c_str()) == 0 || errno == ENOENT);
+    }
     return false;
   }
   const Fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
@@ -39,8 +41,10 @@ bool seal_journal(const std::string& path) {
   header.state = JournalState::kSealed;
   header.sealed_unix_ns = static_cast<uint64_t>(wall_clock_ns());
   header.seal_checksum = seal_checksum(header, journal.slots());
-  check(ftruncate(file.get(), static_cast<off_t>(header.end)) == 0);
-  check(truncate(data_path_for(path).c_str(), static_cast<off_t>(header.data_end)) == 0);
+  check(ftruncate(file.get(), static_cast<off_t>(sealed_length(header))) == 0);
+  for (const auto& [name, end] : {std::pair(kDataName, header.data_end), {kInputsName, header.inputs_end}}) {
+    check(truncate(beside_journal(path, name).c_str(), static_cast<off_t>(end)) == 0 || (errno == ENOENT && end == 0));
+  }
   check(pwrite(file.get(), &header, sizeof header, 0) == sizeof header);
   return true;
 }

@@ -21,17 +21,20 @@ namespace {
 constexpr uint64_t kSmallestWindow = 64 << 10;
 constexpr uint64_t kLargestWindow = 512 << 10;
 constexpr uint64_t kLargestWindowUnderRr = 8 << 20;
+// Near a limit, a file grows by no more than this.
+constexpr uint64_t kSmallestStep = 2 << 10;
 
 // Out of the way of programs that count on getting the lowest free descriptor, yet below the usual limit of 1024.
 constexpr int kLowestJournalDescriptor = 700;
 
 std::array<std::byte, 256 << 10> zeros;  // Not const, which would put it in the library's file.
 
-[[noreturn]] void fail_to_write(int error) {
-  if (error == ENOSPC) throw Error("the disk is full");
-  if (error == EDQUOT) throw Error("the disk quota is used up");
-  throw Error("it could not be written: {}", error_text(error));
+std::string why_not_written(int error) {
+  if (error == ENOSPC) return "the disk is full";
+  return error == EDQUOT ? "the disk quota is used up" : "it could not be written: " + error_text(error);
 }
+
+[[noreturn]] void fail_to_write(int error) { throw Error("{}", why_not_written(error)); }
 
 std::byte* map_memory(size_t size, std::byte* place = nullptr) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (place != nullptr ? MAP_FIXED : 0);
@@ -42,8 +45,11 @@ std::byte* map_memory(size_t size, std::byte* place = nullptr) {
 
 }  // namespace
 
-JournalStorage::JournalStorage(size_t front_size)
-    : front_size_(front_size), front_(map_memory(front_size + kMemoryCapacity)), window_(front_ + front_size) {
+JournalStorage::JournalStorage(Room& room, size_t front_size)
+    : room_(room),
+      front_size_(front_size),
+      front_(map_memory(front_size + kMemoryCapacity)),
+      window_(front_ + front_size) {
   madvise(front_, window_end_, MADV_NOHUGEPAGE);  // Or every wrapper script would clear 2 MiB for a few bytes.
 }
 
@@ -54,33 +60,39 @@ JournalStorage::~JournalStorage() {
 }
 
 void JournalStorage::create_file(const NewFile& file) {
-  const int descriptor = open(file.path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor < 0) throw system_error("cannot create {}", file.path);
   file_ = file;
-  adopt(descriptor);
-  disk_ = DiskShare(descriptor_);
-  limit_ = file_size_limit();  // Growing past it would raise SIGXFSZ in the program.
-  try {
-    check_growth(file.end);
-    write_to_file(front_size_, {window_, file.end - front_size_});
-    if (ftruncate(descriptor_, static_cast<off_t>(file.end)) != 0) fail_to_write(errno);
-    write_to_file(0, {front_, file.front_used});
-    if (front_size_ > 0) map_file(front_, 0, front_size_);
-  } catch (const Error& error) {
-    unlink(file.path.c_str());
-    throw Error("cannot start {}: {}", file.path, error.what());
+  if (!file.is_optional || file.end > 0) {
+    try {
+      check_growth(file.end + file.spare);
+      write_to_file(front_size_, {window_, file.end - front_size_});
+      if (ftruncate(descriptor_, static_cast<off_t>(file.end)) != 0) fail_to_write(errno);
+      write_to_file(0, {front_, file.front_used});
+      reserved_end_ = file.end;
+      reserve(file.end);
+      if (front_size_ > 0) map_file(front_, 0, front_size_);
+    } catch (const Error& error) {
+      throw Error("cannot start {}: {}", file.path, error.what());
+    }
   }
   madvise(window_, window_capacity_, MADV_DONTNEED);
   window_begin_ = window_end_ = 0;
-  reserved_end_ = file.end;
+}
+
+void JournalStorage::remove_file() {
+  if (std::exchange(is_made_, false)) unlink(file_.path.c_str());
 }
 
 void JournalStorage::fill_hole(uint64_t offset, size_t size) {
-  if (descriptor_ >= 0) write_to_file(offset, {zeros.data(), size});
+  if (is_made_) write_to_file(offset, {zeros.data(), size});
+}
+
+std::span<std::byte> JournalStorage::part(uint64_t offset, size_t least, size_t most) {
+  if (offset + least > window_end_) slide_window(offset, least, offset + most);
+  return {window_ + (offset - window_begin_), std::min(most, window_end_ - offset)};
 }
 
 void JournalStorage::write(uint64_t offset, Bytes bytes) {
-  if (offset + bytes.size() <= window_end_ && (descriptor_ < 0 || bytes.size() <= kMaxMappedWrite)) {
+  if (offset + bytes.size() <= window_end_ && (!is_made_ || bytes.size() <= kMaxMappedWrite)) {
     std::memcpy(room(offset, bytes.size()), bytes.data(), bytes.size());
   } else {
     check_growth(offset + bytes.size());
@@ -89,22 +101,35 @@ void JournalStorage::write(uint64_t offset, Bytes bytes) {
   }
 }
 
-[[gnu::noinline]] void JournalStorage::slide_window(uint64_t offset, size_t size) {
+void JournalStorage::check_limits(uint64_t end) const {
+  if (file_.path.empty()) return;
+  if (end > file_.limit) throw Error("it reached the file size limit (ulimit -f)");
+  if (end > taken_) room_.check(*this, end - taken_);
+}
+
+void JournalStorage::cut(uint64_t end) try {
+  if (std::exchange(window_end_, 0) != 0) map_memory(window_capacity_, window_);
+  if (ftruncate(descriptor(), static_cast<off_t>(end)) == 0) reserved_end_ = taken_ = end;
+} catch (const Error&) {
+  return;  // The caller sees that from size().
+}
+
+[[gnu::noinline]] void JournalStorage::slide_window(uint64_t offset, size_t size, uint64_t most_end) {
   const uint64_t begin = offset / kSmallestWindow * kSmallestWindow;
   const uint64_t needed = offset + size;
   // A journal of large messages has a few small ones between them, and would leave a large window unused.
   const uint64_t last_size = window_end_ - window_begin_;
   const bool skipped = offset > window_end_ + kMaxMappedWrite;
-  const uint64_t largest =
-      std::clamp(disk_.modest_step(), kSmallestWindow, file_.under_rr ? kLargestWindowUnderRr : kLargestWindow);
-  const uint64_t ahead = skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, largest);
-  uint64_t end = std::max(
-      needed, std::min({(needed + ahead) / kSmallestWindow * kSmallestWindow, limit_, file_.reserves_ahead_to}));
+  const uint64_t largest = file_.under_rr ? kLargestWindowUnderRr : kLargestWindow;
+  const uint64_t wanted = skipped ? 0 : std::clamp(2 * last_size, kSmallestWindow, largest);
+  const uint64_t ahead = std::min(wanted, std::max(room_.modest_step(*this), kSmallestStep));
+  const uint64_t unit = ahead < kSmallestWindow ? kSmallestStep : kSmallestWindow;
+  const uint64_t limit = file_.limit - std::min(file_.limit, file_.spare);
+  uint64_t end = std::max(needed, std::min({(needed + ahead) / unit * unit, limit, most_end}));
   try {
     reserve(end);
   } catch (const Error&) {
-    end = std::min(needed + kSmallestWindow, end);  // There may be room for less.
-    reserve(end);
+    reserve(end = needed);  // There may be room for less.
   }
   window_begin_ = window_end_ = 0;
   if (end - begin > window_capacity_) {
@@ -123,8 +148,8 @@ void JournalStorage::write(uint64_t offset, Bytes bytes) {
 
 // Every file system can write zeros, and the page faults that follow are cheaper than after fallocate.
 void JournalStorage::reserve(uint64_t end) {
+  end += file_.spare;
   check_growth(end);
-  check_descriptor();
   if (file_.under_rr && reserved_end_ < end &&
       fallocate(descriptor_, 0, static_cast<off_t>(reserved_end_), static_cast<off_t>(end - reserved_end_)) == 0) {
     reserved_end_ = end;
@@ -137,19 +162,23 @@ void JournalStorage::reserve(uint64_t end) {
 }
 
 void JournalStorage::check_growth(uint64_t end) {
-  if (descriptor_ < 0) throw Error("{}", kTooManyEarlyInputs);
-  if (end > limit_) throw Error("it reached the file size limit (ulimit -f)");
-  if (end > reserved_end_ && !disk_.take(descriptor_, end - reserved_end_)) {
-    throw Error("the disk is full but for the job's share");
-  }
+  if (file_.path.empty()) throw Error("{}", kTooManyEarlyInputs);
+  check_limits(end);
+  descriptor();
+  if (end <= taken_) return;
+  room_.take(*this, end - taken_);
+  taken_ = end;
 }
 
 void JournalStorage::write_to_file(uint64_t offset, Bytes bytes) {
-  check_descriptor();
-  while (!bytes.empty()) {
-    const ssize_t written = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) fail_to_write(written < 0 ? errno : ENOSPC);
+  for (const int file = descriptor(); !bytes.empty();) {
+    const ssize_t written = pwrite(file, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (written <= 0) {
+      const int error = written < 0 ? errno : ENOSPC;
+      const bool is_full = error == ENOSPC || error == EDQUOT;
+      if (error == EINTR || (is_full && room_.relieve(*this, bytes.size(), why_not_written(error)))) continue;
+      fail_to_write(error);
+    }
     offset += static_cast<uint64_t>(written);
     bytes = bytes.subspan(static_cast<size_t>(written));
   }
@@ -176,13 +205,17 @@ void JournalStorage::adopt(int descriptor) {
 }
 
 // Programs close descriptors that they do not own, after which ours could name one of their files.
-void JournalStorage::check_descriptor() {
+int JournalStorage::descriptor() {
   struct stat status {};
-  if (fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_) return;
+  if (is_made_ && fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_) {
+    return descriptor_;
+  }
   descriptor_ = -1;
-  const int descriptor = open(file_.path.c_str(), O_RDWR | O_CLOEXEC);
+  const int descriptor = open(file_.path.c_str(), O_RDWR | O_CLOEXEC | (is_made_ ? 0 : O_CREAT | O_EXCL), 0600);
   if (descriptor < 0) fail_to_write(errno);
+  is_made_ = true;
   adopt(descriptor);
+  return descriptor_;
 }
 
 }  // namespace mpirr::format

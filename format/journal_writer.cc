@@ -1,12 +1,10 @@
 #include "format/journal_writer.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
-#include "format/layout.h"
+#include "format/tail_writer.h"
 
 namespace mpirr::format {
 namespace {
@@ -16,9 +14,6 @@ constexpr uint32_t kRepetitionsPerClockReading = 64;
 
 // Large payloads are hashed and written in steps of this size, so that the second pass finds them in the cache.
 constexpr size_t kPayloadStep = 1 << 20;
-
-// No record takes more than this besides its head and payload.
-constexpr uint64_t kRecordOverhead = 512;
 
 // Has the shape of a PayloadSource, without its virtual calls.
 struct OnePiece {
@@ -38,6 +33,7 @@ Bytes next_piece(Pieces& pieces, uint64_t left) {
 // Returns its checksum.
 template <typename Pieces>
 [[gnu::noinline]] uint64_t write_large_payload(JournalStorage& file, uint64_t offset, Pieces& pieces) {
+  file.check_limits(offset + pieces.size());
   RunningChecksum sum(0);
   for (const uint64_t end = offset + pieces.size(); offset < end;) {
     for (Bytes piece = next_piece(pieces, end - offset); !piece.empty();) {
@@ -49,6 +45,21 @@ template <typename Pieces>
     }
   }
   return sum.value();
+}
+
+template <typename Pieces>
+Payload write_payload(JournalStorage& file, uint64_t offset, Pieces& pieces) {
+  const uint64_t size = pieces.size();
+  if (size > JournalStorage::kMaxMappedWrite) {
+    return {offset, size, static_cast<uint32_t>(write_large_payload(file, offset, pieces))};
+  }
+  std::byte* const begin = file.room(offset, size);
+  for (std::byte* out = begin; out != begin + size;) out = store_bytes(out, next_piece(pieces, begin + size - out));
+  return {offset, size, static_cast<uint32_t>(checksum({begin, size}, 0))};
+}
+
+bool reads_clock(uint32_t repetitions) {
+  return repetitions < kRepetitionsPerClockReading || repetitions % kRepetitionsPerClockReading == 0;
 }
 
 // An input has no site. Its first bytes say what kind it is, which will do to find one that is much like it.
@@ -71,55 +82,89 @@ void fill_slot(CallSlot& slot, uint32_t thread, const CallStamp& stamp, Bytes he
 
 }  // namespace
 
-JournalWriter::JournalWriter(uint64_t start_unix_ns)
-    : header_(*new (events_.front()) JournalHeader{
-          .version = kJournalVersion, .end = kFirstRecordOffset, .start_unix_ns = start_unix_ns}) {}
+JournalWriter::JournalWriter(uint64_t start_unix_ns) : files_(start_unix_ns) {}
+JournalWriter::~JournalWriter() = default;
 
 void JournalWriter::create_file(const std::string& path, uint64_t size_limit, bool under_rr) {
-  const std::string data_path = data_path_for(path);
-  data_.create_file({data_path, 0, header_.data_end, size_limit, under_rr});
-  try {
-    const uint64_t front_used = sizeof header_ + header_.slots_used * sizeof(CallSlot);
-    events_.create_file({path, front_used, segments_.end(), 0, under_rr});
-  } catch (const Error&) {
-    unlink(data_path.c_str());
-    throw;
-  }
-  header_.magic = kJournalMagic;  // Last, since it tells readers that the journal has begun.
-  limit_ = size_limit;
-  limit_reason_ = fmt::format("it reached the size limit of {} bytes (--max-size)", size_limit);
-  attempt(0, [&] { segments_.map_again(); });
+  files_.create(path, incomplete() ? header_.end : segments_.end(), size_limit, under_rr);
+  attempt([&] { segments_.map_again(); });
 }
 
-// Runs `write` unless the journal has ended, and ends it if that fails. `size` is about what it will add.
+// Runs `write` unless the records have ended, and ends them if that fails. Returns whether it is done.
 template <typename Write>
-void JournalWriter::attempt(uint64_t size, Write write) {
-  if (incomplete()) return;
+bool JournalWriter::attempt(Write write) {
+  if (incomplete()) return false;
   try {
-    if (header_.end + header_.data_end + size + kRecordOverhead <= limit_) return write();
-    mark_incomplete(limit_reason_);
+    write();
+    return true;
   } catch (const std::exception& error) {
-    mark_incomplete(error.what());
+    begin_tail(error.what());
+    return false;
   }
 }
 
-template <typename Pieces>
-Payload JournalWriter::store_payload(Pieces& pieces) {
-  const uint64_t offset = header_.data_end;
-  const uint64_t size = pieces.size();
-  if (size == 0) return {};
-  if (size > JournalStorage::kMaxMappedWrite) {
-    return {offset, size, static_cast<uint32_t>(write_large_payload(data_, offset, pieces))};
+[[gnu::noinline]] void JournalWriter::begin_tail(std::string_view reason) {
+  std::unique_ptr<TailWriter> tail;
+  try {
+    const auto [offset, bytes] = files_.take_tail();
+    tail = std::make_unique<TailWriter>(bytes, offset);
+    header_.tail_offset = offset;
+    header_.tail_size = bytes.size();
+  } catch (const std::exception&) {
+    return mark_incomplete(reason);
   }
-  std::byte* const begin = data_.room(offset, size);
-  for (std::byte* out = begin; out != begin + size;) out = store_bytes(out, next_piece(pieces, begin + size - out));
-  return {offset, size, static_cast<uint32_t>(checksum({begin, size}, 0))};
+  mark_incomplete(reason);
+  tail_ = std::move(tail);
+}
+
+template <typename Write>
+void JournalWriter::write_tail(Write write) try {
+  if (tail_) write(*tail_);
+} catch (const std::exception& error) {
+  mark_incomplete(error.what());
+}
+
+// Returns what stands for the record's offset.
+[[gnu::noinline]] uint64_t JournalWriter::append_to_tail(RecordKind kind, JournalThread& thread, const CallStamp& stamp,
+                                                         Bytes head) {
+  if (kind == RecordKind::kCall) clear_unfinished(thread);
+  write_tail([&](TailWriter& tail) {
+    kind == RecordKind::kCall ? tail.append_call(thread.ordinal_, stamp, head)
+                              : tail.append_entered(thread.ordinal_, stamp, head);
+  });
+  thread.stretch_ = {stamp.number};
+  return kEnteredInTail;
+}
+
+[[gnu::noinline]] void JournalWriter::append_poll_to_tail(JournalThread& thread, CallStamp stamp, Bytes head,
+                                                          Clock now_ns) {
+  if (reads_clock(thread.stretch_.repetitions++)) thread.polled_ns_ = now_ns();
+  stamp.start_ns = stamp.end_ns = thread.polled_ns_;
+  clear_unfinished(thread);
+  write_tail([&](TailWriter& tail) { tail.append_poll(thread.ordinal_, stamp, head, thread.stretch_.begun_at); });
+}
+
+// A call can do without its payload.
+template <typename Pieces>
+Payload JournalWriter::store_payload(RecordKind kind, Pieces& pieces) {
+  if (pieces.size() == 0) return {};
+  if (kind == RecordKind::kInput) return write_payload(files_.inputs, header_.inputs_end, pieces);
+  try {
+    if (keeps_data()) return write_payload(files_.data, header_.data_end, pieces);
+  } catch (const std::exception& error) {
+    files_.drop_data(error.what());
+  }
+  return {};
 }
 
 uint64_t JournalWriter::append_record(JournalThread& thread, Event event) {
   event.repeated_calls_before = std::exchange(thread.repeated_calls_, 0);
   const uint64_t offset = segments_.write(event);
-  header_.data_end += event.payload.size;
+  if (event.kind == RecordKind::kInput) {
+    header_.inputs_end += event.payload.size;
+  } else if (keeps_data()) {  // The record may have taken the room of its own payload.
+    header_.data_end += event.payload.size;
+  }
   // A kill between these two looks like one just before the call, which no reader can tell from the truth.
   if (event.kind == RecordKind::kCall) clear_unfinished(thread);
   segments_.commit();
@@ -127,31 +172,31 @@ uint64_t JournalWriter::append_record(JournalThread& thread, Event event) {
   return offset;
 }
 
-// Returns the record's offset, or 0 if it was not written.
+// Returns the record's offset.
 template <typename Pieces>
 uint64_t JournalWriter::append_once(RecordKind kind, JournalThread& thread, const CallStamp& stamp, Bytes head,
                                     Pieces& pieces) {
-  uint64_t offset = 0;
-  attempt(head.size() + pieces.size(), [&] {
-    offset = append_record(thread, {kind, thread.ordinal_, stamp, head, store_payload(pieces)});
+  const bool is_recorded = attempt([&] {
+    thread.stretch_ = {append_record(thread, {kind, thread.ordinal_, stamp, head, store_payload(kind, pieces)})};
   });
-  thread.stretch_ = {offset};
-  return offset;
+  return is_recorded || kind == RecordKind::kInput ? thread.stretch_.begun_at
+                                                   : append_to_tail(kind, thread, stamp, head);
 }
 
 CallSlot* JournalWriter::claim_slot(JournalThread& thread) {
   if (thread.slot_ != nullptr) return thread.slot_;
   const size_t index = std::ranges::find(slot_taken_, false) - slot_taken_.begin();
   if (index == kSlotCount) return nullptr;
-  attempt(0, [&] {
-    if (index == header_.slots_used) {
-      events_.fill_hole(sizeof header_ + index * sizeof(CallSlot), sizeof(CallSlot));
-      ++header_.slots_used;
-    }
-    slot_taken_[index] = true;
-    thread.slot_ = slots() + index;
-  });
-  return thread.slot_;
+  try {
+    if (index == header_.slots_used)
+      files_.events.fill_hole(sizeof header_ + index * sizeof(CallSlot), sizeof(CallSlot));
+  } catch (const Error&) {
+    std::fill(slot_taken_.begin() + index, slot_taken_.end(), true);  // As if there were more threads than slots.
+    return nullptr;
+  }
+  header_.slots_used = std::max<uint32_t>(header_.slots_used, index + 1);
+  slot_taken_[index] = true;
+  return thread.slot_ = slots() + index;
 }
 
 bool JournalWriter::try_note_unfinished(JournalThread& thread, const CallStamp& stamp, Bytes head) {
@@ -198,12 +243,11 @@ void JournalWriter::count_finished(uint64_t number, uint64_t end_ns) {
 
 [[gnu::flatten]] void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head,
                                                  Bytes payload) {
-  OnePiece pieces{keeps_data() ? payload : Bytes()};
+  OnePiece pieces{payload};
   append_once(RecordKind::kCall, thread, stamp, head, pieces);
 }
 
 void JournalWriter::append_call(JournalThread& thread, const CallStamp& stamp, Bytes head, PayloadSource& payload) {
-  if (!keeps_data()) return append_call(thread, stamp, head);
   append_once(RecordKind::kCall, thread, stamp, head, payload);
 }
 
@@ -214,7 +258,9 @@ void JournalWriter::append_input(JournalThread& thread, Bytes head, Bytes payloa
 
 void JournalWriter::append_poll(JournalThread& thread, const CallStamp& stamp, Bytes head, size_t request_size,
                                 Clock now_ns) {
-  append_repeatable(RecordKind::kCall, thread, stamp, head, request_size, now_ns);
+  if (!append_repeatable(RecordKind::kCall, thread, stamp, head, request_size, now_ns)) {
+    append_poll_to_tail(thread, stamp, head, now_ns);
+  }
 }
 
 void JournalWriter::append_polled_input(JournalThread& thread, Bytes head, size_t request_size) {
@@ -222,17 +268,15 @@ void JournalWriter::append_polled_input(JournalThread& thread, Bytes head, size_
 }
 
 // The first time gets a plain record, the second one with counters, and the later ones only count.
-void JournalWriter::append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head,
+bool JournalWriter::append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head,
                                       size_t request_size, Clock now_ns) {
   const bool is_call = kind == RecordKind::kCall;
-  attempt(head.size(), [&] {
+  return attempt([&] {
     Event event{kind, thread.ordinal_, stamp, head};
     Tally* const tally = find_tally(thread, event, request_size);
     const bool only_counts = tally != nullptr && tally->count++ > 0;
     const uint32_t repetitions = only_counts && is_call ? thread.stretch_.repetitions++ : 0;
-    if (is_call && (repetitions < kRepetitionsPerClockReading || repetitions % kRepetitionsPerClockReading == 0)) {
-      thread.polled_ns_ = now_ns();
-    }
+    if (is_call && reads_clock(repetitions)) thread.polled_ns_ = now_ns();
     stamp.start_ns = stamp.end_ns = thread.polled_ns_;
     const Repeat repeat{tally != nullptr ? tally->count : 0, is_call ? stamp.number : header_.last_call, stamp.end_ns};
     if (!only_counts) {
@@ -271,8 +315,8 @@ JournalWriter::Tally* JournalWriter::find_tally(const JournalThread& thread, con
   return nullptr;
 }
 
-void JournalWriter::append_linked(RecordKind kind, std::string_view head) {
-  attempt(head.size(), [&] {
+bool JournalWriter::append_linked(RecordKind kind, std::string_view head) {
+  return attempt([&] {
     const uint64_t offset = segments_.write_linked(kind, head);
     segments_.commit();
     publish(header_.last_linked, offset);
@@ -285,26 +329,28 @@ void JournalWriter::append_note(std::string_view text) { append_linked(RecordKin
 
 uint32_t JournalWriter::append(const Module& module) {
   if (modules_ == kMaxModules) return 0;
-  append_linked(RecordKind::kModule, encode(module));
-  return ++modules_;
+  ++modules_;
+  const std::string head = encode(module);
+  if (!append_linked(RecordKind::kModule, head))
+    write_tail([&](TailWriter& tail) { tail.append_module(modules_, head); });
+  return modules_;
 }
 
 void JournalWriter::note_exit(int code) { header_.exit_code = (code & 0xff) + 1; }
 void JournalWriter::note_fatal_signal(int signal) { header_.fatal_signal = signal; }
 
-bool JournalWriter::charge(uint64_t bytes) {
-  const uint64_t used = header_.end + header_.data_end;
-  if (used > limit_ || bytes > limit_ - used || !data_.take_from_disk(bytes)) return false;
-  limit_ -= bytes;
-  return true;
-}
-
+// A tail that is not kept up would show the rank where it no longer is.
 [[gnu::noinline]] void JournalWriter::mark_incomplete(std::string_view reason) {
+  files_.has_given_up = true;
+  if (std::exchange(tail_, nullptr)) publish(header_.tail_size, 0);
   if (incomplete()) return;
   reason.copy(header_.incomplete_reason.data(), header_.incomplete_reason.size() - 1);
   publish(header_.incomplete_from, header_.finished_calls + 1);
 }
 
-std::string_view JournalWriter::incomplete_reason() const { return header_.incomplete_reason.data(); }
+JournalWriter::Stage JournalWriter::stage() const {
+  if (incomplete()) return tail_ ? Stage::kLastCalls : Stage::kNothing;
+  return keeps_data() ? Stage::kAll : Stage::kOrder;
+}
 
 }  // namespace mpirr::format

@@ -2,21 +2,25 @@
 //
 // Small records go through a shared mapping, so they outlive SIGKILL and cost no system call; space is reserved before
 // it is mapped, so a full disk is an error here and never a SIGBUS. Memory use is bounded, whatever is written.
-// Appending never throws or fails: on trouble the journal is marked incomplete, and takes nothing more.
+// Appending never throws or fails: on trouble the journal keeps less, as Stage tells.
 //
 // Not thread-safe: callers serialise all calls, except that a thread may use its own slot at any time.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "format/journal_contents.h"
+#include "format/journal_files.h"
 #include "format/segment_writer.h"
 
 namespace mpirr::format {
+
+class TailWriter;
 
 // A payload that is produced piece by piece, so that it never has to be in memory whole.
 class PayloadSource {
@@ -56,12 +60,21 @@ class JournalWriter {
  public:
   static constexpr uint64_t kNoLimit = UINT64_MAX;
 
+  // What it still takes. It only ever goes down this list.
+  enum class Stage : uint8_t {
+    kAll,
+    kOrder,      // All but the payloads of calls.
+    kLastCalls,  // It is incomplete, and has a tail (tail.h).
+    kNothing,
+  };
+
   // Starts a journal in private memory, for a process that may never turn out to be a rank.
   explicit JournalWriter(uint64_t start_unix_ns);
   JournalWriter(const JournalWriter&) = delete;
   JournalWriter& operator=(const JournalWriter&) = delete;
+  ~JournalWriter();
 
-  // Creates the file and that of the payloads, moves what has been written so far into them, and writes there from now
+  // Creates the files, moves what has been written so far into them, and writes there from now
   // on. Throws mpirr::Error if it exists or cannot be made. rr stops the rank at each system call on a mapped file, so
   // `under_rr` makes fewer of them.
   void create_file(const std::string& path, uint64_t size_limit = kNoLimit, bool under_rr = false);
@@ -101,16 +114,23 @@ class JournalWriter {
   void note_fatal_signal(int signal);
 
   // From now on, the payloads of calls are left out, and need not be given.
-  void keep_no_data() { header_.dataless_from = header_.last_call + 1; }
-  [[nodiscard]] bool keeps_data() const { return header_.dataless_from == 0; }
+  void keep_no_data() { files_.drop_data(""); }
+  // Needs no serialising.
+  [[nodiscard]] bool keeps_data() const { return files_.keeps_data(); }
 
-  // Counts bytes kept outside the journal against its size limit. False if they do not fit.
-  bool charge(uint64_t bytes);
-  // Ends the journal here. `reason` completes "the journal is incomplete because ...".
+  // Count a file outside the journal against its size limit. False if it does not fit. An input, which a rerun needs,
+  // takes the place of data.
+  bool charge(uint64_t bytes) { return !incomplete() && files_.take_for_stored_file(bytes, false); }
+  bool charge_data(uint64_t bytes) { return files_.take_for_stored_file(bytes, true); }
+  // Ends the journal here, without a tail. `reason` completes "the journal is incomplete because ...".
   void mark_incomplete(std::string_view reason);
   [[nodiscard]] bool incomplete() const { return header_.incomplete_from != 0; }
+  // Whether it is past Stage::kAll, other than by keep_no_data().
+  [[nodiscard]] bool has_given_up() const { return files_.has_given_up; }
+  [[nodiscard]] Stage stage() const;
   [[nodiscard]] uint64_t last_call_ns() const { return header_.last_ns; }
-  [[nodiscard]] std::string_view incomplete_reason() const;
+  [[nodiscard]] std::string_view incomplete_reason() const { return header_.incomplete_reason.data(); }
+  [[nodiscard]] std::string_view dataless_reason() const { return header_.dataless_reason.data(); }
 
  private:
   using Event = SegmentWriter::Event;
@@ -128,26 +148,29 @@ class JournalWriter {
   };
 
   template <typename Write>
-  void attempt(uint64_t size, Write write);
+  bool attempt(Write write);
+  void begin_tail(std::string_view reason);
+  template <typename Write>
+  void write_tail(Write write);
+  uint64_t append_to_tail(RecordKind kind, JournalThread& thread, const CallStamp& stamp, Bytes head);
+  void append_poll_to_tail(JournalThread& thread, CallStamp stamp, Bytes head, Clock now_ns);
   template <typename Pieces>
-  Payload store_payload(Pieces& pieces);
+  Payload store_payload(RecordKind kind, Pieces& pieces);
   template <typename Pieces>
   uint64_t append_once(RecordKind kind, JournalThread& thread, const CallStamp& stamp, Bytes head, Pieces& pieces);
-  void append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head, size_t request_size,
+  bool append_repeatable(RecordKind kind, JournalThread& thread, CallStamp stamp, Bytes head, size_t request_size,
                          Clock now_ns);
   Tally* find_tally(const JournalThread& thread, const Event& event, size_t request_size);
   uint64_t append_record(JournalThread& thread, Event event);
-  void append_linked(RecordKind kind, std::string_view head);
+  bool append_linked(RecordKind kind, std::string_view head);
   void count_finished(uint64_t number, uint64_t end_ns);
   CallSlot* claim_slot(JournalThread& thread);
   [[nodiscard]] CallSlot* slots() const { return reinterpret_cast<CallSlot*>(&header_ + 1); }
 
-  JournalStorage events_{kFirstRecordOffset};
-  JournalStorage data_{0};
-  JournalHeader& header_;
-  SegmentWriter segments_{events_, header_};
-  uint64_t limit_ = JournalStorage::kMemoryCapacity;  // Of both together.
-  std::string limit_reason_{kTooManyEarlyInputs};
+  JournalFiles files_;
+  JournalHeader& header_ = files_.header;
+  SegmentWriter segments_{files_.events, header_};
+  std::unique_ptr<TailWriter> tail_;
 
   ForgetfulMap<Answer> answers_;
   ForgetfulMap<Tally> tallies_;

@@ -21,7 +21,8 @@ inline constexpr std::string_view kDefaultDirectoryPrefix = "mpirr-";
 inline constexpr std::string_view kStartName = "start.json";
 inline constexpr std::string_view kEndName = "end.json";
 inline constexpr std::string_view kJournalName = "journal";
-inline constexpr std::string_view kDataName = "data";  // The payloads of the journal's records.
+inline constexpr std::string_view kDataName = "data";      // The payloads of the journal's calls.
+inline constexpr std::string_view kInputsName = "inputs";  // Those of its inputs. Neither need exist if it has none.
 // In place of a journal that could not be started: the reason, or nothing if there was no room for that either.
 inline constexpr std::string_view kNoJournalName = "no-journal";
 inline constexpr std::string_view kTranscriptName = "pmi";
@@ -36,8 +37,8 @@ inline constexpr std::string_view kPulseName = "pulse";
 // segment, that the program itself has made.
 inline constexpr std::string_view kMappingsName = "mappings";
 
-inline std::string data_path_for(const std::string& journal_path) {
-  return journal_path.substr(0, journal_path.rfind('/') + 1) += kDataName;
+inline std::string beside_journal(const std::string& journal_path, std::string_view name) {
+  return journal_path.substr(0, journal_path.rfind('/') + 1) += name;
 }
 
 }  // namespace mpirr::format

@@ -11,8 +11,9 @@
 
 namespace mpirr::format {
 
-MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
+MappedFile::MappedFile(std::string path, bool may_be_absent) : path_(std::move(path)) {
   const Fd file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file && may_be_absent && errno == ENOENT) return;
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) throw system_error("cannot open {}", path_);
   if (status.st_size == 0) return;

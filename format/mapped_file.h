@@ -10,8 +10,8 @@ namespace mpirr::format {
 
 class MappedFile {
  public:
-  // Of the length that it has now. Throws mpirr::Error.
-  explicit MappedFile(std::string path);
+  // Of the length that it has now. If it `may_be_absent`, it is then empty. Throws mpirr::Error.
+  explicit MappedFile(std::string path, bool may_be_absent = false);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();

@@ -19,7 +19,7 @@ inline constexpr uint64_t kSegmentSize = 128 << 10;
 
 struct SegmentHeader {
   [[nodiscard]] uint64_t right_mark(uint64_t offset) const {
-    return checksum(bytes_of(std::array{size, last_call, last_time, data_offset}), offset);
+    return checksum(bytes_of(std::array{size, last_call, last_time, data_offset, inputs_offset}), offset);
   }
   [[nodiscard]] uint32_t used() const { return static_cast<uint32_t>(commit); }
 
@@ -27,8 +27,9 @@ struct SegmentHeader {
   uint64_t size;         // kSegmentSize, or a multiple for the sake of a long head or a long loop.
   uint64_t last_call;    // The highest number in earlier segments.
   uint64_t last_time;    // In kTimeUnitNs. The first record's time counts from here.
-  uint64_t data_offset;  // Of its first payload.
-  uint64_t mark;         // Tells a header from the middle of a large segment.
+  uint64_t data_offset;  // Of the payload of its first call, and likewise its first input.
+  uint64_t inputs_offset;
+  uint64_t mark;  // Tells a header from the middle of a large segment.
 };
 
 // A record begins with its shape's number, or 0 if it defines one, and these below it.

@@ -42,14 +42,27 @@ Patch SegmentReader::rewrite_linked(std::string_view head) const {
   return patch;
 }
 
-uint64_t SegmentReader::find_call(uint64_t number) const {
+// Or the first, if there is none.
+template <typename Predicate>
+uint64_t SegmentReader::last_segment_that(Predicate predicate) const {
   uint64_t low = kFirstRecordOffset;
   for (uint64_t step = std::bit_floor(end_); step >= kSegmentSize; step /= 2) {
     if (low + step >= end_) continue;
-    const std::optional<SegmentHeader> header = header_at(segment_around(low + step));
-    if (header && header->last_call < number) low += step;
+    const uint64_t segment = segment_around(low + step);
+    const std::optional<SegmentHeader> header = header_at(segment);
+    if (header && predicate(*header, segment)) low += step;
   }
   return segment_around(low);
+}
+
+uint64_t SegmentReader::find_call(uint64_t number) const {
+  return last_segment_that([&](const SegmentHeader& header, uint64_t) { return header.last_call < number; });
+}
+
+uint64_t SegmentReader::find_data(uint64_t data_offset, uint64_t offset) const {
+  return last_segment_that([&](const SegmentHeader& header, uint64_t segment) {
+    return segment < offset && header.data_offset <= data_offset;
+  });
 }
 
 std::optional<SegmentHeader> SegmentReader::header_at(uint64_t offset) const {
@@ -120,7 +133,8 @@ JournalRecord& SegmentReader::decode(FieldDecoder& in) {
   }
   if (is_stamped(record.kind)) decode_stamp(in, jump, record.stamp);
   if (record.payload.size > 0) record.payload.checksum = in.fixed<uint32_t>();
-  record.payload.offset = std::exchange(header_.data_offset, header_.data_offset + record.payload.size);
+  uint64_t& next_payload = record.payload.is_input ? header_.inputs_offset : header_.data_offset;
+  record.payload.offset = std::exchange(next_payload, next_payload + record.payload.size);
 
   if (!is_short_head(record.head.size())) {
     apply_splices(in, record.head);
@@ -135,6 +149,7 @@ JournalRecord& SegmentReader::decode(FieldDecoder& in) {
 void SegmentReader::define_shape(RecordKind kind, FieldDecoder& in) {
   JournalRecord& record = shapes_.emplace_back().record;
   record.kind = kind;
+  record.payload.is_input = kind == RecordKind::kInput;
   record.thread = static_cast<uint32_t>(in.number(kMaxThreadOrdinal));
   if (is_stamped(kind)) record.stamp.site = {static_cast<uint32_t>(in.number(kMaxModules)), in.number()};
 }

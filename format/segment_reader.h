@@ -26,6 +26,8 @@ class SegmentReader {
 
   // The offset of the first segment that can hold a call with this number or a higher one.
   [[nodiscard]] uint64_t find_call(uint64_t number) const;
+  // That of the last segment before `offset` whose calls' payloads begin at `data_offset` or before.
+  [[nodiscard]] uint64_t find_data(uint64_t data_offset, uint64_t offset) const;
 
  private:
   struct Shape {
@@ -33,6 +35,8 @@ class SegmentReader {
     std::vector<uint8_t> varying;
   };
 
+  template <typename Predicate>
+  uint64_t last_segment_that(Predicate predicate) const;
   [[nodiscard]] std::optional<SegmentHeader> header_at(uint64_t offset) const;
   [[nodiscard]] uint64_t segment_around(uint64_t offset) const;
   void enter(uint64_t segment);

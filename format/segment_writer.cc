@@ -26,7 +26,7 @@ SegmentWriter::SegmentWriter(JournalStorage& file, JournalHeader& header) : file
 
 uint64_t SegmentWriter::write(const Event& event) {
   const size_t size = event.head.size();
-  if (room() < kMaxShortRecord) begin_segment(size);
+  if (room() < kMaxShortRecord && !extend(kMaxShortRecord)) begin_segment(size);
   const auto [shape, is_known] = shapes_.find(shape_hash(event));
   if (!is_known) shape.number = 0;
   if (!is_known || !is_short_head(size)) return write_spliced(event, shape);
@@ -38,7 +38,7 @@ uint64_t SegmentWriter::write(const Event& event) {
 
 [[gnu::noinline]] uint64_t SegmentWriter::write_spliced(const Event& event, Shape& shape) {
   const std::string edits = describe_splices(shape.number != 0 ? shape.head : std::string_view(), as_text(event.head));
-  if (room() < kMaxStampSize + edits.size()) {
+  if (room() < kMaxStampSize + edits.size() && !extend(kMaxStampSize + edits.size())) {
     begin_segment(event.head.size());
     return write(event);
   }
@@ -49,7 +49,7 @@ uint64_t SegmentWriter::write(const Event& event) {
 }
 
 uint64_t SegmentWriter::write_linked(RecordKind kind, std::string_view head) {
-  if (room() < kMaxStampSize + head.size()) begin_segment(head.size());
+  if (room() < kMaxStampSize + head.size() && !extend(kMaxStampSize + head.size())) begin_segment(head.size());
   std::byte* out = next_;
   for (const uint64_t number : {0UL, static_cast<uint64_t>(kind), header_.last_linked, head.size()}) {
     out = store_varint(out, number);
@@ -105,6 +105,14 @@ std::byte* SegmentWriter::store_counters(std::byte* out, const Repeat& repeat) {
   return store_varint(out + 3 * sizeof(uint64_t), 0);
 }
 
+// Near a limit, a segment gets its room bit by bit. False if it is too small for so much more.
+[[gnu::noinline]] bool SegmentWriter::extend(size_t needed) {
+  const uint64_t used = next_ - segment_;
+  if (used + needed > size_) return false;
+  map(used, needed);
+  return true;
+}
+
 [[gnu::noinline]] void SegmentWriter::begin_segment(size_t head_size) {
   if (head_size > kMaxHeadSize) throw Error("the description of one call took more than 256 MiB");
   std::fill_n(next_, std::min(room(), sizeof(uint64_t)),
@@ -117,7 +125,8 @@ std::byte* SegmentWriter::store_counters(std::byte* out, const Repeat& repeat) {
   shapes_.clear();
   shape_count_ = 0;
   last_call_ = header_.last_call;
-  SegmentHeader& header = *new (segment_) SegmentHeader{0, size_, last_call_, last_time_, header_.data_end};
+  SegmentHeader& header =
+      *new (segment_) SegmentHeader{0, size_, last_call_, last_time_, header_.data_end, header_.inputs_end};
   header.mark = header.right_mark(offset_);
   sum_ = SegmentSum(offset_);
   header.commit = sum_.commit(segment_, sizeof header);
@@ -125,12 +134,11 @@ std::byte* SegmentWriter::store_counters(std::byte* out, const Repeat& repeat) {
 
 void SegmentWriter::map_again() { map(next_ - segment_, 0); }
 
-// The file's limit may cut the last segment short.
 void SegmentWriter::map(uint64_t used, size_t needed) {
-  const uint64_t size = std::max(std::min(size_, file_.limit() - std::min(file_.limit(), offset_)), used + needed);
-  segment_ = file_.room(offset_, size);
+  const std::span<std::byte> part = file_.part(offset_, used + needed, size_);
+  segment_ = part.data();
   next_ = segment_ + used;
-  limit_ = segment_ + size;
+  limit_ = segment_ + part.size();
 }
 
 }  // namespace mpirr::format

@@ -59,6 +59,7 @@ class SegmentWriter {
   [[nodiscard]] size_t room() const { return static_cast<size_t>(limit_ - next_); }
   [[nodiscard]] uint64_t offset_of(const std::byte* place) const { return offset_ + (place - segment_); }
   uint64_t end_record(std::byte* end) { return offset_of(std::exchange(next_, end)); }
+  bool extend(size_t needed);
   void begin_segment(size_t head_size);
   void map(uint64_t used, size_t needed);
 

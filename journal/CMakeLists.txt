@@ -26,7 +26,7 @@ mpirr_rank_code(mpirr_journal_support)
 target_compile_options(mpirr_journal_support PRIVATE -fno-plt)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc memory/*.cc signals/*.cc stacks/*.cc)
-add_library(mpirr_journal SHARED ${sources})
+add_library(mpirr_journal SHARED ${sources} ../format/call_codec.cc ../format/call_record.cc)
 mpirr_rank_library(mpirr_journal)
 target_link_libraries(mpirr_journal PRIVATE Boost::headers)
 target_compile_options(mpirr_journal PRIVATE -fno-plt)

@@ -33,6 +33,7 @@ enum class StopReason : uint8_t {
   kTimeLimit = 7,     // It was killed while computing, and the replay has computed for longer.
   kNeedsPeer = 8,     // With --startup: the MPI library tried to reach another rank.
   kDifference = 9,    // The first data that was sent or written otherwise. The replay goes on.
+  kNoData = 10,       // The journal goes on, but only a rerun can follow it.
 };
 
 constexpr bool goes_on(StopReason reason) {

@@ -64,7 +64,7 @@ std::optional<format::ProcessImage> close_journal(const Plan& plan, pid_t first_
   end.has_journal = true;
   const format::JournalReader journal(path);
   // Under PMIx an abort passes no proxy, and the launcher's kill may well come before the rank's own exit.
-  for (const format::CallRecord& call : format::read_unfinished_calls(journal)) {
+  for (const format::CallRecord& call : format::read_unfinished_calls(journal, format::Extent::kLastCalls)) {
     if (!call.abort_code || end.abort_code || end.ended_by == EndedBy::Timeout) continue;
     end.abort_code = call.abort_code;
     end.ended_by = EndedBy::Itself;

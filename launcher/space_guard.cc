@@ -36,7 +36,8 @@ std::optional<std::string> SpaceGuard::reason_to_stop() {
     return fmt::format("its trace nears ulimit -f ({})", format_size(file_limit_));
   }
   const auto size_of = [&](std::string_view name) { return size_or_zero(plan_.rank_directory / name); };
-  const uint64_t others = size_of(format::kJournalName) + size_of(format::kDataName) + size_of(format::kStdoutName);
+  const uint64_t others = size_of(format::kJournalName) + size_of(format::kDataName) + size_of(format::kInputsName) +
+                          size_of(format::kStdoutName);
   if (max_size && data + events + others > *max_size) {
     return fmt::format("its recording has reached --max-size {}", format_size(*max_size));
   }

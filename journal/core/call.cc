@@ -167,7 +167,7 @@ ServedCall Call::serve(Bytes request) {
   }
   was_finished_ = true;
   served_end_ns_ = record->stamp.end_ns;
-  return replayer.serve(served_number_, *record);
+  return replayer.serve(place(), *record);
 }
 
 void Call::take_signals() {

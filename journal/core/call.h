@@ -12,8 +12,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "format/journal_format.h"
@@ -29,7 +31,7 @@ using format::PayloadSource;
 
 struct Place;
 
-// Verified bytes. The head is valid until the thread is next served, and the payload until the process ends.
+// Verified bytes. The head is valid until the thread is next served, and the payload as long as this lives.
 struct ServedCall {
   Bytes head;
   Bytes payload;
@@ -40,6 +42,8 @@ struct ServedCall {
   // In a rerun, which has a payload only from format 1.
   uint64_t record = 0;
   std::span<const format::Steer> steers;
+
+  std::unique_ptr<std::string> copy;  // What the payload lies in, if the rank is still being recorded.
 };
 
 class MPIRR_API Call {

@@ -36,7 +36,7 @@ void Recorder::claim() {
     const std::lock_guard lock(mutex_);
     writer_.create_file(rank_directory_ + '/' + std::string(format::kJournalName), size_limit_, runs_under_rr());
     has_file_ = true;
-    if (writer_.incomplete()) turn_passive();
+    if (writer_.has_given_up()) follow_stage();
   } catch (const Error& error) {
     stop_writing();
     say("the MPI calls of {} are not journalled: {}", executable_path(), error.what());
@@ -56,12 +56,20 @@ void Recorder::leave_to_parent() {
   writer_.mark_incomplete("MPI was initialised in a process that was forked and ran no exec");
 }
 
-[[gnu::noinline]] void Recorder::turn_passive() {
-  stop_writing();
-  if (!has_file_) return;
-  has_file_ = false;
-  if (!is_first_to_say("incomplete journal")) return;
-  say("the journal in {} is incomplete because {}; the job goes on", rank_directory_, writer_.incomplete_reason());
+[[gnu::noinline]] void Recorder::follow_stage() {
+  using enum JournalWriter::Stage;
+  const JournalWriter::Stage stage = writer_.stage();
+  if (stage == kNothing) stop_writing();
+  if (!has_file_ || std::exchange(told_stage_, stage) == stage) return;
+  const ErrnoKeeper keeper;
+  if (stage == kOrder) {
+    if (!is_first_to_say("journal without data")) return;
+    say("the journal in {} keeps no more data because {}; the job goes on, recorded as by --engine order",
+        rank_directory_, writer_.dataless_reason());
+  } else if (is_first_to_say("incomplete journal")) {
+    say("the journal in {} is incomplete because {}; the job goes on{}", rank_directory_, writer_.incomplete_reason(),
+        stage == kLastCalls ? ", and its last calls are kept for mpirr why" : "");
+  }
 }
 
 bool Recorder::is_first_to_say(std::string_view topic) const {

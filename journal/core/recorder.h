@@ -30,7 +30,7 @@ class Recorder {
     if (!writes_journal()) return;
     const std::lock_guard lock(mutex_);
     append(writer_);
-    if (writer_.incomplete()) turn_passive();
+    if (writer_.has_given_up()) follow_stage();
   }
 
   void note_unfinished(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
@@ -56,7 +56,7 @@ class Recorder {
   FileKeeper& files() { return files_; }
 
  private:
-  void turn_passive();
+  void follow_stage();
   ModuleRange find_module(uintptr_t address);
   void look_up_site(ThreadState& thread, uintptr_t site);
   void note_under_lock(ThreadState& thread, const format::CallStamp& stamp, format::Bytes head);
@@ -64,6 +64,7 @@ class Recorder {
   std::string rank_directory_;
   uint64_t size_limit_;
   bool has_file_ = false;
+  format::JournalWriter::Stage told_stage_ = format::JournalWriter::Stage::kAll;
   CountedLock<QuickLock> mutex_;
   format::JournalWriter writer_;
   std::atomic<uint64_t> calls_ = 0;

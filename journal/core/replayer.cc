@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/fd.h"
+#include "format/call_codec.h"
 #include "format/layout.h"
 
 namespace mpirr::journal {
@@ -84,6 +85,14 @@ void await_standstill() {
 
 bool is_main_thread() { return current_thread.journal.ordinal() == 0; }
 
+// Such calls never have data.
+bool is_part_of_startup(const format::JournalRecord& record) {
+  format::CallHead head;
+  format::FieldDecoder fields(format::text_bytes(record.head));
+  read_or_stop([&] { decode(fields, head); });
+  return head.kind == format::CallKind::kLocal || head.kind == format::CallKind::kInit;
+}
+
 }  // namespace
 
 Replayer::Replayer(const ReplayContext& context)
@@ -115,9 +124,30 @@ uint64_t Replayer::unserved_calls() const {
   return journal_.header().finished_calls - std::min<uint64_t>(served_, journal_.header().finished_calls);
 }
 
-ServedCall Replayer::serve(uint64_t number, const format::JournalRecord& record) {
+void Replayer::add_payload(ServedCall& served, const format::JournalRecord& record, const Place& place) const {
+  const std::optional<Bytes> payload = read_or_stop([&] { return data_.read(record, served.copy); });
+  if (!payload && !(settings_.startup && is_part_of_startup(record))) stop_without_data(place);
+  served.payload = payload.value_or(Bytes());
+}
+
+// Other threads may have calls left that do have their data.
+void Replayer::stop_without_data(const Place& place) const {
+  constexpr uint64_t kStandstillMs = 1000;
+  const uint64_t from = read_or_stop([&] { return journal_.dataless_from(); }).value_or(place.call);
+  for (uint64_t seen = served_; has_threads() && seen + 1 < from; seen = served_) {
+    if (!wait_until(kStandstillMs, [&] { return served_ != seen; })) break;
+  }
+  const std::string reason = journal_.dataless_reason();
+  stop_replay(StopReason::kNoData,
+              fmt::format("the journal has no data from call {} on{}{}", std::min(from, place.call),
+                          reason.empty() ? "" : " because ", reason),
+              place);
+}
+
+ServedCall Replayer::serve(const Place& place, const format::JournalRecord& record) {
+  const uint64_t number = place.call;
   ServedCall served{.head = format::text_bytes(record.head), .record = record.offset};
-  if (!plan_ || journal_.header().version == 1) served.payload = payload(record);
+  if (!plan_ || journal_.header().version == 1) add_payload(served, record, place);
   if (plan_) {
     served.steers = format::steers_of(plan_->bytes(), served.record);
     note_open_call(number);

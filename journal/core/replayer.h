@@ -39,8 +39,8 @@ class Replayer {
   // The call that a thread was inside when the rank ended, or null.
   [[nodiscard]] const format::UnfinishedCall* unfinished_call(uint32_t thread) const;
 
-  // For the present thread's call with this number.
-  ServedCall serve(uint64_t number, const format::JournalRecord& record);
+  // For the present thread's call. A replay that has no peers stops at one whose data is not kept.
+  ServedCall serve(const Place& place, const format::JournalRecord& record);
   ServedCall serve_unfinished(uint64_t number, std::string_view head);
 
   [[nodiscard]] bool may_add_calls() const { return may_add_calls_; }
@@ -71,6 +71,8 @@ class Replayer {
   bool count_served(uint64_t number);
   void await_gate(bool may_call_library);
   [[noreturn]] void park(StopReason reason, std::string_view text, const Place& place);
+  void add_payload(ServedCall& served, const format::JournalRecord& record, const Place& place) const;
+  [[noreturn]] void stop_without_data(const Place& place) const;
   void stop_if_incomplete(const Place& place) const;
   void await_other_threads(const Place& place) const;
   void limit_tail() const;

@@ -167,7 +167,7 @@ def test_max_size(engine, tmp_path):
     assert replay.stdout.count("\n") > 3 and job.output(1).startswith(replay.stdout), replay
     if engine == "calls":
         assert job.result.status == 0 and job.output(1).endswith("done\n"), job.result
-        assert replay.status == 125 and "incomplete" in replay.stderr, replay
+        assert replay.status == 125 and "no data from call" in replay.stderr, replay
     else:
         assert job.result.status == 125 and "reached --max-size" in job.result.stderr, job.result
         assert [" rr, " in line for line in job.verify()] == [True, True]

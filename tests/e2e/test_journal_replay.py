@@ -153,13 +153,6 @@ def test_a_killed_replay_leaves_no_scratch_files(job, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_job_outlives_a_journal_that_reaches_its_limit(tmp_path):
-    job = record(MPICH, 2, [steps(), "long"], tmp_path, engine="calls", options=["--max-size", "1M"])
-    assert "size limit" in job.result.stderr
-    assert sum((job.recording / "rank-0" / name).stat().st_size for name in ("journal", "data")) <= 1 << 20
-    assert re.search(r"incomplete from call \d+ on because it reached the size limit", job.replay(0).expect(125).stderr)
-
-
 def test_the_job_outlives_a_full_disk(tmp_path):
     private_mounts = [need_program("unshare"), "--map-root-user", "--mount"]
     small_disk = "mount -t tmpfs -o size=1M none ."
@@ -169,7 +162,7 @@ def test_the_job_outlives_a_full_disk(tmp_path):
     script = f'{small_disk} && cd "$PWD" && "$@" && echo job succeeded && "$0" replay rec'
     result = run([*private_mounts, "sh", "-c", script, MPIRR, *job], cwd=tmp_path, env=MPICH.env).expect(125)
     assert "job succeeded" in result.stdout
-    assert re.search(r"incomplete from call \d+ on because the disk is full", result.stderr), repr(result)
+    assert re.search(r"no data from call \d+ on because the disk is full", result.stderr), repr(result)
 
 
 @pytest.mark.parametrize("name", ["journal", "data"])

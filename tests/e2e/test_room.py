@@ -1,16 +1,25 @@
-"""A recording leaves its job room: on the disk, and under `ulimit -f`."""
+"""A recording leaves its job room, and keeps what matters most in the room that it has."""
 
+import json
 import os
+import re
+import signal
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
-from harness import MPICH, MPIRR, compile_plain, mpirr, need_program, need_rr, record, run
+from harness import (ALL, DEBIAN, MPICH, MPIRR, Job, compile_plain, mpirr, need_program, need_rr, record, run,
+                     start_recording, wait_until)
 from harness.hosts import two_hosts
+from harness.source_marks import line_of, marked_line
 
 ENGINES = pytest.mark.parametrize("engine", ["rr", "calls"])
 MIB = 1 << 20
+OUTGROW = "outgrow.c"
+STEPS = 120
+ROOM_FOR_ORDER = ["--max-size", "2M"]
+ROOM_FOR_NEITHER = ["--max-size", "160K"]
 
 
 @contextmanager
@@ -32,7 +41,92 @@ def free_bytes(host, directory):
 def expect_first_part(job, rank, engine, cause):
     replay = job.replay(rank, "--engine", engine).expect(125)
     assert replay.stdout.count("\n") > 3 and job.output(rank).startswith(replay.stdout), replay
-    assert "incomplete" in replay.stderr and cause in replay.stderr, replay
+    last = replay.messages()[-1]
+    assert ("incomplete" if engine == "rr" else "has no data from call") in last and cause in last, replay
+    return last
+
+
+def journal_bytes(job, rank):
+    return sum((job.recording / f"rank-{rank}" / name).stat().st_size for name in ("journal", "data", "inputs"))
+
+
+@pytest.mark.parametrize("mpi", ALL)
+def test_a_journal_gives_up_its_data_and_a_rerun_reaches_the_end(mpi, tmp_path):
+    job = record(mpi, 2, [mpi.compile(OUTGROW), STEPS, "end"], tmp_path, engine="calls", options=ROOM_FOR_ORDER)
+    [notice] = job.result.messages()
+    assert "keeps no more data" in notice and "--max-size" in notice
+    assert 0.9 * 2 * MIB < journal_bytes(job, 1) <= 2 * MIB
+    assert job.json("why")["cause"] == "ok"
+
+    stop = expect_first_part(job, 1, "calls", "--max-size")
+    assert f"from call {job.json('info')['ranks'][1]['dataless_from']} on" in stop
+    assert f"mpirr rerun {job.recording} --ranks 1 -o " in stop
+    job.expect_rerun("--ranks", 1, "-o", "full")
+    assert mpirr("replay", "full", "-r", 1, cwd=tmp_path).expect(0).stdout == job.output(1)
+
+
+def record_hang(mpi, directory, engine, options):
+    directory.mkdir(exist_ok=True)
+    job = Job(mpi, directory)
+    command = [mpi.compile(OUTGROW), STEPS, "hang"]
+    with start_recording(mpi, 2, command, directory, engine=engine, options=options) as running:
+        running.wait_for("done", 2)
+        wait_until(lambda: job.json("why")["cycles"], "why to see the deadlock of the running job")
+        running.process.send_signal(signal.SIGINT)
+        job.result = running.finish()
+        running.expect_no_survivors()
+    return job
+
+
+@pytest.fixture(scope="module")
+def hung(tmp_path_factory):
+    return record_hang(MPICH, tmp_path_factory.mktemp("hung"), "calls", ROOM_FOR_NEITHER)
+
+
+@pytest.mark.parametrize("mpi", DEBIAN)
+def test_why_says_the_same_of_a_hang_beyond_both_limits(mpi, hung, tmp_path):
+    job = hung if mpi is MPICH else record_hang(mpi, tmp_path / "full", "order", ROOM_FOR_NEITHER)
+    assert journal_bytes(job, 0) <= 160 << 10 if mpi is MPICH else not (job.recording / "rank-0/data").exists()
+    assert sum("last calls are kept" in line for line in job.result.messages()) == 1, job.result
+    why, whole = job.json("why"), record_hang(mpi, tmp_path / "whole", "order", []).json("why")
+    assert (why["cause"], why["culprits"]) == ("deadlock", [0, 1])
+    assert [line_of(left["location"]) for left in why["unreceived"]] == [marked_line(OUTGROW, "stray")]
+    assert all(why[part] == whole[part] for part in ("summary", "states", "cycles", "unreceived", "mismatches")), why
+    assert any("--max-size" in sentence for sentence in why["unknown"]) and why["command"].startswith("mpirr log")
+
+
+def test_every_reader_states_the_gap(hung):
+    calls = hung.json("log", "-r", 0)
+    [(before, after)] = [pair for pair in zip(calls, calls[1:]) if pair[1]["number"] != pair[0]["number"] + 1]
+    first, missing = before["number"] + 1, after["missing_before"]
+    assert first + missing == after["number"] and calls[-1]["number"] == 128 * STEPS + 7
+    assert not calls[-1]["finished"] and line_of(calls[-1]["location"]) == marked_line(OUTGROW, "wait")
+    log = hung.mpirr("log", "-r", 0).expect(0)
+    assert f"{missing} calls are missing" in log.stdout and f"from call {first} on" in log.stderr
+
+    hung.mpirr("timeline", "-o", "timeline.json").expect(0)
+    events = json.loads((hung.cwd / "timeline.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events if event.get("cat") == "gap" and event["pid"] == 0] == [
+        f"{missing} calls are missing"]
+
+    assert f"incomplete from call {first} on" in hung.mpirr("info").expect(0).stdout
+    assert re.search("no data from call .* no rerun is possible", hung.replay(0).expect(125).messages()[-1])
+    assert "no data from call" in hung.mpirr("verify", "-r", 0).expect(1).stdout
+    assert any("ends at call" in line and "--max-size" in line for line in hung.rerun().expect(125).messages())
+
+    assert "only the first and the last calls" in hung.mpirr("pack", "-r", "0-1", "-o", "hung.tar.zst").expect(0).stderr
+    packed = json.loads(mpirr("why", "hung.tar.zst", "--json", cwd=hung.cwd).expect(0).stdout)
+    assert packed["summary"] == hung.json("why")["summary"]
+
+
+@pytest.mark.parametrize("ending, cause", [("abort", "abort"), ("crash", "signal")])
+def test_why_finds_a_failure_beyond_both_limits(ending, cause, tmp_path):
+    command = [MPICH.compile(OUTGROW), STEPS // 2, ending]
+    job = record(MPICH, 2, command, tmp_path, engine="calls", options=ROOM_FOR_NEITHER, status=None)
+    why = job.json("why")
+    assert any("--max-size" in sentence for sentence in why["unknown"])
+    assert (why["cause"], why["culprits"]) == (cause, [1])
+    assert line_of(why["failure"]["location"]) == marked_line(OUTGROW, ending)
 
 
 @pytest.mark.parametrize("engine, ranks", [("calls", 2), pytest.param("calls", 5, marks=pytest.mark.slow), ("rr", 2)])
@@ -48,6 +142,8 @@ def test_the_results_fit_on_the_disk_that_the_recording_would_fill(engine, ranks
     assert job.mpirr("info").expect(0).stdout.count("rr trace ends early") == (ranks if engine == "rr" else 0)
     for rank in (0, 1):
         expect_first_part(job, rank, engine, "the disk")
+    if engine == "calls":
+        assert job.json("log", "-r", 0)[-1]["function"] == "MPI_Finalize" and job.json("why")["unknown"] == []
     if engine == "rr":
         need_program("gdb")
         assert " main (" in job.mpirr("debug", "-r", 0, "--at", "end", "--", "-batch", "-ex", "bt").stdout
@@ -83,7 +179,8 @@ def test_ulimit_f_acts_as_max_size_does(engine, tmp_path):
     job = record(mpi, 2, [MPICH.compile("steady.c"), 300, "result"], tmp_path, engine=engine, status=None)
     if engine == "calls":
         assert job.result.status == 0 and job.output(1).endswith("done\n"), job.result
-        return expect_first_part(job, 1, engine, "ulimit -f")
+        expect_first_part(job, 1, engine, "ulimit -f")
+        return
     assert job.result.status == 125, job.result
     assert sum("ended the job" in line and "ulimit -f" in line for line in job.result.messages()) == 1, job.result
     for rank in (0, 1):

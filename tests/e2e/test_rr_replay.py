@@ -39,7 +39,7 @@ def test_each_rank_replays_byte_for_byte_twice(mpi, tmp_path):
 def shared_files(output):
     """Those that a rank has mapped writable, other than rr's buffers and its own journal."""
     names = {line.split(maxsplit=6)[6] for line in output.splitlines() if line.startswith("maps ")}
-    return {name for name in names if "rr-shared" not in name and not name.endswith(("/journal", "/data"))}
+    return {name for name in names if "rr-shared" not in name and not name.endswith(("/journal", "/data", "/inputs"))}
 
 
 def test_intel_mpi_shares_memory_whatever_it_is_told_but_not_under_mpirr(tmp_path):

@@ -52,14 +52,14 @@ def test_writes_that_a_peer_cannot_report_are_found_by_comparing(options, env, w
     expect_matches(job, [1] if options else [0, 1])
 
 
-def test_a_peer_whose_journal_has_ended_is_still_followed(tmp_path):
+def test_a_peer_whose_data_has_ended_is_still_followed(tmp_path):
     def rank(*options):
         return [MPIRR, "record", "-o", "rec", "--engine", "calls", *options, OPEN_MPI.compile(SOURCE), LARGE, "filled",
                 "filled", "ways"]
 
     job = Job(OPEN_MPI, tmp_path)
     result = OPEN_MPI.run(1, [*rank("--max-size", "2M"), ":", "-n", 1, *rank()], cwd=tmp_path).expect(0)
-    assert "incomplete" in result.stderr and "ways" in (job.recording / "rank-1/stdout").read_text()
+    assert "no more data" in result.stderr and "ways" in (job.recording / "rank-1/stdout").read_text()
     assert job.verify("--strict", "-r", 1) == ["rank 1 matches: calls, exit 0"]
 
 
@@ -127,10 +127,10 @@ def test_a_table_is_stored_once_travels_in_a_pack_and_is_checked(tmp_path):
     assert mpirr("replay", "table.tar.zst", cwd=tmp_path).expect(0).stdout == job.output(2)
 
 
-def test_a_table_beyond_max_size_ends_the_journal_and_not_the_job(tmp_path):
+def test_a_table_beyond_max_size_ends_the_data_and_not_the_job(tmp_path):
     job = record_table(OPEN_MPI, tmp_path, HUGE, "once", ranks=2, options=["--max-size", "6M"])
     assert "once" in job.output(1) and bytes_on_disk(job.recording / "rank-1") < 6 << 20
-    assert "incomplete" in job.replay(1).expect(125).stderr
+    assert "no data from call" in job.replay(1).expect(125).stderr
 
 
 def test_spinning_on_a_flag_fails_with_its_reason(tmp_path):

@@ -105,7 +105,7 @@ void write_journal(std::string_view input) {
       bytes.replace(kFirstRecordOffset, sizeof commit, as_text(bytes_of(commit)));
     }
   }
-  replace_file(data_path_for(fuzzed_journal()), kPayload);
+  replace_file(beside_journal(fuzzed_journal(), kInputsName), kPayload);
   replace_file(fuzzed_journal(), bytes);
 }
 
@@ -125,7 +125,8 @@ void run_journal(std::string_view input) {
 void run_calls(std::string_view input) {
   write_journal(input);
   const JournalReader journal(fuzzed_journal());
-  for (CallReader calls(journal); const CallRecord* call = calls.next();) {
+  std::ignore = journal.dataless_from();
+  for (CallReader calls(journal, Extent::kWithSummary); const CallRecord* call = calls.next();) {
     require(describe(*call).starts_with(call->function), "a call is described by its name");
     operation_name(*call);
   }
@@ -149,6 +150,12 @@ std::vector<std::string> call_lists() {
   return seeds;
 }
 
+void analyse_job() {
+  const Recording job(job_directory());
+  require(!analysis::diagnosis_text(analysis::diagnose(job, "job")).empty(), "there is a diagnosis");
+  analysis::write_timeline(job, job.ranks(), "/dev/null");
+}
+
 void run_analyses(std::string_view input) {
   std::vector<CallRecord> calls;
   for (const std::string_view bytes : split(input, kCallSeparator)) {
@@ -158,17 +165,62 @@ void run_analyses(std::string_view input) {
   }
   fs::remove_all(job_directory());
   std::array<WrittenRank, 2> ranks{WrittenRank(job_directory(), 0, 2), WrittenRank(job_directory(), 1, 2)};
+  // A journal that is full from its start sums up its calls, to make room for more.
+  if (input.size() % 2 == 1) ranks[0].size_limit = 1;
   for (size_t turn = 0; turn < calls.size(); ++turn) {
+    if (turn + 2 == calls.size() && input.size() % 2 == 1) {
+      for (int i = 0; i < 600; ++i) ranks[0].call({.function = "MPI_Wtime"});
+    }
     WrittenRank& rank = ranks.at(turn % 2);
     turn + 2 < calls.size() ? rank.call(calls[turn], calls[turn]) : rank.enter(calls[turn]);
   }
   for (WrittenRank& rank : ranks) rank.time_out();
-
-  const Recording job(job_directory());
-  require(!analysis::diagnosis_text(analysis::diagnose(job, "job")).empty(), "there is a diagnosis");
-  analysis::write_timeline(job, job.ranks(), "/dev/null");
+  analyse_job();
 }
 
+// An input is the entries of a tail's one half, after its flags.
+void fill_journal(WrittenRank& rank, int number) {
+  rank.size_limit = 1;
+  write_history(rank, number);
+  for (int tag = 0; tag < 400; ++tag) rank.call(WrittenRank::send(1 - number, tag % 4));
+  rank.hang_in(WrittenRank::wait_all({1}));
+}
+
+std::vector<std::string> tails() {
+  fs::remove_all(job_directory());
+  WrittenRank rank(job_directory(), 0, 2);
+  fill_journal(rank, 0);
+  const JournalReader journal(fuzzed_journal());
+  const std::string half = file_bytes(fuzzed_journal()).substr(journal.header().tail_offset);
+  const size_t used = std::min<size_t>(static_cast<uint32_t>(load_word(half.data())), 1500);
+  const LastCalls last = journal.last_calls().value_or(LastCalls());
+  FieldEncoder entries;
+  entries.number(0);
+  for (const JournalRecord& record : last.summary) {
+    encode(entries.number(static_cast<uint8_t>(TailEntryKind::kSummary)),
+           {record.thread, record.stamp, record.repeat.count, text_bytes(record.head)});
+  }
+  return {entries.string(), '\0' + half.substr(sizeof(TailHalf), used - sizeof(TailHalf))};
+}
+
+void run_tail(std::string_view input) {
+  if (input.empty()) return;
+  fs::remove_all(job_directory());
+  for (const int number : {0, 1}) {
+    WrittenRank rank(job_directory(), number, 2);
+    fill_journal(rank, number);
+  }
+  const JournalHeader header = JournalReader(fuzzed_journal()).header();
+  std::string tail(as_text(bytes_of(TailHalf{.summed_up = 1, .flags = static_cast<uint8_t>(input[0])})));
+  const size_t used = tail.append(input.substr(1, header.tail_size / 4)).size();
+  tail.resize(header.tail_size);
+  tail.replace(0, sizeof(uint64_t),
+               as_text(bytes_of(SegmentSum(header.tail_offset).commit(text_bytes(tail).data(), used))));
+  replace_file(fuzzed_journal(), file_bytes(fuzzed_journal()).substr(0, header.tail_offset) + tail);
+  analyse_job();
+}
+
+const Registration kTail({"tail", tails, run_tail});
 const Registration kJournal({"journal", journals, run_journal});
 const Registration kCalls({"calls", journals, run_calls});
 const Registration kAnalyses({"analyses", call_lists, run_analyses});

@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -190,7 +189,7 @@ TEST(Journal, DamageInAnySegmentIsFoundAndPlaced) {
   ASSERT_TRUE(seal_journal(file.path));
   const std::string bytes = read_file(file.path, UINT64_MAX);
   const uint64_t second = kFirstRecordOffset + kSegmentSize;
-  for (const uint64_t within : {0UL, 4UL, 8UL, 16UL, 24UL, 32UL, 40UL, 5000UL, kSegmentSize - 1}) {
+  for (const uint64_t within : {0UL, 4UL, 8UL, 16UL, 24UL, 32UL, 40UL, 48UL, 5000UL, kSegmentSize - 1}) {
     overwrite(file.path, second + within, static_cast<char>(bytes[second + within] ^ 1));
     EXPECT_THAT([&] { JournalReader(file.path).verify(); }, fails_with(fmt::format("offset {}:", second))) << within;
     overwrite(file.path, second + within, bytes[second + within]);
@@ -272,37 +271,16 @@ TEST(Journal, IsWholeAtEveryInstantOfBeingWritten) {
   }
 }
 
-TEST(Journal, EndsAtItsSizeLimitAndSaysWhy) {
-  JournalFile file(kFirstRecordOffset + 3000);
-  for (int i = 0; i < 5; ++i) file.call("call", std::string(1000, 'x'));
-  const JournalReader journal(file.path);
-  journal.verify();
-  const Incompleteness incomplete = journal.incomplete().value_or(Incompleteness());
-  EXPECT_EQ(incomplete.from_call, 3U);
-  EXPECT_THAT(incomplete.reason, testing::HasSubstr("--max-size"));
-  ASSERT_TRUE(seal_journal(file.path));
-  EXPECT_LE(fs::file_size(file.path) + fs::file_size(data_path_for(file.path)), kFirstRecordOffset + 3000);
-}
-
-TEST(Journal, StaysBelowTheLimitThatWouldRaiseASignal) {
-  rlimit before{};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const rlimit small{200000, before.rlim_max};
-  setrlimit(RLIMIT_FSIZE, &small);
-  JournalFile file;
-  for (int i = 0; i < 100; ++i) file.call("call", std::string(5000, 'x'));
-  setrlimit(RLIMIT_FSIZE, &before);
-  EXPECT_THAT(std::string(file.writer.incomplete_reason()), testing::HasSubstr("ulimit -f"));
-}
-
 TEST(Journal, EveryChangedByteOfASealedOneIsFound) {
   JournalFile file;
   file.writer.append(Module{.path = "/bin/app"});
   file.call("call", "payload");
+  file.writer.append_input(file.thread, text_bytes("input"), text_bytes("bulk"));
   for (int i = 0; i < 5; ++i) file.poll("poll");
   file.writer.note_unfinished(file.thread, {.number = 7}, text_bytes("last"));
   ASSERT_TRUE(seal_journal(file.path));
-  for (const std::string& path : {file.path, data_path_for(file.path)}) {
+  for (const std::string& path :
+       {file.path, beside_journal(file.path, kDataName), beside_journal(file.path, kInputsName)}) {
     const std::string bytes = read_file(path, UINT64_MAX);
     for (uint64_t offset = 0; offset < bytes.size(); ++offset) {
       if (offset == sizeof(JournalHeader) + 2 * sizeof(CallSlot)) offset = kFirstRecordOffset - 2;  // Unused slots.

@@ -44,10 +44,13 @@ class WrittenRank {
 
   [[nodiscard]] const fs::path& directory() const { return directory_; }
 
+  uint64_t size_limit = JournalWriter::kNoLimit;
+  CallSite site;  // Of its next calls.
+
   JournalWriter& journal() {
     if (!journal_) {
       journal_ = std::make_unique<JournalWriter>(start_ns_);
-      journal_->create_file(directory_ / kJournalName);
+      journal_->create_file(directory_ / kJournalName, size_limit);
     }
     return *journal_;
   }
@@ -55,6 +58,14 @@ class WrittenRank {
   // These return the call's number. Each call takes a microsecond.
   uint64_t call(const CallHead& head, const CallOutcome& outcome = {}, uint32_t thread = 0) {
     journal().append_call(threads_.at(thread), next_stamp(), CallEncoder().head(head).outcome(outcome).bytes());
+    return calls_;
+  }
+  uint64_t poll(const CallHead& head, uint32_t thread = 0) {
+    static uint64_t now_ns = 0;
+    const CallStamp stamp = next_stamp();
+    now_ns = stamp.end_ns;
+    journal().append_poll(threads_.at(thread), stamp, CallEncoder().head(head).outcome({.failed_poll = true}).bytes(),
+                          CallEncoder().head(head).bytes().size(), [] { return now_ns; });
     return calls_;
   }
   uint64_t enter(const CallHead& head, uint32_t thread = 0) {
@@ -112,7 +123,7 @@ class WrittenRank {
  private:
   CallStamp next_stamp() {
     now_ns_ += 1000;
-    return {.number = ++calls_, .start_ns = now_ns_ - 1000, .end_ns = now_ns_};
+    return {.number = ++calls_, .site = site, .start_ns = now_ns_ - 1000, .end_ns = now_ns_};
   }
 
   fs::path directory_;
