@@ -66,7 +66,7 @@ LiveRank::LiveRank(const Setting& job, const recording::Recording& recording)
   settings.keeps_addresses = settings.keeps_addresses && !plan.recorder;
   settings.is_rebuilt = job.request.executable.has_value();
   settings.awaits_gate = end.is_own && !end.has_finalized;
-  // TMP prepare_files(recording, recorded, replay.journal(), settings);
+  prepare_files(recording, recorded, replay.journal(), settings);
   habits = make_plan(replay.journal(), settings.plan);
   admit_habits(job.request, job.placement.rank, habits);
 }

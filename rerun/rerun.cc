@@ -127,7 +127,7 @@ class Keeper {
     await(Order::Stage::kClear, false);
     try {
       if (job_.request.keep_files && !working_directory_.empty())
-        (void)0;  // TMP keep_files(board_.job_scratch(), working_directory_, *job_.request.keep_files);
+        keep_files(board_.job_scratch(), working_directory_, *job_.request.keep_files);
     } catch (const std::exception& error) {
       say("not all files were kept: {}", error.what());
     }
