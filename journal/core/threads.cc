@@ -92,7 +92,9 @@ bool has_threads() { return mpirr_position.threads > 0; }
 MPIRR_ENTRY(int, pthread_create,
             (pthread_t * thread, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument)) {
   const auto create = MPIRR_NEXT(pthread_create);
-  const bool outside = current_thread.outside > 0;
+  // UCX starts a thread in its constructor.
+  const bool outside =
+      current_thread.outside > 0 || (current_thread.runs_library_constructor && !current_thread.runs_program());
   has_started_thread = true;
   if (!outside && !current_thread.runs_program()) return create(thread, attributes, routine, argument);
   auto* const start = new (std::nothrow) ThreadStart{routine, argument, outside};

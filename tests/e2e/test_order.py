@@ -253,7 +253,7 @@ def test_the_printed_commands_lead_from_a_pack_to_the_crash_and_its_sender(tmp_p
         return result.stdout + result.stderr
 
     assert type_in(re.search(r" after: (.*)", follow("bug-full"))[1], MPICH, tmp_path).status != 125
-    assert "rank 0, in call 5" in follow("bug-full2")
+    assert "rank 0, in call 4: MPI_Send" in follow("bug-full2")
 
 
 def test_order_is_no_engine_to_replay_or_pack_with(mixed):

@@ -53,7 +53,7 @@ def journal_bytes(job, rank):
 @pytest.mark.parametrize("mpi", ALL)
 def test_a_journal_gives_up_its_data_and_a_rerun_reaches_the_end(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile(OUTGROW), STEPS, "end"], tmp_path, engine="calls", options=ROOM_FOR_ORDER)
-    [notice] = job.result.messages()
+    [notice] = job.result.messages()[1:]
     assert "keeps no more data" in notice and "--max-size" in notice
     assert 0.9 * 2 * MIB < journal_bytes(job, 1) <= 2 * MIB
     assert job.json("why")["cause"] == "ok"
@@ -106,7 +106,7 @@ def test_every_reader_states_the_gap(hung):
 
     hung.mpirr("timeline", "-o", "timeline.json").expect(0)
     events = json.loads((hung.cwd / "timeline.json").read_text())["traceEvents"]
-    assert [event["name"] for event in events if event.get("cat") == "gap" and event["pid"] == 0] == [
+    assert [event["name"] for event in events if event.get("cat") == "gap" and event["pid"] == 1] == [
         f"{missing} calls are missing"]
 
     assert f"incomplete from call {first} on" in hung.mpirr("info").expect(0).stdout

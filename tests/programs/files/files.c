@@ -10,8 +10,9 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "../unseen.h"
 
 #define CHECK(condition) \
   if (!(condition)) fprintf(stderr, "line %d: %s\n", __LINE__, strerror(errno)), exit(3)
@@ -183,7 +184,7 @@ static void churn(int steps) {
 static void drift(void) {
   FILE* file = fopen(numbered("own", rank), "w");
   fill();
-  block[0] = (uint64_t)syscall(SYS_getpid);
+  block[0] = unseen_time();
   CHECK(file && fwrite(block, kBlock, 1, file) == 1 && fclose(file) == 0);
   file = fopen(numbered("own", rank), "r");
   CHECK(file && fread(block, kBlock, 1, file) == 1 && unlink(numbered("own", rank)) == 0);
