@@ -63,6 +63,7 @@ struct ReplayProgress {
   uint64_t differences = 0;
   uint64_t has_threads = 0;
   uint64_t has_lost_addresses = 0;
+  uint64_t is_starting_library = 0;
   uint64_t is_in_last_call = 0;  // The main thread, in one that ran a callback or a handler.
   // The journal's first record of a write that the replay has not made is at or after these offsets, if they are not 0.
   uint64_t unwritten_errors = 0;

@@ -10,6 +10,7 @@
 #include "journal/cycles/sites.h"
 #include "replay/calls_replay.h"
 #include "replay/crash_check.h"
+#include "replay/prospects.h"
 #include "replay/unwritten_output.h"
 
 namespace mpirr::replay {
@@ -151,6 +152,8 @@ std::string CallsReplay::how_rank_ended() const {
 
 CallsVerdict CallsReplay::judge_stop(const journal::Report& stop, const CallsOutcome& outcome) {
   if (stop.reason == journal::StopReason::kNeedsPeer) return {.matches = true, .message = describe(stop)};
+  if (stop.reason == journal::StopReason::kNoData)
+    return failed_verdict(fmt::format("{}; {}", describe(stop), way_to_missing_data(rank_)));
   if (!is_recorded_end(stop.reason)) return failed_verdict(describe(stop));
   if (auto difference = crash_difference()) return failed_verdict(std::move(*difference));
   if (outcome.output.difference) return failed_verdict(*outcome.output.difference);

@@ -72,13 +72,17 @@ std::optional<std::string> obstacle_to_data(const recording::RecordedRank& rank)
   return std::nullopt;
 }
 
-std::string explain_missing_data(const recording::RecordedRank& rank, std::vector<int> others,
-                                 std::string_view rerun_flags) {
-  if (const auto obstacle = obstacle_to_data(rank))
-    return fmt::format("{}, and {}", describe_missing_data(rank), *obstacle);
+std::string way_to_missing_data(const recording::RecordedRank& rank, std::vector<int> others) {
+  if (auto obstacle = obstacle_to_data(rank)) return std::move(*obstacle);
   others.insert(std::ranges::lower_bound(others, rank.start.rank), rank.start.rank);
   const auto [command, result] = recording::full_rerun(rank.start, rank.job_name, others);
-  return fmt::format("{}; {} will have it after: {}{}", describe_missing_data(rank), result, command, rerun_flags);
+  return fmt::format("{} will have it after: {}", result, command);
+}
+
+std::string explain_missing_data(const recording::RecordedRank& rank, std::vector<int> others,
+                                 std::string_view rerun_flags) {
+  return fmt::format("{}; {}{}", describe_missing_data(rank), way_to_missing_data(rank, std::move(others)),
+                     obstacle_to_data(rank) ? "" : rerun_flags);
 }
 
 std::string suggest_calls(const recording::RecordedRank& rank) {

@@ -30,7 +30,9 @@ std::string describe_missing_data(const recording::RecordedRank& rank);
 // Why no rerun would give a recording in which the rank replays to its end, if none would.
 std::optional<std::string> obstacle_to_data(const recording::RecordedRank& rank);
 
-// That the rank lacks data, and then the rerun that records it and the sorted `others`, or why there is none.
+// The rerun that records the rank and the sorted `others` with their data, or why there is none.
+std::string way_to_missing_data(const recording::RecordedRank& rank, std::vector<int> others = {});
+// That the rank lacks data, and then the same.
 std::string explain_missing_data(const recording::RecordedRank& rank, std::vector<int> others = {},
                                  std::string_view rerun_flags = "");
 

@@ -69,13 +69,12 @@ int replay_startup(const recording::RecordedRank& rank, const ReplayRequest& req
 
   pmi::Session session(server, std::move(sockets.read_end), Fd());
   const auto patience = kStartupPatience * (request.under ? kToolPatienceFactor : 1);
-  const auto has_run_out_of_data = [&] {
-    return rank.start.engine == recording::Engine::Order && replay.served_calls() > 0;
-  };
   bool is_waiting = false;
   const CallsOutcome outcome = replay.run(CallsOutput::Shown, [&] {
-    is_waiting = is_waiting || (replay.served_calls() == 0 && Clock::now() - patience > last_request.load());
-    return is_waiting || has_run_out_of_data() || wait_readable(session.finished_fd(), {});
+    const journal::ReplayProgress progress = replay.progress();
+    const bool is_starting = progress.served_calls == 0 || progress.is_starting_library != 0;
+    is_waiting = is_waiting || (is_starting && Clock::now() - patience > last_request.load());
+    return is_waiting || wait_readable(session.finished_fd(), {});
   });
   session.stop();
   replay.keep_files();
@@ -86,11 +85,11 @@ int replay_startup(const recording::RecordedRank& rank, const ReplayRequest& req
         patience.count());
     return 0;
   }
-  if (has_run_out_of_data()) {
+  const CallsVerdict verdict = replay.judge(outcome);
+  if (verdict.stop == journal::StopReason::kNoData && rank.start.engine == recording::Engine::Order) {
     say("stopped after MPI_Init: {}", explain_missing_data(rank));
     return 0;
   }
-  const CallsVerdict verdict = replay.judge(outcome);
   if (!verdict.message.empty()) say("rank {}: {}", rank.start.rank, verdict.message);
   return verdict.status;
 }

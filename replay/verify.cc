@@ -63,7 +63,6 @@ void judge_calls_replay(const recording::RecordedRank& rank, const ReplayRequest
       if (report.reason == journal::StopReason::kWarning) remarks.push_back(replay.describe(report));
     }
   }
-  if (!found.matches && recording::dataless_from(rank)) remarks.push_back(explain_missing_data(rank));
   verdict.text = join(remarks, "; ");
 }
 

@@ -9,6 +9,7 @@
 #include "base/interpose.h"
 #include "journal/core/environment.h"
 #include "journal/core/recorder.h"
+#include "journal/core/replayer.h"
 #include "journal/core/stop.h"
 #include "journal/signals/deferral.h"
 #include "journal/stacks/handlers.h"
@@ -80,9 +81,11 @@ BackInProgram::~BackInProgram() {
 LibraryStartup::LibraryStartup() : arithmetic_flags_(_MM_GET_EXCEPTION_STATE()) {
   use_library_environment();
   if (runtime.replay != nullptr) call_if_loaded("__lsan_disable");
+  if (runtime.replayer != nullptr) runtime.replayer->progress().is_starting_library = 1;
 }
 
 LibraryStartup::~LibraryStartup() {
+  if (runtime.replayer != nullptr) runtime.replayer->progress().is_starting_library = 0;
   if (runtime.replay != nullptr) call_if_loaded("__lsan_enable");
   use_program_environment();
   _MM_SET_EXCEPTION_STATE(arithmetic_flags_);  // Open MPI 5 raises some in a job, and none alone.

@@ -263,7 +263,6 @@ def test_order_is_no_engine_to_replay_or_pack_with(mixed):
 
 
 def test_startup_needs_no_data(tmp_path):
-    sockets = {"I_MPI_FABRICS": "ofi", "I_MPI_SHM": "off", "FI_PROVIDER": "tcp"}
-    job = record(INTEL, 2, [INTEL.compile("wildcards.c")], tmp_path, engine="order", env=sockets)
+    job = record(INTEL, 1, [INTEL.compile("wildcards.c")], tmp_path, engine="order")
     replay = job.replay(0, "--startup").expect(0)
     assert "served cmd=" in replay.stderr and replay.messages()[-1].startswith("stopped after MPI_Init: rank 0 has no")

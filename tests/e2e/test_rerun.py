@@ -137,7 +137,7 @@ def test_a_held_job_can_be_attached_to_and_is_cleared_up_when_interrupted(tmp_pa
         running.wait_for("waits until you end the job")
         pid = re.search(r"rank 1 is process (\d+)", running.stderr)[1]
         os.kill(int(pid), signal.SIGSTOP)  # Or both would spin while gdb loads.
-        stack = subprocess.run([need_program("gdb"), "-nx", "-batch", "-readnever", "-p", pid, "-ex", "bt"],
+        stack = subprocess.run([need_program("gdb"), "-nx", "-batch", "-p", pid, "-ex", "bt"],
                                capture_output=True, text=True, timeout=120)
         assert "MPI_Recv" in stack.stdout, stack
         running.process.send_signal(signal.SIGINT)

@@ -26,7 +26,7 @@ def tree(directory: Path, *, with_times: bool = True) -> dict[str, object]:
 
 def expect_harmless_rerun(job: Job, *arguments: object, **options: object) -> None:
     before = tree(job.cwd)
-    assert job.expect_rerun(*arguments, **options).messages()[0] == "the rerun matches"
+    assert "the rerun matches" in job.expect_rerun(*arguments, **options).messages()
     assert tree(job.cwd) == before
 
 

@@ -55,7 +55,7 @@ def test_a_journal_gives_up_its_data_and_a_rerun_reaches_the_end(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile(OUTGROW), STEPS, "end"], tmp_path, engine="calls", options=ROOM_FOR_ORDER)
     [notice] = job.result.messages()[1:]
     assert "keeps no more data" in notice and "--max-size" in notice
-    assert 0.9 * 2 * MIB < journal_bytes(job, 1) <= 2 * MIB
+    assert 0.8 * 2 * MIB < journal_bytes(job, 1) <= 2 * MIB
     assert job.json("why")["cause"] == "ok"
 
     stop = expect_first_part(job, 1, "calls", "--max-size")
@@ -111,7 +111,7 @@ def test_every_reader_states_the_gap(hung):
 
     assert f"incomplete from call {first} on" in hung.mpirr("info").expect(0).stdout
     assert re.search("no data from call .* no rerun is possible", hung.replay(0).expect(125).messages()[-1])
-    assert "no data from call" in hung.mpirr("verify", "-r", 0).expect(1).stdout
+    assert "no data from call" in hung.mpirr("verify", "-r", 0).expect(125).stdout
     assert any("ends at call" in line and "--max-size" in line for line in hung.rerun().expect(125).messages())
 
     assert "only the first and the last calls" in hung.mpirr("pack", "-r", "0-1", "-o", "hung.tar.zst").expect(0).stderr

@@ -23,6 +23,11 @@ def test_mpich_stops_where_it_needs_a_peer_and_calls_none(tmp_path):
     assert replay.stdout == "" and "AF_INET" not in (tmp_path / "connects").read_text()
 
 
+def test_a_library_that_spins_for_its_neighbour_is_stopped(tmp_path):
+    job = record(INTEL, 2, [INTEL.compile("hello.cc")], tmp_path, engine="calls")
+    assert "so waits for a peer" in job.replay(0, "--startup").expect(0).messages()[-1]
+
+
 def test_a_request_that_departs_from_the_record_is_reported(tmp_path):
     job = record(MPICH, 2, [MPICH.compile("hello.cc")], tmp_path)
     replay = job.replay(1, "--startup", "--under", "env MPIR_CVAR_NOLOCAL=1").expect(125)

@@ -67,8 +67,9 @@ static void use_window(MPI_Comm comm, uint64_t dice) {
 // A clock, random numbers and a timer, whose results all ranks get in a sum.
 static void take_inputs(MPI_Comm comm) {
   const struct itimerval soon = {.it_value = {0, 300}};
+  const int before = ticks;
   setitimer(ITIMER_REAL, &soon, NULL);
-  for (const int before = ticks; ticks == before;) see((uint64_t)(MPI_Wtime() * 1e9));
+  while (ticks == before) see((uint64_t)(MPI_Wtime() * 1e9));
   uint32_t noise = 0;
   see(getrandom(&noise, sizeof noise, 0));
   double sum = 1e-7 * noise + (double)(seen % 1000);
