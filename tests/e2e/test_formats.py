@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import MPICH, OPEN_MPI, SOURCE, mpirr
+from harness import MPICH, OPEN_MPI, SOURCE, Job, mpirr
 
 RECORDINGS = SOURCE / "tests/recordings"
 FORMAT_1 = RECORDINGS / "format-1"
@@ -13,6 +13,13 @@ FORMAT_1 = RECORDINGS / "format-1"
 
 def read(subcommand, *arguments, recording=FORMAT_1):
     return json.loads(mpirr(subcommand, recording, "--json", *arguments).expect(0).stdout)
+
+
+def unpack(name, directory):
+    recording = directory / "rec"
+    recording.mkdir()
+    subprocess.run(["tar", "-xf", RECORDINGS / f"{name}.tar.xz", "-C", recording], check=True)
+    return recording
 
 
 def test_format_1_is_read():
@@ -41,15 +48,13 @@ def test_format_1_replays():
     ("format-1-mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
     ("format-1-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
     ("format-1-openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
-    ("format-2-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [518, 749]),
-    ("format-2-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [558, 505]),
+    ("format-2-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [6417, 659]),
+    ("format-2-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [18791, 8034]),
     ("format-2-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
-    ("format-2-mpich-timing", MPICH, "recordings/timing.c", 0, "ok", [400868, 398756]),
+    ("format-2-mpich-timing", MPICH, "recordings/timing.c", 0, "ok", [275814, 149574]),
 ])
 def test_each_format_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
-    recording = tmp_path / name
-    recording.mkdir()
-    subprocess.run(["tar", "-xf", RECORDINGS / f"{name}.tar.xz", "-C", recording], check=True)
+    recording = unpack(name, tmp_path)
     assert read("why", recording=recording)["cause"] == cause
     mpirr("timeline", recording, "-o", tmp_path / "timeline.json").expect(0)
     assert len(json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]) > len(calls)
@@ -61,3 +66,20 @@ def test_each_format_gives_back_every_call_and_input(name, mpi, source, status, 
         assert replay.stdout and replay.stdout == (recording / f"rank-{rank}/stdout").read_text()
         # The address of the dynamic window is all that is sent differently.
         assert all("MPI_Sendrecv_replace" in message for message in replay.messages() if "differ" in message)
+
+
+def test_an_order_recording_of_format_2_is_rerun(tmp_path):
+    recording = unpack("format-2-mpich-order", tmp_path)
+    job = Job(MPICH, tmp_path)
+    job.rerun("--exe", MPICH.compile("outgrow.c")).expect(0)
+    for rank in (0, 1):
+        assert job.rerun_output(rank).endswith("done\n")
+        assert job.rerun_output(rank) == (recording / f"rank-{rank}/stdout").read_text()
+
+
+def test_the_last_calls_of_a_full_journal_of_format_2_are_read(tmp_path):
+    recording = unpack("format-2-mpich-full", tmp_path)
+    why = read("why", recording=recording)
+    assert (why["cause"], why["culprits"]) == ("abort", [1])
+    calls = read("log", "-r", 1, recording=recording)
+    assert (len(calls), calls[-1]["function"]) == (733, "MPI_Abort")
