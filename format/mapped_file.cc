@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -27,6 +28,13 @@ MappedFile::~MappedFile() { munmap(const_cast<std::byte*>(bytes_.data()), bytes_
 void MappedFile::forget(uint64_t from, uint64_t to) const {
   const auto behind = [](uint64_t offset) { return (std::max<uint64_t>(offset / kForgetStep, 1) - 1) * kForgetStep; };
   madvise(const_cast<std::byte*>(bytes_.data()) + behind(from), behind(to) - behind(from), MADV_DONTNEED);
+}
+
+std::string MappedFile::read_anew(uint64_t offset, uint64_t size) const {
+  const Fd file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0 || std::cmp_less(status.st_size, offset + size)) return "";
+  return read_at(file.get(), offset, size + sizeof(uint64_t));
 }
 
 void MappedFile::check_length(uint64_t length, bool is_sealed) const {

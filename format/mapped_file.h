@@ -25,6 +25,9 @@ class MappedFile {
     if (from / kForgetStep != to / kForgetStep) forget(from, to);
   }
 
+  // A part that it has gained since, with the rest of its last word. Empty if the file is too short for that.
+  [[nodiscard]] std::string read_anew(uint64_t offset, uint64_t size) const;
+
   // A sealed file has exactly the length that its header gives; another has no less.
   void check_length(uint64_t length, bool is_sealed) const;
   [[noreturn]] void fail(uint64_t offset, std::string_view problem) const;

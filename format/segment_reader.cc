@@ -85,7 +85,10 @@ uint64_t SegmentReader::segment_around(uint64_t offset) const {
 
 void SegmentReader::enter(uint64_t segment) {
   const std::optional<SegmentHeader> header = header_at(segment);
-  const Bytes rest = file_->bytes().subspan(segment);
+  Bytes rest = file_->bytes().subspan(segment);
+  // Near a limit, a running rank lengthens the file within a segment.
+  const std::string grown = header && header->used() > rest.size() ? file_->read_anew(segment, header->used()) : "";
+  if (!grown.empty()) rest = text_bytes(grown);
   if (!header || header->size % kSegmentSize != 0 || header->used() < sizeof *header ||
       header->used() > std::min<uint64_t>(header->size, rest.size())) {
     file_->fail(segment, "the header of a segment is malformed");

@@ -100,7 +100,9 @@ uint64_t FileKeeper::keep(std::string_view name, format::Bytes contents) {
   const std::string hash = format::hash_contents(contents);
   const std::lock_guard lock(mutex_);
   if (!store_.holds(hash)) {
-    if (!charge(contents.size())) return 0;
+    bool fits = false;
+    recorder_.write([&](format::JournalWriter& writer) { fits = writer.charge_data(contents.size()); });
+    if (!fits) return 0;
     try {
       store_.add(hash, contents);
     } catch (const Error&) {
