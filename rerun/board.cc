@@ -23,8 +23,9 @@ constexpr std::chrono::hours kAgeOfLeftovers(24);
 
 void visit_fields(Note& note, auto visit) {
   visit(note.stage, note.beat, note.host, note.recorded_host, note.shares_window, note.pid, note.motion,
-        note.is_debugged, note.is_overdue, note.due_ns, note.patience_ms, note.ending, note.status,
-        note.recorded_end_ns, note.can_abort, note.fate, note.fault_kind, note.fault_status, note.differences);
+        note.is_debugged, note.is_overdue, note.due_ns, note.patience_ms, note.ending, note.was_ended_by_launcher,
+        note.status, note.recorded_end_ns, note.can_abort, note.fate, note.fault_kind, note.fault_status,
+        note.differences);
   for (Finding* finding : {&note.fault, &note.first_difference})
     visit(finding->time_ns, finding->text, finding->reason);
 }

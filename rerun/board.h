@@ -66,6 +66,7 @@ struct Note {
   uint64_t patience_ms = 0;  // And how long the job may stand still, if no other call was due earlier.
 
   Ending ending = Ending::kHalted;
+  bool was_ended_by_launcher = false;  // Also at its recorded end, as a job that is held is.
   int status = 0;
   int64_t recorded_end_ns = 0;
   bool can_abort = false;  // Its keeper can have the launcher end the job with any status.

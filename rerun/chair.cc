@@ -79,9 +79,8 @@ bool Chair::must_halt(Clock::time_point now) {
     const Note& note = notes_[rank];
     if (note.stage != Stage::kGone && now - heard_[rank] > kLongestSilence) is_lost_[rank] = true;
     if (is_lost_[rank]) silent.push_back(rank);
-    // Before the order to halt, only the launcher can have halted a rank.
-    const bool was_ended = note.stage >= Stage::kDone && note.ending <= Note::Ending::kInterrupted;
-    has_fault |= (note.fault && note.fault_kind != Note::Fault::kAtEnd) || was_ended;
+    has_fault |= (note.fault && note.fault_kind != Note::Fault::kAtEnd) || note.was_ended_by_launcher ||
+                 note.ending == Note::Ending::kInterrupted;
   }
   if (!silent.empty() && order_.stage < Order::Stage::kHalt) {
     trouble_ = fmt::format("no word from {} for {} s; {}", name_ranks(silent), kLongestSilence.count(),

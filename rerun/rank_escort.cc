@@ -187,7 +187,7 @@ void RankEscort::note_end(recording::RankEnd& end) {
   // An abort under PMIx passes no proxy, and has the launcher end all ranks, the one that asked included.
   const bool has_aborted =
       is_gate_open_ && rank_.end.call && rank_.end.call->abort_code && rank_.replay.progress().threads_in_last_call > 0;
-  outcome_.was_interrupted = was_ended && !outcome_.was_halted && stage_ < Note::Stage::kDying && !has_aborted;
+  outcome_.was_interrupted = was_ended && !outcome_.was_halted && !has_aborted;
   outcome_.was_halted = was_ended && !has_aborted;
   outcome_.is_at_end = stage_ >= Note::Stage::kDying && !outcome_.stuck;
   if (has_aborted && !end.abort_code) end.ending = recorded.ending();

@@ -36,7 +36,7 @@ std::string likely_reason(const LiveRank& rank, std::string_view finding, bool w
   }
   if (rank.is_wrapped) return reason("the tool changes what the program does", "try the rerun without --under");
   if (rank.habits.accesses_passively != 0) {
-    return reason("one-sided calls under locks, whose order is not repeated where they move more than 1 KiB",
+    return reason("the order in which ranks got a window's lock, which only fetches of up to 1 KiB repeat",
                   "record with --engine calls, and replay the rank alone");
   }
   return advice.text;
@@ -127,6 +127,7 @@ void note_halt_on_the_way(LiveRank& rank, const RankOutcome& outcome, Note& note
 
 Ending judge_rank(LiveRank& rank, const RankOutcome& outcome, Note& note) {
   note.recorded_end_ns = rank.end.time_ns;
+  note.was_ended_by_launcher = outcome.was_interrupted;
   if (outcome.was_halted && !outcome.is_at_end && !rank.replay.stop_report()) {
     note_halt_on_the_way(rank, outcome, note);
     return outcome.calls.ending;

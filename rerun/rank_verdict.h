@@ -12,7 +12,7 @@ struct RankOutcome {
   replay::CallsOutcome calls;
   int64_t time_ns = 0;           // When its keeper learnt that it was ending.
   bool was_halted = false;       // By its keeper or the launcher.
-  bool was_interrupted = false;  // By the launcher, on its way.
+  bool was_interrupted = false;  // By the launcher.
   bool is_at_end = false;        // It was halted where its recording ends.
   bool is_in_tail = false;       // But was still computing.
   std::optional<DueCall> stuck;  // If the job was halted for its sake.

@@ -109,6 +109,13 @@ Verdict judge_job(const RerunRequest& request, const std::vector<Note>& notes, c
     return imposed(notes, interrupted->status, {});
   if (faulty != Order::kNobody) return imposed(notes, notes[faulty].fault_status, {describe_fault(notes, faulty)});
 
+  const auto cut_short = std::ranges::find_if(notes, [](const Note& note) { return note.fate.empty(); });
+  if (cut_short != notes.end()) {
+    return imposed(notes, kFailureStatus,
+                   {fmt::format("the launcher ended the job before rank {} had got to its recorded end",
+                                cut_short - notes.begin())});
+  }
+
   const int failed = first_to_fail(notes);
   const int killed = first_rank(
       notes, [](const Note& note) { return note.ending == Fate::kHalted; },

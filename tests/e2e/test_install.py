@@ -145,7 +145,7 @@ def test_bash_completes_subcommands_options_and_engines(installed):
         completion = installed / "share/bash-completion/completions/mpirr"
         return run(["bash", "-c", script, completion, installed / "bin/mpirr", *words]).expect(0).stdout.split()
 
-    assert complete("re") == ["record", "replay"]
+    assert complete("re") == ["record", "replay", "rerun"]
     assert complete("replay", "--") == options_of("replay")
     assert complete("record", "--engine", "c") == ["calls"]
     assert complete("record", "--engine", "") == [*complete("replay", "--engine", ""), "order"]

@@ -137,7 +137,7 @@ def test_info_and_the_pmi_log_describe_the_job(tmp_path):
     ([], ["no program"]),
     (["-o", "/proc/rec", "true"], ["/proc/rec", "-o"]),
     (["-o", "/dev/null", "true"], ["/dev/null", "-o"]),
-    (["--engine", "tape", "true"], ["tape", "rr or calls"]),
+    (["--engine", "tape", "true"], ["tape", "rr, calls or order"]),
     (["--ranks", "1", "true"], ["--ranks", "0 to 0"]),
     (["--timeout", "soon", "true"], ["soon"]),
     (["--max-size", "big", "true"], ["big"]),

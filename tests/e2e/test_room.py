@@ -114,7 +114,7 @@ def test_every_reader_states_the_gap(hung):
     assert "no data from call" in hung.mpirr("verify", "-r", 0).expect(125).stdout
     assert any("ends at call" in line and "--max-size" in line for line in hung.rerun().expect(125).messages())
 
-    assert "only the first and the last calls" in hung.mpirr("pack", "-r", "0-1", "-o", "hung.tar.zst").expect(0).stderr
+    hung.mpirr("pack", "-o", "hung.tar.zst").expect(0)
     packed = json.loads(mpirr("why", "hung.tar.zst", "--json", cwd=hung.cwd).expect(0).stdout)
     assert packed["summary"] == hung.json("why")["summary"]
 

@@ -48,7 +48,7 @@ int main(int argc, char** argv) {
   printf("done\n");
   fflush(stdout);
   if (rank == 1 && strcmp(argv[2], "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);  // @abort
-  if (rank == 1 && strcmp(argv[2], "crash") == 0) raise(SIGSEGV);  // @crash
+  if (rank == 1 && strcmp(argv[2], "crash") == 0) raise(SIGSEGV);                // @crash
   if (strcmp(argv[2], "end") == 0) {
     MPI_Send(&rank, 1, MPI_INT, peer, kNeverSent, MPI_COMM_WORLD);
     MPI_Send(&rank, 1, MPI_INT, peer, kNeverSent + 1, comm);

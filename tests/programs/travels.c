@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
     printf("read %s", input && fgets(line, sizeof line, input) ? line : "nothing\n");
     if (input) fclose(input);
   }
-  MPI_Allreduce(&pid, &sum, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  MPI_Allreduce(&pid, &sum, 1, MPI_LONG, MPI_BXOR, MPI_COMM_WORLD);
   printf("rank %d has %ld in %s\n", rank, mix(sum, 0), getenv("UNITS") ? getenv("UNITS") : "no units");
   fflush(stdout);
   MPI_Barrier(MPI_COMM_WORLD);

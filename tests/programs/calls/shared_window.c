@@ -187,6 +187,7 @@ static void segments(void) {
 }
 
 static void written_once(void) {
+  MPI_Barrier(node);  // A rank that is still allocating would store what there is so far, in pieces of its own.
   if (me == 0) mine(table, length);
   for (int step = 0; step < 20; step++) {
     MPI_Barrier(node);
