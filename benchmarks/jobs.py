@@ -100,8 +100,8 @@ class Runner:
     def command(self, way: str, program: list[str], recording: str = "rec", ranks: int = 2) -> list[str]:
         """`way` is native, tcp, hand or an engine. It makes room for the recording."""
         shutil.rmtree(self.directory / recording, ignore_errors=True)
-        wrapper = {"native": [], "tcp": [], "hand": ["sh", "-c", BY_HAND, "sh"]}.get(
-            way, [MPIRR, "record", "-o", recording, "--engine", way, "--"])
+        wrappers: dict[str, list[str]] = {"native": [], "tcp": [], "hand": ["sh", "-c", BY_HAND, "sh"]}
+        wrapper = wrappers.get(way, [MPIRR, "record", "-o", recording, "--engine", way, "--"])
         return [*self.launcher, "-n", str(ranks), *wrapper, *program]
 
     def run(self, way: str, program: list[str], ranks: int = 2, watch_memory: bool = False) -> Measures:

@@ -1,1 +1,1 @@
-mpirr_library(format USES mpirr_base PkgConfig::xxhash)
+mpirr_library(format USES mpirr_base PkgConfig::xxhash Boost::headers)

@@ -1,6 +1,7 @@
 #include "format/gap_summary.h"
 
 #include <algorithm>
+#include <boost/range/adaptor/reversed.hpp>
 
 #include "format/call_codec.h"
 #include "format/tail.h"
@@ -311,12 +312,12 @@ void GapSummary::forget_freed_communicators() {
     if (request.head) needed.insert(request.head->communicator);
   }
   std::set<uint64_t> forgotten;
-  for (auto made = communicators_.rbegin(); made != communicators_.rend(); ++made) {
-    const Communicator& communicator = made->second.communicator;
-    if (!made->second.is_freed || needed.contains(communicator.id) || !communicator.remote.empty()) {
+  for (const auto& [id, made] : boost::adaptors::reverse(communicators_)) {
+    const Communicator& communicator = made.communicator;
+    if (!made.is_freed || needed.contains(communicator.id) || !communicator.remote.empty()) {
       needed.insert(communicator.parent);
     } else {
-      lineages_[made->second.lineage].sample = communicator;
+      lineages_[made.lineage].sample = communicator;
       forgotten.insert(communicator.id);
       flags_ |= kForgetsCommunicators;
     }

@@ -1,5 +1,7 @@
 #include "format/tail_writer.h"
 
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "format/call_codec.h"
 
 namespace mpirr::format {
@@ -129,12 +131,12 @@ void TailWriter::commit() { publish(reinterpret_cast<TailHalf*>(half_)->commit, 
 
   // A module that is not yet called from may be by an unfinished call, which is most likely of the newest.
   for (const bool is_called_from : {true, false}) {
-    for (auto module = modules_.rbegin(); module != modules_.rend(); ++module) {
-      if (module->second.is_called_from == is_called_from) put_module(module->first, module->second, capacity_ / 8);
+    for (auto& [number, module] : boost::adaptors::reverse(modules_)) {
+      if (module.is_called_from == is_called_from) put_module(number, module, capacity_ / 8);
     }
   }
-  for (auto call = entered_.rbegin(); call != entered_.rend(); ++call) {
-    const auto& [thread, stamp, head] = call->second;
+  for (const auto& [number, call] : boost::adaptors::reverse(entered_)) {
+    const auto& [thread, stamp, head] = call;
     put(TailEntryKind::kEntered, {thread, stamp, 0, text_bytes(head)}, capacity_ * 3 / 8);
   }
   const GapSummary::Encoded summary = summary_.encode(capacity_ * 3 / 4 - used_);

@@ -22,6 +22,7 @@ file(GLOB support CONFIGURE_DEPENDS *.cc ../format/*.cc)
 list(FILTER support EXCLUDE REGEX "format/(call_|journal_seal)")
 add_library(mpirr_journal_support STATIC ${support} ../base/ending.cc ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
+target_link_libraries(mpirr_journal_support PRIVATE Boost::headers)
 mpirr_rank_code(mpirr_journal_support)
 target_compile_options(mpirr_journal_support PRIVATE -fno-plt)
 

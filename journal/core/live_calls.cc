@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fd.h"
 #include "journal/core/replayer.h"
@@ -46,11 +47,33 @@ void Replayer::await_finished_calls() const {
   idle_until(false, [&] { return unserved_calls() == 0; });
 }
 
+// The others may need this thread: it may hold a lock, or its fault may be one that a runtime takes as a matter of
+// course. So it waits only while they get on, or wait for peers.
+void Replayer::await_end_of_job() {
+  using namespace std::chrono;
+  constexpr seconds kLongestStall(2);
+  ThreadState& thread = current_thread;
+  if (!has_threads() || !thread.adopted || thread.locks > 0 || has_waited_in_vain_) return;
+  const Unnoticed unnoticed;
+  const bool is_on_its_way = thread.call != nullptr && unfinished_call(thread.journal.ordinal()) == nullptr;
+  if (is_on_its_way || thread.replay->next_call_starts_with({}).has_value()) return;
+  uint64_t left = unserved_calls();
+  auto moved = steady_clock::now();
+  idle_until(false, [&] {
+    const auto open = std::ranges::count_if(progress_->open_calls, [](uint64_t call) { return call != 0; });
+    const bool waits_for_peer = std::cmp_greater(open, progress_->threads_in_last_call);
+    const uint64_t before = std::exchange(left, unserved_calls());
+    if (left != before || waits_for_peer) moved = steady_clock::now();
+    return left == 0 || steady_clock::now() - moved > kLongestStall;
+  });
+  left == 0 ? await_gate(false) : has_waited_in_vain_.store(true);
+}
+
 // rr does not see what another process stores into a mapping, so the answer is read from the file.
 void Replayer::await_gate(bool may_call_library) {
   const ErrnoKeeper keeper;
   const Fd file(open(runtime.replay->path(kProgressName).c_str(), O_RDONLY | O_CLOEXEC));
-  std::atomic_ref(progress_->gate).store(ReplayProgress::kReached);
+  if (!has_reached_gate_.exchange(true)) std::atomic_ref(progress_->gate).store(ReplayProgress::kReached);
   idle_until(may_call_library, [&] {
     uint64_t gate = ReplayProgress::kOpen;
     return pread(file.get(), &gate, sizeof gate, offsetof(ReplayProgress, gate)) < 0 || gate == ReplayProgress::kOpen;

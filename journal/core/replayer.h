@@ -60,6 +60,7 @@ class Replayer {
   void end_live_call(uint64_t number, uint64_t recorded_ns, bool is_nested);
   void enter_last_call();
   void await_finished_calls() const;
+  void await_end_of_job();
 
   // This thread has no more records. The first two stop the replay; the last does if the rank cannot have got here.
   [[noreturn]] void end_in_call(const Place& place);
@@ -86,6 +87,8 @@ class Replayer {
   std::optional<format::MappedFile> plan_;
   bool may_add_calls_;
   std::atomic<uint64_t> reached_ns_ = 0;  // In a rerun: the recorded end of the latest call that is over.
+  std::atomic<bool> has_reached_gate_ = false;
+  std::atomic<bool> has_waited_in_vain_ = false;
   // Not counted in `progress_`, which a debugger's checkpoints share.
   std::atomic<uint64_t> served_ = 0;
   std::atomic<uint64_t> differences_ = 0;

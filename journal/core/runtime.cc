@@ -24,6 +24,12 @@ bool reruns() { return runtime.replay != nullptr && runtime.replay->settings.is_
 
 bool reruns_rebuilt() { return runtime.replay->settings.is_rebuilt; }
 bool ends_job() { return runtime.replay->settings.awaits_gate; }
+bool has_started_threads() { return has_threads(); }
+
+void await_end_of_job() {
+  if (runtime.mode == Mode::kReplay && runtime.replayer != nullptr && ends_job()) runtime.replayer->await_end_of_job();
+}
+
 void set_library_driver(void (*drive)()) { runtime.drive_library = drive; }
 
 bool isolated() { return runtime.isolated; }

@@ -32,10 +32,15 @@ MPIRR_API Mode process_mode();
 // Whether this is a replay among live peers, or a child of one.
 MPIRR_API bool reruns();
 
+// Whether the program has started a thread.
+MPIRR_API bool has_started_threads();
+
 // In a rerun: whether all ranks run another program than the recorded one.
 MPIRR_API bool reruns_rebuilt();
 // In a rerun: whether the rank is to fail by itself, and so end the job.
 MPIRR_API bool ends_job();
+// Before this thread may end the process. In a rerun, it waits for the rank's other threads to make their last calls.
+MPIRR_API void await_end_of_job();
 // In a rerun: what lets the library get on with its peers' messages, for a rank that waits outside it.
 MPIRR_API void set_library_driver(void (*drive)());
 

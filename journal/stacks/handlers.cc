@@ -96,6 +96,7 @@ void on_crash(int signal, siginfo_t* info, void* context) {
     if (info->si_code <= 0) return;
     handler = nullptr;  // A fault cannot be ignored.
   }
+  await_end_of_job();
   const bool is_worth_saving = handler == nullptr || (handled_signals < kMostHandledSignalsSaved &&
                                                       ++handled_signals <= kMostHandledSignalsSaved);
   if (is_worth_saving && is_watched_process()) save_stack(signal, static_cast<const ucontext_t*>(context));
@@ -174,6 +175,7 @@ void on_request_for_stack(int /*signal*/, siginfo_t* /*info*/, void* context) {
 
 // Fortran's run-time errors end here, and so do most programs that find something wrong.
 void on_program_exit(int status, void* /*unused*/) {
+  await_end_of_job();
   if (!runtime.claimed || runtime.recorder == nullptr || !is_watched_process()) return;
   runtime.recorder->note_exit(status);
   if (status != 0) save_stack(format::kStackAtExit, nullptr);
@@ -259,9 +261,9 @@ MPIRR_ENTRY(sighandler_t, __sysv_signal, (int number, sighandler_t handler)) {
   if (!saves_crashes()) return;
   give_main_thread_a_signal_stack();
   for (const int signal : kCrashSignals) cover(signal, kFromLoad);
+  if (!is_replay || settings.is_rerun()) on_exit(on_program_exit, nullptr);
   if (is_replay && settings.new_directory.empty()) return;
 
-  on_exit(on_program_exit, nullptr);
   struct sigaction action {};
   action.sa_sigaction = on_request_for_stack;
   action.sa_flags = SA_SIGINFO;

@@ -41,7 +41,7 @@ def test_format_1_replays():
         assert replay.stdout == f"rank {rank}: pid {pid}, peer {peer}, sum 34459, time 1798191966\n"
 
 
-# Made with --engine calls, on MPICH 4.0.2 and Open MPI 4.1.4; format 1 by commit a5a0339. `calls` has each rank's count.
+# Made on MPICH 4.0.2 and Open MPI 4.1.4; format 1 by commit a5a0339. `calls` has each rank's count.
 @pytest.mark.parametrize("name, mpi, source, status, cause, calls", [
     ("format-1-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [8931, 697]),
     ("format-1-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [3802, 514]),

@@ -1,6 +1,9 @@
 #include "journal/mpi/modes/posting.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +12,8 @@
 #include <condition_variable>
 #include <unordered_set>
 
+#include "base/fd.h"
+#include "base/text.h"
 #include "journal/mpi/modes/modes.h"
 
 namespace mpirr::journal::mpi {
@@ -22,11 +27,40 @@ struct Postings {
   std::condition_variable_any changed;
   std::unordered_multiset<uint64_t> leads;  // Records of calls that have been posted, once for each that is to follow.
   bool is_out_of_order = false;
+  pid_t first_poster = 0;
+  clockid_t first_clock{};  // Of its CPU time.
 };
 
 Postings& postings() {
   static auto& all = *new Postings;
   return all;
+}
+
+bool may_have_rivals() {
+  int level = MPI_THREAD_MULTIPLE;
+  if (state().has_world) PMPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE && has_started_threads();
+}
+
+// It may be on its way into the library with no turn, and so must come before all that get one. It is there once it
+// has run for a moment, or sleeps.
+void await_first_poster(const Postings& all) {
+  constexpr int64_t kTimeToPostNs = 500'000;
+  constexpr timespec kNap{0, kTimeToPostNs};
+  constexpr int kMostNaps = 4000;
+  const auto time_run = [&] {
+    timespec time{};
+    return clock_gettime(all.first_clock, &time) == 0 ? time.tv_sec * 1'000'000'000 + time.tv_nsec : 0;
+  };
+  const std::string path = fmt::format("/proc/self/task/{}/status", all.first_poster);
+  const auto is_runnable = [&] {
+    return contains(read_to_end(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get()), "State:\tR");
+  };
+  const int64_t start = time_run();
+  for (int naps = 0; naps < kMostNaps; ++naps) {
+    syscall(SYS_nanosleep, &kNap, nullptr);
+    if (time_run() - start >= kTimeToPostNs || !is_runnable()) return;
+  }
 }
 
 // A profiling library in front of MPI's must see the calls that the program makes.
@@ -89,10 +123,6 @@ int probe_in_turn(Operation& op, Posted posted) {
   }
 }
 
-bool is_probe(const Operation& op) {
-  return op.head.kind == CallKind::kProbe || op.head.kind == CallKind::kMatchedProbe;
-}
-
 bool returns_at_once(const Operation& op) {
   return op.head.form != CallForm::kBlocking || op.head.kind == CallKind::kStart;
 }
@@ -116,14 +146,21 @@ void follow(Operation& op, const format::Steer& steer) {
 
 }  // namespace
 
-[[gnu::noinline]] bool claim_sole_poster() {
+[[gnu::noinline]] bool claim_sole_poster(bool is_blocking_probe) {
   const void*& sole = state().sole_poster;
-  if (sole == &postings()) return false;
-  if (sole == nullptr) return sole = __builtin_thread_pointer(), true;
-  // The first thread may be on its way into the library, with no turn. It comes before all that get one.
-  constexpr timespec kTimeToPost{0, 2'000'000};
-  sole = &postings();
-  syscall(SYS_nanosleep, &kTimeToPost, nullptr);
+  Postings& all = postings();
+  if (sole == &all) return false;
+  if (sole == nullptr) {
+    sole = __builtin_thread_pointer();
+    all.first_poster = gettid();
+    pthread_getcpuclockid(pthread_self(), &all.first_clock);
+  }
+  if (sole != __builtin_thread_pointer()) {
+    await_first_poster(all);
+  } else if (!is_blocking_probe || !may_have_rivals()) {
+    return true;
+  }
+  sole = &all;
   return false;
 }
 
@@ -135,7 +172,7 @@ void follow(Operation& op, const format::Steer& steer) {
     if (op.poll_flag == nullptr || (static_cast<int>(result) == MPI_SUCCESS && *op.poll_flag != 0)) posted();
     return result;
   }
-  if (can_split(op)) return is_probe(op) ? probe_in_turn(op, posted) : post_and_wait(op, posted);
+  if (can_split(op)) return is_probe(*op.description) ? probe_in_turn(op, posted) : post_and_wait(op, posted);
   (std::lock_guard(postings().mutex), posted());
   return call_library(*op.description, *op.invocation);
 }
@@ -152,7 +189,7 @@ Word post_as_planned(Operation& op, uint64_t record, Word (*perform)(Operation&)
     postings().changed.notify_all();
   };
   // A probe has to have seen its message.
-  if (returns_at_once(op) || is_probe(op)) {
+  if (returns_at_once(op) || is_probe(*op.description)) {
     const Word result = perform(op);
     posted();
     return result;

@@ -14,9 +14,18 @@ constexpr bool posts_message(const Description& description) {
   return is_message ? description.form != CallForm::kPersistent : description.kind == CallKind::kStart;
 }
 
-// Whether no other thread has posted, which this one is about to. The state is locked.
-bool claim_sole_poster();
-inline bool is_sole_poster() { return state().sole_poster == __builtin_thread_pointer() || claim_sole_poster(); }
+constexpr bool is_probe(const Description& description) {
+  return description.kind == CallKind::kProbe || description.kind == CallKind::kMatchedProbe;
+}
+
+// Whether this thread, which is about to post, needs no turn. The state is locked. A blocking probe is posted only as
+// it returns, so it needs one if another thread may post meanwhile.
+bool claim_sole_poster(bool is_blocking_probe);
+inline bool is_sole_poster(const Description& description) {
+  const bool is_blocking_probe = is_probe(description) && description.form == CallForm::kBlocking;
+  return (!is_blocking_probe && state().sole_poster == __builtin_thread_pointer()) ||
+         claim_sole_poster(is_blocking_probe);
+}
 
 // The rest is for when the state is not locked. Both make the library's call: while recording, and in a rerun, where
 // `perform` makes the steered one.

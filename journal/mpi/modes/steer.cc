@@ -85,6 +85,7 @@ bool only_ends_requests(const Operation& op) {
 
 Word steer_library(Operation& op, const ServedCall& served) {
   if (op.outcome.failed_poll) return fail_poll();
+  if (op.head.kind == CallKind::kAbort) await_end_of_job();
   if (op.steering.perform != nullptr) return op.steering.perform(op);
   if (only_ends_requests(op)) return op.outcome.error;
   if (!posts_message(*op.description)) {
@@ -133,8 +134,8 @@ class Abandonment {
 
 Word run_steered(Operation& op, const ServedCall& served) {
   // With the outcome so far, if the rank ended in a callback.
-  !served.finished&& served.head.size() > op.encoder.bytes().size() ? op.call->note_unfinished(served.head)
-                                                                    : note_entry(*op.description, op);
+  const bool has_outcome = !served.finished && served.head.size() > op.encoder.bytes().size();
+  has_outcome ? op.call->note_unfinished(served.head) : note_entry(*op.description, op);
   read_call(op, served);
   op.steering.plan = served.steers;
   op.steering.is_finished = served.finished;

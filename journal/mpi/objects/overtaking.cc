@@ -20,8 +20,6 @@ void overtake(CommunicatorId communicator, const Envelope& matched, uint64_t pos
 
 // If the message was too long, MPICH (4.0 to 5.0) raises the error here too, on any of three communicators.
 bool has_completed(const Request& request, MPI_Status& status) {
-  // Intel MPI 2021, MVAPICH 4 and MPICH 5.0 would end a persistent one, and the program would never get its status.
-  if (!kOpenMpi && request.persistent) return false;
   int complete = 0;
   const auto ask = [&](MPI_Comm) { return PMPI_Request_get_status(request.handle, &complete, &status); };
   const auto quietly = [](MPI_Comm comm, auto inner) {

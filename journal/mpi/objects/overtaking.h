@@ -15,10 +15,12 @@ inline bool is_wildcard(const Request& request) {
          (transfer.expected.peer == format::kAnySource || transfer.expected.tag == format::kAnyTag);
 }
 
-// A request keeps 0 for its `posted` if no wildcard precedes it.
+// A request keeps 0 for its `posted` if no wildcard precedes it. A persistent one is never asked about: Intel MPI 2021,
+// MVAPICH 4.1 and MPICH 5.0 would end it, and the program would get no status.
 inline void note_posted(Request& request) {
-  request.posted = is_wildcard(request) || !state().wildcards.empty() ? ++state().last_posted : 0;
-  if (is_wildcard(request) && !request.is_linked()) state().wildcards.push_back(request);
+  const bool may_be_asked = is_wildcard(request) && !request.persistent;
+  request.posted = may_be_asked || !state().wildcards.empty() ? ++state().last_posted : 0;
+  if (may_be_asked) state().wildcards.push_back(request);
 }
 void note_received(Request& request, const std::optional<Envelope>& matched);
 

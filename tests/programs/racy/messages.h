@@ -188,7 +188,7 @@ static void send_messages(MPI_Comm comm, uint64_t dice, int threads, int fails) 
     share->dice = dice + rank * 7919 + i;
     share->seen = seen + i;
     share->taking = roll(&share->dice, threads > 1 ? kProbe : kTakings);
-    // A rerun cannot know what a persistent wildcard took that was never completed.
+    // A rerun cannot know what a persistent wildcard took, unless it was completed.
     if (fails && share->taking == kPersistentPool) share->taking = kIrecvPool;
     if (fails && rank == favourite && i == 0) share->taking = kIrecvPool, share->fails_at = (share->receives + 1) / 2;
     i > 0 ? (void)pthread_create(&workers[i], NULL, exchange, share) : (void)exchange(share);

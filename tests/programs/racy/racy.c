@@ -10,6 +10,13 @@
 
 #include "messages.h"
 
+// Open MPI 4.1 crashes in MPI_Compare_and_swap over shared memory.
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+enum { kCanSwap = 0 };
+#else
+enum { kCanSwap = 1 };
+#endif
+
 static const char* ending;
 static volatile sig_atomic_t ticks;
 
@@ -45,7 +52,9 @@ static void use_window(MPI_Comm comm, uint64_t dice) {
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, host, 0, window);
     MPI_Fetch_and_op(&one, &task, MPI_LONG, host, kCounter, MPI_SUM, window);
     switch (roll(&dice, 4)) {
-      case 0: MPI_Compare_and_swap(&mine, &none, &found, MPI_LONG, host, kWinner, window); break;
+      case 0:
+        if (kCanSwap) MPI_Compare_and_swap(&mine, &none, &found, MPI_LONG, host, kWinner, window);
+        break;
       case 1:
         MPI_Get_accumulate(&mine, 1, MPI_LONG, &found, 1, MPI_LONG, host, kCell, 1, MPI_LONG, MPI_REPLACE, window);
         break;
