@@ -55,6 +55,14 @@ def test_a_failure_amid_open_wildcards_comes_again(mpi, seed, tmp_path):
     expect_match(job, status=None)
 
 
+@pytest.mark.parametrize("ending", ["crash", "abort", "exit"])
+def test_a_thread_fails_only_once_the_others_have_made_their_calls(ending, tmp_path):
+    job = record(MPICH, 2, [MPICH.compile("lagging_thread.c", "-pthread"), ending], tmp_path, engine="order",
+                 status=None)
+    (tmp_path / "lag").touch()
+    expect_match(job, status=None)
+
+
 def test_a_hang_amid_open_wildcards_comes_again(tmp_path):
     job = record(MPICH, RANKS, races(MPICH, 2, "hang", phases=2), tmp_path, engine="order", options=["--timeout", 3],
                  status=124)

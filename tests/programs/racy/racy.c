@@ -106,7 +106,8 @@ int main(int argc, char** argv) {
     const MPI_Comm comm = comms[roll(&dice, 3)];
     const int fails = ending != NULL && phase == phases;
     const int kind = fails ? 2 : roll(&dice, 7);
-    const int threads = level == MPI_THREAD_MULTIPLE ? 1 + roll(&dice, kThreads) : 1;
+    // What a thread has just received when its rank dies has no record, and another thread would get it in a rerun.
+    const int threads = level == MPI_THREAD_MULTIPLE && !fails ? 1 + roll(&dice, kThreads) : 1;
     // Open MPI 4 has no windows for threads without a network.
     if (kind == 0 && !has_threads) use_window(comm, dice);
     kind == 1 ? take_inputs(comm) : send_messages(comm, dice, threads, fails);
