@@ -1,4 +1,4 @@
-"""Applications from Debian's packages replay on 2 ranks under `calls`. Debian builds them for Open MPI.
+"""Applications from Debian's packages replay and rerun on 2 ranks under `calls`. Debian builds them for Open MPI.
 
 Those whose packages take hundreds of megabytes are tests only for scripts/applications, which installs them.
 """
@@ -24,6 +24,8 @@ def record_application(command, cwd, env=None, **options):
 
 def expect_verified(job, *flags):
     assert [line.split()[:2] for line in job.verify(*flags)] == [["rank", "0"], ["rank", "1"]]
+    result = job.rerun().expect(job.result.status)
+    assert ("the rerun matches" if "--strict" in flags else "the rerun ") in result.stderr, repr(result)
 
 
 def compile_with(package, source, *flags):
