@@ -4,6 +4,7 @@
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "format/layout.h"
 #include "pack/unpacked.h"
 #include "recording/recording.h"
 
@@ -42,6 +43,8 @@ rerun::RerunRequest read_rerun_request(Options& options) {
   check_combination(request, engine);
   if (engine) request.engine = recording::parse_engine(*engine);
   request.recording = directory ? fs::path(*directory) : recording::Recording::newest_in(".");
+  if (fs::exists(quiet_status(request.recording / format::kStartName)))  // One rank's directory.
+    request.recording = fs::canonical(request.recording).parent_path();
   // Opening it throws why it is not there.
   if (!fs::exists(quiet_status(request.recording))) recording::Recording{request.recording};
   return request;

@@ -93,15 +93,19 @@ std::string fate_of_failed(const LiveRank& rank, const Ending& ending) {
 Ending note_ending(LiveRank& rank, const RankOutcome& outcome, Note& note) {
   const recording::RecordedRank& recorded = rank.recorded;
   const RecordedEnd& end = rank.end;
+  // gdb and gdbserver exit with 0, however the program has ended.
+  const bool is_hidden = rank.is_wrapped && outcome.calls.ending == Ending{};
   // What a wrapper script made of the program's ending is not repeated.
-  const Ending ending = end.is_own && !outcome.was_halted ? outcome.calls.ending : recorded.ending();
+  const Ending ending = end.is_own && !outcome.was_halted && !is_hidden ? outcome.calls.ending : recorded.ending();
   note.status = ending.status();
   if (end.is_own && !outcome.was_halted) {
     const bool is_in_call = end.call && !end.call->abort_code;
     note.ending = end.has_finalized ? Note::Ending::kFinalized
                   : is_in_call      ? Note::Ending::kFailedInCall
                                     : Note::Ending::kFailed;
-    note.fate = fate_of_failed(rank, ending);
+    note.fate = is_hidden ? fmt::format("has made all its calls, and its tool does not tell if {} followed again",
+                                        ending.describe())
+                          : fate_of_failed(rank, ending);
   } else if (recorded.ended_itself() && !end.is_own) {
     note.ending = Note::Ending::kFailed;
     note.fate = fmt::format("is where {} killed it, and is killed again", ending.describe());

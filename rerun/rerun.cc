@@ -141,7 +141,11 @@ class Keeper {
     const bool has_own_ending =
         !order.is_imposed && (is_ender || own.ending == Note::Ending::kFinalized || order.ender == Order::kNobody);
     if (has_own_ending) {
-      if (relay != nullptr && relay->held_abort()) launcher::pass_on_abort(*link_, *relay->held_abort());
+      if (relay != nullptr && relay->held_abort()) {
+        launcher::pass_on_abort(*link_, *relay->held_abort());
+      } else if (is_ender && own.can_abort && ending_.exit_code != 0) {
+        launcher::abort_job(*link_, ending_.exit_code);  // Hydra may else give the status of a rank that it killed.
+      }
       return ending_;
     }
     if (is_ender) {

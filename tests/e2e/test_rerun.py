@@ -100,8 +100,9 @@ def test_format_1_is_rerun(tmp_path):
     assert job.rerun_output(1) == "rank 1: pid 17229, peer 17230, sum 34459, time 1798191966\n"
 
 
-def test_a_pack_and_the_newest_recording_are_found(farm):
+def test_a_pack_a_ranks_job_and_the_newest_recording_are_found(farm):
     assert MPICH.run(3, [MPIRR, "rerun"], cwd=farm.cwd).expect(0).messages() == [MATCHES]
+    farm.expect_rerun(recording="rec/rank-1/")
     farm.mpirr("pack", "-o", "job.tar.zst").expect(0)
     before = names_in(farm.cwd)
     farm.expect_rerun(recording="job.tar.zst")
@@ -110,12 +111,12 @@ def test_a_pack_and_the_newest_recording_are_found(farm):
 
 @pytest.mark.parametrize("mpi, way, status, fate", [
     *((mpi, "mpi-abort", 7, "aborted the job with code 7, as recorded") for mpi in DEBIAN),
-    (OPEN_MPI, "exit", 3, "ended with exit 3, as recorded"),
+    *((mpi, "exit", 3, "ended with exit 3, as recorded") for mpi in DEBIAN),
     (MPICH, "late", 4, "ended with exit 4, as recorded"),
     (OPEN_MPI, "killed", 137, "is where SIGKILL killed it, and is killed again"),
 ])
 def test_it_exits_as_the_job_did(mpi, way, status, fate, tmp_path):
-    job = record_farm(mpi, way, tmp_path, ranks=2, status=status)
+    job = record_farm(mpi, way, tmp_path, ranks=2, status=None)
     assert job.expect_rerun(status=status).messages() == [MATCHES, f"rank 1 {fate}"]
     assert not list(tmp_path.glob("rec/.*"))
 
@@ -231,6 +232,13 @@ def test_valgrind_wraps_the_chosen_rank_only(tmp_path):
     result = job.expect_rerun("--ranks", 1, "--under", f"{need_program('valgrind')} --tool=none", status=None)
     assert result.stderr.count("Command: ") == 1 and place("crash") in result.stderr, repr(result)
     assert result.messages() == [MATCHES, "rank 1 died of SIGSEGV, as recorded"]
+
+
+def test_a_debugger_that_hides_the_ending_is_no_divergence(tmp_path):
+    job = record_farm(MPICH, "segv", tmp_path, ranks=2, status=None)
+    result = job.rerun("--ranks", 1, "--under", f"{need_program('gdb')} -nx -batch -ex run -ex bt --args")
+    assert place("crash") in job.rerun_output(1) and result.status != 125, repr(result)
+    assert result.messages()[0] == MATCHES and "does not tell if SIGSEGV followed" in result.messages()[1]
 
 
 def test_written_files_are_kept_only_on_request(shared_farm, farm):
