@@ -235,10 +235,9 @@ fs::path program_of(const recording::RecordedRank& rank) {
   return python.script.empty() ? python.executable : python.script;
 }
 
-std::string describe_ignored_edits(const recording::Recording& recording, const recording::RecordedRank& rank,
-                                   const ReplayRequest& request, std::string_view subcommand) try {
-  if (rank.start.engine == recording::Engine::Order || (request.executable && is_script(*request.executable)))
-    return "";
+std::string describe_ignored_edits(const recording::RecordedRank& rank, const ReplayRequest& request,
+                                   std::string_view kind_of_run, std::string_view command) try {
+  if (request.executable && is_script(*request.executable)) return "";
   const PythonRank python = read_python_rank(rank);
   std::vector<fs::path> edited;
   for (const auto& [path, source] : python.sources) {
@@ -247,11 +246,18 @@ std::string describe_ignored_edits(const recording::Recording& recording, const 
   if (edited.empty()) return "";
   const fs::path& named = fs::exists(quiet_status(python.script)) ? python.script : edited.front();
   return fmt::format(
-      "{} changed after the recording, and this replay runs the recorded text; to run the new one: mpirr {} {} -r {} "
-      "--exe {}",
-      name_files(edited), subcommand, shell_quote(recording.path().string()), rank.start.rank, as_typed(named));
+      "{} changed after the recording, and this {} runs the recorded text; to run the new one: {} --exe {}",
+      name_files(edited), kind_of_run, command, as_typed(named));
 } catch (const Error&) {
   return "";  // A damaged journal is for the replay to report, if it needs one.
+}
+
+std::string describe_ignored_edits(const recording::Recording& recording, const recording::RecordedRank& rank,
+                                   const ReplayRequest& request, std::string_view subcommand) {
+  if (rank.start.engine == recording::Engine::Order) return "";
+  return describe_ignored_edits(
+      rank, request, "replay",
+      fmt::format("mpirr {} {} -r {}", subcommand, shell_quote(recording.path().string()), rank.start.rank));
 }
 
 }  // namespace mpirr::replay

@@ -27,4 +27,8 @@ fs::path program_of(const recording::RecordedRank& rank);
 std::string describe_ignored_edits(const recording::Recording& recording, const recording::RecordedRank& rank,
                                    const ReplayRequest& request, std::string_view subcommand);
 
+// The same for another kind of run, which `command` starts.
+std::string describe_ignored_edits(const recording::RecordedRank& rank, const ReplayRequest& request,
+                                   std::string_view kind_of_run, std::string_view command);
+
 }  // namespace mpirr::replay

@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "recording/job_directory.h"
+#include "recording/way_to_data.h"
 #include "rerun/admission.h"
 #include "rerun/environment.h"
 #include "rerun/files.h"
@@ -48,6 +49,15 @@ replay::LiveJob live_job(const Setting& job, launcher::Plan& plan) {
   return {adapt, job.placement.rank == 0};
 }
 
+void warn_of_ignored_edits(const LiveRank& rank) {
+  const RerunRequest& request = rank.setting.request;
+  const launcher::Plan& plan = rank.plan;
+  const std::string edits = replay::describe_ignored_edits(
+      rank.recorded, {.executable = request.executable}, "rerun",
+      recording::rerun_command(plan.placement.launcher, plan.protocol, plan.placement.size, request.recording));
+  if (!edits.empty()) say("warning: {}", edits);
+}
+
 }  // namespace
 
 LiveRank::LiveRank(const Setting& job, const recording::Recording& recording)
@@ -72,6 +82,7 @@ LiveRank::LiveRank(const Setting& job, const recording::Recording& recording)
 }
 
 void LiveRank::commit(const sigset_t& signal_mask) {
+  if (plan.placement.rank == 0) warn_of_ignored_edits(*this);
   journal::Settings& settings = replay.settings();
   if (const auto& output = setting.request.output) {
     recording::claim_job_directory(*output, plan.placement.job_id, plan.isolated ? Engine::Rr : plan.engine());

@@ -213,6 +213,16 @@ def test_a_changed_program_needs_exe(tmp_path):
     assert re.findall(r"took (.*)", result.stderr) == job.output(0).splitlines()[1:]
 
 
+@pytest.mark.slow
+def test_an_edited_script_runs_only_with_exe(tmp_path):
+    script = shutil.copy(PROGRAMS / "calls/task_farm.py", tmp_path / "farm.py")
+    job = record(OPEN_MPI, 3, ["/usr/bin/python3", "farm.py"], tmp_path, engine="order")
+    script.write_text('import sys\nprint("added", file=sys.stderr)\n' + script.read_text())
+    result = job.expect_rerun()
+    assert "added" not in result.stderr and result.messages()[0].endswith("mpirun -np 3 mpirr rerun rec --exe farm.py")
+    assert job.expect_rerun("--exe", "farm.py").stderr.count("added") == 3
+
+
 def test_a_rerun_gives_an_rr_trace_and_is_itself_rerun(farm):
     need_rr()
     farm.expect_rerun("--ranks", 0, "-o", "traced", "--engine", "rr")
