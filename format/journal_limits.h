@@ -20,6 +20,10 @@ inline constexpr std::string_view kUnsharedWindowNote =
     "cannot "
     "show; record with --engine calls";
 
+// rr 5.6 to 5.9 fail the opening of a GPU's device files.
+inline constexpr std::string_view kNoGpuNote =
+    "under rr the program finds no GPU; to let it use one, record with --engine calls or order";
+
 inline bool has_unshared_window(const JournalReader& journal) {
   return std::ranges::count(journal.notes(), kUnsharedWindowNote) > 0;
 }

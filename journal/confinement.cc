@@ -1,11 +1,14 @@
 #include "journal/confinement.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/landlock.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <span>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -39,6 +42,14 @@ void allow_changes(const Fd& ruleset, const std::string& path, uint64_t access) 
   syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
+// CUDA's driver also names its threads through /proc, and does not start if that fails.
+void allow_gpus(const Fd& ruleset, uint64_t access) {
+  glob_t found{};
+  glob("/{dev/nvidia*,dev/kfd,dev/dri,proc/self/task}", GLOB_BRACE, nullptr, &found);
+  for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) allow_changes(ruleset, path, access);
+  globfree(&found);
+}
+
 }  // namespace
 
 void confine(const Settings& settings) {
@@ -53,6 +64,7 @@ void confine(const Settings& settings) {
                            "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/proc/self/fd/1", "/proc/self/fd/2"}) {
     allow_changes(ruleset, path, handled.files);
   }
+  allow_gpus(ruleset, handled.files);
   for (const std::string& path : settings.writable) allow_changes(ruleset, path, handled.files);
   // Each generation of children adds a layer, of which there can be 16.
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||

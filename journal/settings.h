@@ -2,6 +2,7 @@
 // It travels in the environment, so that any wrapper, tool or debugger may start the rank, and start it again.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -17,6 +18,10 @@ inline constexpr std::string_view kLibraryName = "libmpirr_journal.so";
 // The netmod that an MPICH is to use if it was built with it. It is one of the MPI library's settings, which a replay
 // takes from the recording, and so starts in the same way.
 inline constexpr const char* kNetmodVariable = "MPIRR_NETMOD";
+
+// The variables that say which of a machine's GPUs a driver may use.
+inline constexpr std::array<std::string_view, 4> kGpuChoices = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                                                                "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"};
 
 // What the recorded rank died of.
 enum class Death : uint8_t {

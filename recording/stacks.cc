@@ -16,9 +16,10 @@ constexpr uint64_t kLargestStacksFile = 256 << 20;
 // Each is the start of a file name.
 constexpr std::array kSystemModules = {"libc.so", "libc-2", "libpthread", "ld-linux", "linux-vdso"};
 constexpr std::array kRuntimeModules = {
-    "libm.so", "libm-2",   "libgcc_s", "libstdc++", "libc++",   "libgfortran", "libgomp",   "libomp",   "libiomp",
-    "libasan", "libubsan", "libmpi.",  "libmpi_",   "libmpich", "libmpifort",  "libmpicxx", "libopen-", "mca_",
-    "libpmix", "libevent", "libucp",   "libuct",    "libucs",   "libucm",      "libfabric", "libpsm"};
+    "libm.so",   "libm-2",  "libgcc_s", "libstdc++",  "libc++",     "libgfortran", "libgomp",    "libomp",
+    "libiomp",   "libasan", "libubsan", "libmpi.",    "libmpi_",    "libmpich",    "libmpifort", "libmpicxx",
+    "libopen-",  "mca_",    "libpmix",  "libevent",   "libucp",     "libuct",      "libucs",     "libucm",
+    "libfabric", "libpsm",  "libcuda.", "libcudart.", "libnvidia-", "libamdhip",   "libhsa",     "libze_"};
 
 std::string stacks_text(const fs::path& path) { return fs::exists(path) ? read_file(path, kLargestStacksFile) : ""; }
 

@@ -81,6 +81,10 @@ bool locates_mpi(std::string_view entry) { return starts_with_any(entry, kInstal
 void make_singleton(Environment& environment) {
   environment.unset_if(belongs_to_job);
   for (const auto& [name, value] : kSingletonSettings) environment.set(name, value);
+  for (const std::string_view name : journal::kGpuChoices) {
+    const std::optional<std::string> here = Environment::current().get(name);
+    here ? environment.set(name, *here) : environment.unset(name);
+  }
 }
 
 void add_tool_settings(Environment& environment) {

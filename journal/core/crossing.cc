@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <optional>
 #include <span>
+
+#include "journal/core/gpu_drivers.h"
 
 constinit thread_local MpirrSideStack mpirr_side_stack{};
 
@@ -18,6 +21,8 @@ using MpirrEntry = MpirrWord (*)(MpirrWord, MpirrWord, MpirrWord, MpirrWord, Mpi
 [[gnu::used]] MpirrWord mpirr_enter(MpirrEntry entry, const MpirrWord* w, const MpirrWord* stack) {
   mpirr::journal::forget_left_crossing(stack);
   const mpirr::journal::FlagScope crossed(mpirr::journal::current_thread.has_crossed, true);
+  std::optional<mpirr::journal::OutsideProgram> in_driver;
+  if (mpirr::journal::is_in_gpu_driver(*stack)) in_driver.emplace();
   return entry(w[0], w[1], w[2], w[3], w[4], w[5], stack[1]);
 }
 }

@@ -10,6 +10,7 @@ namespace {
 
 constinit std::mutex environment_mutex;
 char** other_environment = nullptr;
+char** first_environment = nullptr;
 int library_environment_users = 0;
 
 // The array is copied, since setenv() may free the one that it made last.
@@ -25,7 +26,10 @@ void swap_environments() {
 void show_recorded_environment(char** entries) {
   other_environment = entries;
   swap_environments();
+  first_environment = other_environment;
 }
+
+char** library_environment_at_start() { return first_environment; }
 
 void use_library_environment() {
   const std::lock_guard lock(environment_mutex);

@@ -10,6 +10,9 @@ namespace mpirr::journal {
 // Sets the present environment aside as the library's.
 void show_recorded_environment(char** entries);
 
+// Null outside a replay.
+char** library_environment_at_start();
+
 // These nest, and do nothing outside a replay.
 void use_library_environment();
 void use_program_environment();

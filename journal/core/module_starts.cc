@@ -7,7 +7,9 @@
 
 #include "base/installation.h"
 #include "base/text.h"
+#include "format/journal_limits.h"
 #include "journal/core/crossing.h"
+#include "journal/core/gpu_drivers.h"
 #include "journal/core/modules.h"
 #include "journal/core/recorder.h"
 #include "journal/cycles/patching.h"
@@ -73,6 +75,16 @@ bool is_mpi_itself(const dl_phdr_info& module) {
   return is_own_library(module.dlpi_name) || contains(dynamic_strings(module), "PMPI_Init");
 }
 
+void meet_gpu_drivers(std::vector<MetModule>& met) {
+  GpuDrivers drivers;
+  for (MetModule& module : met) {
+    if (!is_gpu_driver(module.info.dlpi_name)) continue;
+    drivers.push_back({module.info.dlpi_name, module.loaded.range.begin, module.loaded.range.end});
+    if (!std::exchange(module.is_librarys, true) && runtime.isolated && writes_journal()) notify(format::kNoGpuNote);
+  }
+  publish_gpu_drivers(drivers);
+}
+
 void update_met_modules(bool by_library) {
   std::vector<MetModule>& met = met_modules();
   std::vector<MetModule> old = std::exchange(met, {});
@@ -89,6 +101,7 @@ void update_met_modules(bool by_library) {
   for (MetModule& module : met) {
     if (module.is_new && is_mpi_itself(module.info)) give_to_library(module, met);
   }
+  meet_gpu_drivers(met);
   for (MetModule& module : met) {
     if (!std::exchange(module.is_new, false)) continue;
     if (needs_executable_stack(module.info)) make_side_stack_executable();

@@ -148,15 +148,14 @@ def test_differing_sent_data_warns_once(exchange):
     (MPICH, "share", "MPI_Win_allocate_shared"),
     (OPEN_MPI, "tool", "MPI_T_cvar_get_num"),
     (OPEN_MPI, "spawn", "MPI_Comm_spawn"),
-    (MPICH, "device", "a buffer in device memory"),
+    (MPICH, "device", "a buffer in device memory that is neither"),
 ])
 def test_what_cannot_be_replayed_runs_is_noted_once_and_stops_the_replay(mpi, action, what, tmp_path):
     env = {"MPIRR_SHARED_WINDOWS": 0}
     if action == "device":
-        # Memory that the CPU cannot read, in a process that holds a library with the name of CUDA's.
-        env["LD_PRELOAD"] = tmp_path / "libcuda.so.1"
-        subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-Wl,-soname,libcuda.so.1", "-o", env["LD_PRELOAD"]],
-                       check=True)
+        # Memory that the CPU cannot read, in a process that holds a library with the name of Level Zero's.
+        env["LD_PRELOAD"] = tmp_path / "libze_loader.so.1"
+        subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-o", env["LD_PRELOAD"]], check=True)
     job = record_calls(mpi, [mpi.compile("calls/departures.c"), action], tmp_path, env=env, options=["--ranks", 0])
     assert job.output(0).endswith("after\n")
     assert sum(what in message for message in job.result.messages()) == 1

@@ -25,9 +25,11 @@ void Operation::store_choice(const Region& region, bool is_small) {
     results.word(digest_of({&region, 1}).value_or(0));
     return store(region, UINT64_MAX);
   }
-  if (!can_pack(region) || !is_readable(region)) {
+  const bool is_on_host = region.memory == Memory::kHost;
+  if (auto copy = is_on_host ? std::nullopt : HostCopy::of(region)) return store_choice(copy->region(), is_small);
+  if (!is_on_host || !can_pack(region) || !is_readable(region)) {
     results.text({});
-    return cannot_replay(kUnreadableBuffer);
+    return cannot_replay(is_on_host ? kUnreadableBuffer : kUncopiedBuffer);
   }
   results.text(format::as_text(RegionReader({&region, 1}).next()));
   if (!state().windows.empty()) note_delivery(region);
@@ -48,7 +50,7 @@ void Operation::serve_choice(Choice choice, const Region& region, bool is_small)
   if (recorded.size() != region.bytes) {
     diverge(fmt::format("room for {} bytes", recorded.size()), fmt::format("a buffer of {}", region.bytes));
   }
-  fill(region, recorded);
+  hand_over(region, recorded);
 }
 
 }  // namespace mpirr::journal::mpi

@@ -44,9 +44,7 @@ void choose_netmod() {
 Word start_library(const Invocation& init) {
   const LibraryStartup startup;
   choose_netmod();
-  const Word result = init.forward();
-  look_for_devices();
-  return result;
+  return init.forward();
 }
 
 template <bool kFlag>

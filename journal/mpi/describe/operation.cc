@@ -71,9 +71,12 @@ uint64_t Operation::add(std::vector<Region>& regions, const Data& data) {
   const uint64_t bytes = data.count * layout.size;
   if (bytes == 0) return 0;
   auto* const address = static_cast<std::byte*>(const_cast<void*>(data.buffer));
-  if (!is_on_device(regions.emplace_back() = {address, bytes, &layout})) return bytes;
-  regions.pop_back();
-  cannot_replay("a buffer in device memory");
+  const Memory memory = memory_at(handle_of<void*>(key_of(address) + layout.first_byte));
+  if (memory == Memory::kOtherDevice) {
+    cannot_replay("a buffer in device memory that is neither CUDA's nor HIP's");
+  } else {
+    regions.emplace_back() = {.address = address, .bytes = bytes, .layout = &layout, .memory = memory};
+  }
   return bytes;
 }
 
@@ -84,6 +87,7 @@ void Operation::carry(const Region& region, uint64_t most) {
 
 void Operation::store(const Region& region, uint64_t most) {
   if (!call->keeps_data()) return;
+  if (region.memory != Memory::kHost) return store_from_device(region, most);
   Region& stored = payload.emplace_back(region);
   stored.shorten(most);
   const bool is_packable = can_pack(stored);
@@ -92,11 +96,23 @@ void Operation::store(const Region& region, uint64_t most) {
   cannot_replay(is_packable ? kUnreadableBuffer : "a datatype with gaps and over 2 GiB in one element");
 }
 
+[[gnu::noinline]] void Operation::store_from_device(Region region, uint64_t most) {
+  region.shorten(most);
+  if (payload.empty()) host_copies_.clear();
+  std::optional<HostCopy> copy = HostCopy::of(region);
+  copy ? store(host_copies_.emplace_back(std::move(*copy)).region(), most) : cannot_replay(kUncopiedBuffer);
+}
+
 [[gnu::noinline]] void Operation::restore(Region region, uint64_t most) {
   region.shorten(most);
   if (is_live() && unread_payload.empty()) return;
   const Bytes recorded = take_payload(region.bytes);
-  if (has_stand_ins()) fill(region, recorded);
+  if (has_stand_ins()) hand_over(region, recorded);
+}
+
+void Operation::hand_over(const Region& region, Bytes bytes) {
+  if (region.memory == Memory::kHost) return fill(region, bytes);
+  if (!HostCopy::fill_device(region, bytes)) stop_unsupported(kUncopiedBuffer);
 }
 
 Bytes Operation::take_payload(uint64_t size) {

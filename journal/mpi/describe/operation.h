@@ -13,6 +13,7 @@
 #include "format/call_codec.h"
 #include "journal/core/call.h"
 #include "journal/mpi/entry.h"
+#include "journal/mpi/objects/host_copy.h"
 #include "journal/mpi/objects/state.h"
 
 namespace mpirr::journal::mpi {
@@ -257,7 +258,9 @@ struct Operation : OperationFlags {
   void begin_served();
   uint64_t add(std::vector<Region>& regions, const Data& data);
   void store(const Region& region, uint64_t most);
+  void store_from_device(Region region, uint64_t most);
   void restore(Region region, uint64_t most);
+  void hand_over(const Region& region, Bytes bytes);
   Bytes take_payload(uint64_t size);
   void store_choice(const Region& region, bool is_small);
   void serve_choice(Choice choice, const Region& region, bool is_small);
@@ -270,6 +273,7 @@ struct Operation : OperationFlags {
   }
 
   const Shared<Context> no_context_ = new Context;
+  std::vector<HostCopy> host_copies_;  // What `payload` points into.
 };
 
 // The call that this thread is in, unless it has been called back from it.

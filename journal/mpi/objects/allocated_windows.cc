@@ -90,7 +90,7 @@ Exposure find_memory(Operation& op, MPI_Win made, void* base, MPI_Aint size, boo
   const int members = op.context->local.size();
   Exposure memory = shared && members > 1 ? all_segments(made, members)
                                           : Exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
-  if (memory.size == 0 || !is_on_device({memory.address})) return memory;
+  if (memory.size == 0 || !is_on_device(memory.address)) return memory;
   op.cannot_replay("a window in device memory");
   return {};
 }

@@ -7,6 +7,7 @@
 #include <cfloat>
 
 #include "format/journal_checksum.h"
+#include "journal/mpi/objects/host_copy.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -127,15 +128,27 @@ uint64_t add_piece(uint64_t digest, Bytes piece) { return format::checksum(piece
   return digest;
 }
 
+bool add_from_host(uint64_t& digest, const Region& region) {
+  const std::byte* range = region.range();
+  if (!is_readable(region) || (range == nullptr && region.layout->size > kBulkyElement)) return false;
+  digest =
+      range != nullptr && !is_padded(region) ? add_piece(digest, {range, region.bytes}) : add_region(digest, region);
+  return true;
+}
+
+[[gnu::noinline]] bool add_from_device(uint64_t& digest, const Region& region) {
+  std::optional<HostCopy> copy = HostCopy::of(region);
+  return copy && add_from_host(digest, copy->region());
+}
+
 }  // namespace
 
 std::optional<uint64_t> digest_of(std::span<const Region> regions) {
   uint64_t digest = 0;
   for (const Region& region : regions) {
-    const std::byte* range = region.range();
-    if (!is_readable(region) || (range == nullptr && region.layout->size > kBulkyElement)) return std::nullopt;
-    digest =
-        range != nullptr && !is_padded(region) ? add_piece(digest, {range, region.bytes}) : add_region(digest, region);
+    if (!(region.memory == Memory::kHost ? add_from_host(digest, region) : add_from_device(digest, region))) {
+      return std::nullopt;
+    }
   }
   return digest;
 }

@@ -68,9 +68,7 @@ Word allocate_for_program(const Invocation& call) {
     if (*base != nullptr) return MPI_SUCCESS;
   }
   const Word result = forward_unseen(call);
-  if (static_cast<int>(result) != MPI_SUCCESS || !keeps_addresses() || is_on_device({static_cast<std::byte*>(*base)})) {
-    return result;
-  }
+  if (static_cast<int>(result) != MPI_SUCCESS || !keeps_addresses() || is_on_device(*base)) return result;
   record_address(kAllocator, size, *base);
   const OutsideProgram outside;
   clear_memory(static_cast<std::byte*>(*base), size);

@@ -1,11 +1,6 @@
 #include "journal/mpi/objects/regions.h"
 
-#include <dlfcn.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 #include <cstring>
 
@@ -18,8 +13,6 @@ namespace mpirr::journal::mpi {
 namespace {
 
 constexpr uint64_t kPieceSize = 256 << 10;
-
-bool has_device_runtime = false;
 
 // Elements of a region, as arguments for MPI_Pack and MPI_Unpack.
 class Elements {
@@ -121,6 +114,13 @@ uint64_t size_of(const Data& data) {
 
 uint64_t hash_block(Bytes block) { return format::checksum(block, 0) | 1; }
 
+Bytes Region::hull() const {
+  if (const std::byte* start = range()) return {start, bytes};
+  const MPI_Count to_last = static_cast<MPI_Count>(bytes - 1) / layout->size * layout->extent;
+  return {handle_of<const std::byte*>(key_of(address) + layout->first_byte + std::min<MPI_Count>(to_last, 0)),
+          static_cast<size_t>(std::abs(to_last) + layout->span)};
+}
+
 bool can_pack(const Region& region) { return region.range() != nullptr || region.layout->size <= INT_MAX; }
 
 bool is_readable(const Region& region) {
@@ -129,21 +129,7 @@ bool is_readable(const Region& region) {
   return can_read(range, region.bytes) || (region.block_hashes != nullptr && can_read_protected({range, region.bytes}));
 }
 
-void look_for_devices() {
-  for (const char* runtime : {"libcuda.so.1", "libamdhip64.so", "libhsa-runtime64.so.1", "libze_loader.so.1"}) {
-    has_device_runtime |= dlopen(runtime, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-  }
-}
-
-bool is_on_device(const Region& region) {
-  if (!has_device_runtime) return false;
-  // The kernel reads the new mask before it rejects the operation, so this tests an address and changes nothing.
-  const uintptr_t first = key_of(region.address) + (region.layout ? region.layout->first_byte : 0);
-  const int saved_errno = errno;
-  const bool unreadable = syscall(SYS_rt_sigprocmask, -1, first & ~7UL, nullptr, 8) != 0 && errno == EFAULT;
-  errno = saved_errno;
-  return unreadable;
-}
+bool is_on_device(const void* address) { return memory_at(address) != Memory::kHost && !can_read(address); }
 
 RegionReader::RegionReader(std::span<const Region> regions) : regions_(regions) {
   for (const Region& region : regions) size_ += region.bytes;

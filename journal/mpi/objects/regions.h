@@ -13,6 +13,7 @@
 
 #include "format/journal_writer.h"
 #include "journal/mpi/library.h"
+#include "journal/mpi/objects/gpu_runtimes.h"
 #include "journal/mpi/objects/handle_map.h"
 
 namespace mpirr::journal::mpi {
@@ -69,6 +70,9 @@ struct Region {
     return bytes <= layout->longest_range && !ragged ? address + layout->first_byte : nullptr;
   }
 
+  // From its lowest byte to its highest, gaps included.
+  [[nodiscard]] Bytes hull() const;
+
   void shorten(uint64_t most) {
     if (most >= bytes) return;
     bytes = most;
@@ -80,6 +84,7 @@ struct Region {
   Shared<Layout> layout;             // Null for plain bytes.
   uint64_t* block_hashes = nullptr;  // For window memory: brought up to date with what is stored.
   bool ragged = false;               // It ends inside an element.
+  Memory memory = Memory::kHost;     // What follows here is for the host's only. See host_copy.h.
 };
 
 // False if an element is too large for MPI_Pack.
@@ -88,10 +93,8 @@ bool can_pack(const Region& region);
 // Of a datatype with gaps, this tries where elements begin and end.
 bool is_readable(const Region& region);
 
-// Whether the region is in a GPU's memory, which the CPU cannot read.
-bool is_on_device(const Region& region);
-// Call when MPI has started. Without a GPU's runtime in the process, is_on_device() costs nothing.
-void look_for_devices();
+// Whether it is a GPU's memory that the CPU cannot read.
+bool is_on_device(const void* address);
 
 class RegionReader final : public format::PayloadSource {
  public:

@@ -18,14 +18,6 @@ constexpr std::chrono::seconds kLongestJoining(10);
 
 }  // namespace
 
-Bytes hull_of(const Region& region) {
-  if (const std::byte* range = region.range()) return {range, region.bytes};
-  const Layout& layout = *region.layout;
-  const MPI_Count to_last = static_cast<MPI_Count>(region.bytes - 1) / layout.size * layout.extent;
-  return {handle_of<const std::byte*>(key_of(region.address) + layout.first_byte + std::min<MPI_Count>(to_last, 0)),
-          static_cast<size_t>(std::abs(to_last) + layout.span)};
-}
-
 SharedWindow::SharedWindow(Exposure& memory, const format::Members& members)
     : memory_(memory), is_alone_(members.size() == 1) {
   if (is_alone_) return;
@@ -78,11 +70,11 @@ bool SharedWindow::acquire() {
 }
 
 void SharedWindow::expect_delivery(const Region& buffer) {
-  if (tracker_ && !memory_.part_of(hull_of(buffer)).empty()) tracker_->distrust_faults();
+  if (tracker_ && !memory_.part_of(buffer.hull()).empty()) tracker_->distrust_faults();
 }
 
 void SharedWindow::note_delivery(const Region& buffer) {
-  const Bytes written = memory_.part_of(hull_of(buffer));
+  const Bytes written = memory_.part_of(buffer.hull());
   if (!tracker_ || written.empty()) return;
   note_written(written);
   tracker_->scan_next_time();

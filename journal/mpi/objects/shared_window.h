@@ -20,9 +20,6 @@
 
 namespace mpirr::journal::mpi {
 
-// From the first byte to the last, with the gaps.
-Bytes hull_of(const Region& region);
-
 class SharedWindow {
  public:
   // `memory` has the segments of all members, and outlives this.

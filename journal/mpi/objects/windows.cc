@@ -75,7 +75,7 @@ void for_each_ordered(Operation& op, Visit visit) {
 void expose(Operation& op, Context& window, void* base, MPI_Aint size) {
   if (size <= 0 || window.id == format::kNoCommunicator) return;
   Exposure exposure{static_cast<std::byte*>(base), static_cast<size_t>(size)};
-  if (is_on_device({exposure.address})) return op.cannot_replay("a window in device memory");
+  if (is_on_device(base)) return op.cannot_replay("a window in device memory");
   exposure.is_choice = !window.dynamic && exposure.size <= kLargestKeptFetch;
   if (op.call->keeps_data() || (op.call->is_to_be_stored() && exposure.is_choice)) {
     if (!can_read(base, size)) return op.cannot_replay("a window that reaches into memory which cannot be read");
@@ -109,7 +109,7 @@ Exposure& add_exposure(Context& window, Exposure exposure) {
   for (const Context* window : state().windows) {
     if (window->exposures.empty() || !window->exposures.front().is_shared) continue;
     for (const Region& input : op.transfer.inputs) {
-      if (!window->exposures.front().part_of(hull_of(input)).empty()) return true;
+      if (!window->exposures.front().part_of(input.hull()).empty()) return true;
     }
   }
   return false;
@@ -174,7 +174,7 @@ void lends_memory(Operation& op, MPI_Aint size) {
   if (size <= 0 || std::cmp_greater(size, kLargestKeptFetch)) return;
   op.steering.perform = [](Operation& steered) {
     void*& base = steered.argument<void*>(0);
-    if (!is_on_device({static_cast<std::byte*>(base)})) steered.steering.decoy = make_decoy();
+    if (!is_on_device(base)) steered.steering.decoy = make_decoy();
     void* const programs = steered.steering.decoy ? std::exchange(base, steered.steering.decoy.get()) : base;
     const Word result = steered.invocation->perform();
     base = programs;
