@@ -9,11 +9,12 @@
 #include "base/installation.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "format/journal_limits.h"
 #include "journal/settings.h"
+#include "launcher/needs.h"
 #include "launcher/notices.h"
 #include "launcher/preload/control.h"
 #include "launcher/profile.h"
-#include "launcher/window_users.h"
 #include "recording/job_directory.h"
 #include "recording/way_to_data.h"
 
@@ -47,6 +48,17 @@ void load_journal(Plan& plan) {
   if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
   settings.records_cycles = plan.request.records_cycles;
   settings.encode(environment);
+}
+
+// Why the job would take another course under rr than the user knows, if it would.
+std::optional<std::string> objection_to_rr(const Plan& plan, const LinkedLibraries& libraries) {
+  if (const auto user = find_user_of_gpus(plan.command, libraries)) {
+    return fmt::format("{} uses a GPU, and under --engine rr it would find none", printable(user->filename().string()));
+  }
+  const auto user = plan.placement.size > 1 ? find_user_of_shared_windows(plan.command, libraries) : std::nullopt;
+  if (!user) return std::nullopt;
+  return fmt::format("{} calls MPI_Win_allocate_shared, and under --engine rr ranks share no memory",
+                     printable(user->filename().string()));
 }
 
 std::string next_step(const Plan& plan) {
@@ -114,15 +126,13 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   if (!is_chosen && request.rules_out_rr()) return plan;
 
   const LinkedLibraries libraries(plan.command.program);
-  // Under rr each rank is alone on its node, and so such a job would take another course than the user knows.
-  const std::optional<fs::path> sharer =
-      !request.engine && placement.size > 1 ? find_user_of_shared_windows(plan.command, libraries) : std::nullopt;
+  const std::optional<std::string> objection = request.engine ? std::nullopt : objection_to_rr(plan, libraries);
   const rr::Probe probe = request.rules_out_rr() ? rr::Probe{} : rr::probe();
   if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
     throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);
   }
   // Nodes may differ in whether rr runs on them, but must agree on the transport.
-  const Engine own_choice = request.engine.value_or(probe.recorder && !sharer ? Engine::Rr : Engine::Calls);
+  const Engine own_choice = request.engine.value_or(probe.recorder && !objection ? Engine::Rr : Engine::Calls);
   const Engine first_choice = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice);
   plan.isolated = first_choice == Engine::Rr;
   if (!plan.isolated && request.engine == Engine::Rr) {
@@ -142,12 +152,13 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
     say_once(plan, probe.problem,
              fmt::format("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem));
   }
-  if (sharer && probe.recorder && !plan.isolated) {
-    say_once(plan, fmt::format("using the call journal, since {} calls MPI_Win_allocate_shared, and under --engine rr "
-                               "ranks share no memory",
-                               printable(sharer->filename().string())));
-  }
+  if (objection && probe.recorder && !plan.isolated) say_once(plan, "using the call journal, since " + *objection);
+  if (plan.recorder && find_user_of_gpus(plan.command, libraries))
+    say_once(plan, format::kNoGpuNote, format::kNoGpuNote);
   if (speaks && !overridden.empty()) say("rr needs other settings than yours: {}", join(overridden, ", "));
+  if (speaks && plan.recorder && !plan.recorder->buffered) {
+    say("rr has no system call buffer here, and so takes several times the CPU; mpirr doctor says how to get it");
+  }
   if (speaks) announce(plan);
   return plan;
 }

@@ -1,4 +1,4 @@
-// What an ELF file takes from shared libraries.
+// What an ELF file takes from shared libraries, and what it holds.
 #pragma once
 
 #include <string>
@@ -10,5 +10,7 @@ namespace mpirr::symbols {
 
 // None if it cannot be read, or is no dynamically linked ELF file.
 std::vector<std::string> imported_symbols(const fs::path& path);
+
+std::vector<std::string> section_names(const fs::path& path);
 
 }  // namespace mpirr::symbols

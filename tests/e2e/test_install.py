@@ -85,7 +85,9 @@ def test_a_user_without_root_records_and_replays(request, top, origin):
     need_rr()
     prefix = request.getfixturevalue(origin)
     user = User(top, prefix)
-    _, output = user.record("rec", "--engine", "rr")
+    result, output = user.record("rec", "--engine", "rr")
+    is_buffered = "SYSCALLBUF_FLUSH" in run(["rr", "dump", user.home / "rec/rank-1/rr"]).expect(0).stdout
+    assert result.stderr.count("rr has no system call buffer here") == (0 if is_buffered else 1)
     assert user.replay("rec", "rr") == user.replay("rec", "calls") == output
     assert os.fsencode(BUILD / "lib") not in (user.home / "rec" / "rank-1" / "journal").read_bytes()
     assert run([user.mpirr, "--version"]).expect(0).stdout == mpirr("--version").stdout

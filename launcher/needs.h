@@ -1,4 +1,4 @@
-// Whether a command will call MPI_Win_allocate_shared, as far as that shows before it runs.
+// What a command will ask for that rr cannot give it, as far as that shows before it runs.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,8 @@
 
 namespace mpirr::launcher {
 
-// The program, library or script that has the call.
+// These return the program, library or script in which it shows.
 std::optional<fs::path> find_user_of_shared_windows(const Launch& command, const LinkedLibraries& libraries);
+std::optional<fs::path> find_user_of_gpus(const Launch& command, const LinkedLibraries& libraries);
 
 }  // namespace mpirr::launcher
