@@ -24,7 +24,7 @@ def declared_functions(mpi):
     includes = [word for word in run([mpi.tool("mpicc"), "-show"], env=mpi.env).stdout.split() if word.startswith("-I")]
     # Open MPI still exports the functions that MPI-3 removed.
     header = run(["gcc", "-E", "-P", "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0", *includes, "-xc", "-"],
-                 stdin="#include <mpi.h>\n").expect(0).stdout
+                 stdin="#include <mpi.h>\n#ifdef OPEN_MPI\n#include <mpi-ext.h>\n#endif\n").expect(0).stdout
     declarations = re.findall(r"(?:^|(?<=[;}]))([^;{}]*?)[\s*](MPI[XR]?_\w+)\s*\(([^()]*)\)", header)
     return {name: [parameter_type(each) for each in parameters.split(",") if each.strip() not in ("void", "...")]
             for before, name, parameters in declarations

@@ -119,6 +119,9 @@ def _described(section: str, line: str, types: dict[str, str]) -> Iterator[Funct
     for sibling in (function, *(_in_form(function, letter) for letter in forms if letter != "c")):
         for large in (False, True) if "c" in forms else (False,):
             yield _in_width(sibling, large)
+        # Open MPI 4 has these as an extension.
+        if section == "Collective" and sibling.form == "Persistent":
+            yield replace(_in_width(sibling, False), name=sibling.name.replace("MPI_", "MPIX_"))
 
 
 def read_table(path: Path) -> list[Function]:
