@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
+
 namespace mpirr::doctor {
 
 enum class Health {
@@ -22,9 +24,10 @@ struct Finding {
   std::string remedy;  // Empty only if it is good.
 };
 
-std::vector<Finding> check_node();
+// `directory` exists, and is where recordings are to go.
+std::vector<Finding> check_node(const fs::path& directory);
 
 // One for each MPI launcher in PATH: records two ranks with each engine that runs, and verifies them.
-std::vector<Finding> check_mpis();
+std::vector<Finding> check_mpis(const fs::path& directory);
 
 }  // namespace mpirr::doctor

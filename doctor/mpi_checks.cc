@@ -1,6 +1,9 @@
+#include <unistd.h>
+
 #include <set>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/installation.h"
 #include "base/janitor.h"
 #include "base/process.h"
@@ -24,7 +27,7 @@ TrialJob plan_trial(const fs::path& launcher) {
   TrialJob job{.launcher = {.arguments = {launcher, "-n", "2"}}, .program = {installed_part("mpirr-mpi-trial")}};
   std::vector<std::string>& words = job.launcher.arguments;
   std::vector<std::string> names{"libmpi.so.40"};
-  // Inside an allocation the launcher would use other nodes, which do not see our temporary directory.
+  // Inside an allocation the launcher would use other nodes, which do not see a directory of this one.
   if (is_open_mpi) {
     words.insert(words.end(), {"--host", "localhost:2", "--oversubscribe", "--allow-run-as-root"});
   } else {
@@ -54,11 +57,11 @@ std::string failure_of(const TrialJob& job, const std::vector<std::string>& reco
   return failure_of(launch);
 }
 
-Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engines) {
+Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engines, const fs::path& parent) {
   const TrialJob job = plan_trial(launcher);
   for (const std::string& engine : engines) {
-    const TemporaryDirectory scratch;
-    const std::string recording = scratch.path() / "rec";
+    const Janitor scratch(parent / fmt::format(".mpirr-doctor.{}.{}", host_name(), getpid()));
+    const std::string recording = scratch.path();
     std::string failure = failure_of(job, {own_executable(), "record", "--engine", engine, "-o", recording});
     if (failure.empty())
       failure = failure_of({.arguments = {own_executable(), "verify", "--engine", engine, recording}});
@@ -77,14 +80,17 @@ Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engi
 
 }  // namespace
 
-std::vector<Finding> check_mpis() {
+std::vector<Finding> check_mpis(const fs::path& directory) {
+  // If it is read-only, the check of the disk has said so.
+  const fs::path parent = access(directory.c_str(), W_OK) == 0 ? directory : fs::temp_directory_path();
   std::vector<std::string> engines{"calls"};
   if (rr::probe().recorder) engines.emplace_back("rr");
   std::vector<Finding> findings;
   std::set<fs::path> tried;
   for (const char* name : {"mpiexec", "mpiexec.mpich", "mpiexec.openmpi"}) {
     const std::optional<fs::path> launcher = find_program(name);
-    if (launcher && tried.insert(fs::canonical(*launcher)).second) findings.push_back(check_mpi(*launcher, engines));
+    if (launcher && tried.insert(fs::canonical(*launcher)).second)
+      findings.push_back(check_mpi(*launcher, engines, parent));
   }
   if (findings.empty()) {
     return {{"mpi", Health::Limited, "no mpiexec in PATH, so no job was tried",

@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "base/ending.h"
 #include "base/error.h"
 #include "base/host.h"
@@ -62,20 +64,29 @@ Finding check_counters(const rr::Probe& probe) {
           "programs"};
 }
 
+// Without privileges, rr 5.9 learns of a blocked thread from perf records that raise a signal only from Linux 6.10 on.
+std::string remedy_for_no_buffer() {
+  const std::string release = kernel_release();
+  const char* other = strverscmp(release.c_str(), "6.10") >= 0
+                          ? "name rr 5.9 or later in MPIRR_RR"
+                          : "use --engine calls, as no rr does without on this kernel";
+  return fmt::format("have kernel.perf_event_paranoid set to 1, or {}", other);
+}
+
 Finding check_rr(const rr::Probe& probe) {
   if (!probe.recorder) return {"rr", Health::Fault, "cannot run, so only the call journal records", probe.problem};
   const rr::Program& program = probe.recorder->program;
   const std::string text = fmt::format("{} {} records and replays", program.path.string(), program.version);
   if (probe.recorder->buffered) return {"rr", Health::Good, text};
   return {"rr", Health::Limited, text + ", but without its system call buffer, which makes messages many times slower",
-          "set kernel.perf_event_paranoid to 1, or name rr 5.9 or later in MPIRR_RR"};
+          remedy_for_no_buffer()};
 }
 
 // The journal needs a shared, writable mapping of a file, which not every network file system gives.
-Finding check_disk() {
-  const std::string here = fs::current_path();
+Finding check_disk(const fs::path& directory) {
+  const std::string here = printable(directory.string());
   const std::string elsewhere = "record into another directory with -o";
-  std::string name = ".mpirr-doctor.XXXXXX";
+  std::string name = directory / ".mpirr-doctor.XXXXXX";
   const Fd file(mkostemp(name.data(), O_CLOEXEC));
   if (!file) return {"disk", Health::Fault, system_error("cannot write in {}", here).what(), elsewhere};
   unlink(name.c_str());
@@ -85,7 +96,7 @@ Finding check_disk() {
   if (mapping == MAP_FAILED)
     return {"disk", Health::Fault, system_error("cannot fill and map a file in {}", here).what(), elsewhere};
   munmap(mapping, kSize);
-  const uint64_t available = fs::space(here).available;
+  const uint64_t available = fs::space(directory).available;
   const std::string text = fmt::format("{} has {} free", here, format_size(available));
   return available < kComfortableSpace ? Finding{"disk", Health::Limited, text, elsewhere}
                                        : Finding{"disk", Health::Good, text};
@@ -110,9 +121,10 @@ std::string_view health_name(Health health) {
   return health == Health::Good ? "ok" : health == Health::Limited ? "limited" : "fault";
 }
 
-std::vector<Finding> check_node() {
+std::vector<Finding> check_node(const fs::path& directory) {
   const rr::Probe probe = rr::probe(/*afresh=*/true);
-  return {check_kernel(), check_ptrace(), check_counters(probe), check_rr(probe), check_disk(), check_fabric()};
+  return {check_kernel(),  check_ptrace(),        check_counters(probe),
+          check_rr(probe), check_disk(directory), check_fabric()};
 }
 
 }  // namespace mpirr::doctor
