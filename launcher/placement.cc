@@ -1,5 +1,6 @@
 #include "launcher/placement.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/host.h"
 #include "base/quantities.h"
 #include "base/rank_list.h"
@@ -25,6 +27,8 @@ struct KnownLauncher {
   const char* job;  // Those of these variables that are set make the job's id.
   bool names_job_over_pmi = false;
 };
+
+constexpr std::string_view kPals = "pals";
 
 // Innermost first: an mpirun inside an allocation passes on the batch system's variables, which are not the rank's.
 constexpr std::array<KnownLauncher, 6> kKnownLaunchers{{
@@ -46,9 +50,23 @@ int leading_number(const std::string& text) {
   return parse_integer<int>(text.substr(0, text.find_first_of("(,"))).value_or(1);
 }
 
+// PALS gives the job's size only in a file, whose header has it at the same place in formats 1 to 5.
+std::optional<int> size_in_apinfo(const Environment& environment) {
+  constexpr uint64_t kOffset = 80;
+  const Fd file(open(environment.get("PALS_APINFO").value_or("").c_str(), O_RDONLY | O_CLOEXEC));
+  int32_t size = 0;
+  return pread(file.get(), &size, sizeof size, kOffset) == sizeof size ? std::optional(size) : std::nullopt;
+}
+
+// Slurm's plugin cray_shasta sets those of PALS's variables that Cray's MPI reads.
+bool is_imitated_by_slurm(const KnownLauncher& known, const Environment& environment) {
+  return known.name == kPals && !environment.has(known.local_size) && environment.has("SLURM_STEP_NUM_TASKS");
+}
+
 Placement read_placement(const KnownLauncher& known, const Environment& environment) {
   const auto rank = environment.get_integer(known.rank);
-  const auto size = environment.get_integer(known.size);
+  auto size = environment.get_integer(known.size);
+  if (!size && known.name == kPals) size = size_in_apinfo(environment);
   if (!rank || !size || *rank < 0 || *rank >= *size || *size > kMaxRanks) {
     throw Error("{} is set, but {} and {} do not give a rank among at most {}; unset it if no launcher started this",
                 known.mark, known.rank, known.size, kMaxRanks);
@@ -71,6 +89,7 @@ Placement find_placement(const Environment& environment, const std::function<std
   Placement placement;
   for (const KnownLauncher& known : kKnownLaunchers) {
     if (!environment.has(known.mark) || (known.names_job_over_pmi && !ask_job_name)) continue;
+    if (is_imitated_by_slurm(known, environment)) continue;
     placement = read_placement(known, environment);
     if (placement.size == 1) break;
     if (placement.job_id.empty() && known.names_job_over_pmi) placement.job_id = ask_job_name();

@@ -56,6 +56,8 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
 
       // UCX finds the ranks of its node by itself, whatever the node map says.
       {"UCX_TLS", "tcp,self"},
+      // It would still open each adapter and driver, before it passes over their transports.
+      {"UCX_MODULES", "^ib,rdmacm,knem,xpmem"},
       // rr runs one thread at a time, so a thread at UCX's spin lock would keep its holder from running.
       {"UCX_USE_MT_MUTEX", "y"},
       // Its memory hooks rewrite the code in libc that rr rewrites too.
@@ -68,6 +70,8 @@ std::vector<Setting> socket_profile(const ProfileFacts& facts, const Environment
       {"OMPI_MCA_coll", "^sm,han,hcoll,ucc"},
       {"OMPI_MCA_sharedfp", "^sm"},
       {"PMIX_MCA_gds", "hash"},
+      // That component opens no file without a request that rr does not know. The plain one takes its place.
+      {"OMPI_MCA_fs", "^lustre"},
       // While one thread sleeps in its event loop, another would spin with no system call.
       {"OMPI_MCA_mpi_yield_when_idle", "1"},
       // Without `sm` and `rdma`, UCX is left for one-sided calls, which Open MPI would use only on RDMA hardware.

@@ -1,17 +1,12 @@
 // Cures for libraries that misbehave over sockets, or when only one thread runs at a time.
 #include <aio.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdarg>
-#include <cstdint>
 
 #include "base/interpose.h"
 #include "rr/unknown_calls.h"
@@ -40,21 +35,6 @@ MPIRR_INTERPOSE(long, syscall, (long number, ...)) {
   if (!mpirr::rr::is_unknown_call(number)) return MPIRR_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
   errno = ENOSYS;
   return -1;
-}
-
-// rr aborts at a question about a network adapter that it does not know, such as ETHTOOL_GLINKSETTINGS in 5.6 to 5.9.
-// The stub's filter cannot see which is asked. All but the commonest get the answer of an adapter that lacks them.
-MPIRR_INTERPOSE(int, ioctl, (int fd, unsigned long request, void* argument)) {
-  const auto next = MPIRR_LIBC(ioctl);
-  if (request != SIOCETHTOOL) return next(fd, request, argument);
-  const void* question = argument != nullptr ? static_cast<ifreq*>(argument)->ifr_data : nullptr;
-  switch (question != nullptr ? *static_cast<const uint32_t*>(question) : 0) {
-    case ETHTOOL_GSET:
-    case ETHTOOL_GDRVINFO:
-    case ETHTOOL_GLINK:
-    case ETHTOOL_GPERMADDR: return next(fd, request, argument);
-    default: errno = EOPNOTSUPP; return -1;
-  }
 }
 
 // rr switches threads only at system calls, so a plain spin would keep the lock's holder from ever running.

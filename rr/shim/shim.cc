@@ -133,6 +133,13 @@ MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, pid_t thread, size_t ad
   return info.si_signo == SIGTRAP && info.si_code == SI_SIGIO ? result | kLastRegisterFired : result;
 }
 
+// rr 5.6 to 5.9 die if they cannot lock their trace, as on Lustre with `noflock` or NFS without a lock daemon. The lock
+// only tells rr's other commands that the trace is being written, and no other recorder has this directory.
+MPIRR_INTERPOSE(int, flock, (int fd, int operation)) {
+  const int result = MPIRR_NEXT(flock)(fd, operation);
+  return result < 0 && (errno == ENOSYS || errno == ENOLCK || errno == EOPNOTSUPP) ? 0 : result;
+}
+
 // On a terminal, rr adds a line to the rank's output, and if it fails it waits for a debugger instead of ending.
 MPIRR_INTERPOSE(int, isatty, (int /*fd*/)) { return 0; }
 
