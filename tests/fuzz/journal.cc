@@ -190,17 +190,18 @@ std::vector<std::string> tails() {
   fs::remove_all(job_directory());
   WrittenRank rank(job_directory(), 0, 2);
   fill_journal(rank, 0);
-  const JournalReader journal(fuzzed_journal());
-  const std::string half = file_bytes(fuzzed_journal()).substr(journal.header().tail_offset);
-  const size_t used = std::min<size_t>(static_cast<uint32_t>(load_word(half.data())), 1500);
-  const LastCalls last = journal.last_calls().value_or(LastCalls());
-  FieldEncoder entries;
-  entries.number(0);
-  for (const JournalRecord& record : last.summary) {
-    encode(entries.number(static_cast<uint8_t>(TailEntryKind::kSummary)),
-           {record.thread, record.stamp, record.repeat.count, text_bytes(record.head)});
-  }
-  return {entries.string(), '\0' + half.substr(sizeof(TailHalf), used - sizeof(TailHalf))};
+  const LastCalls last = JournalReader(fuzzed_journal()).last_calls().value_or(LastCalls());
+  const auto entries_of = [](TailEntryKind kind, const auto& records) {
+    FieldEncoder entries;
+    entries.number(0);
+    for (const JournalRecord& record : records) {
+      if (entries.bytes().size() > 1500) break;
+      encode(entries.number(static_cast<uint8_t>(kind)),
+             {record.thread, record.stamp, record.repeat.count, text_bytes(record.head)});
+    }
+    return entries.string();
+  };
+  return {entries_of(TailEntryKind::kSummary, last.summary), entries_of(TailEntryKind::kCall, last.calls)};
 }
 
 void run_tail(std::string_view input) {
