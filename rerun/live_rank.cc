@@ -23,12 +23,13 @@ launcher::Plan begin_plan(const Setting& job, const recording::Recording& record
   const bool is_chosen = request.output && request.chooses(rank.start.rank);
   // Ranks that were alone on their nodes got other answers, and had other messages buffered.
   launcher::Plan plan{
-      .request = {.engine = is_chosen ? request.engine : Engine::Order},
       .placement = job.placement,
       .isolated = request.uses_rr() || !rank.start.settings.empty() || recording.job().engine == Engine::Rr,
       .job_directory = request.output.value_or(job.job_scratch),
       .protocol = launcher::protocol_of(job.environment, job.has_pmi),
       .terminal = rank.start.terminal};
+  // In the list above, GCC 14.2 would warn that the request's other members may be used uninitialised.
+  plan.request.engine = is_chosen ? request.engine : Engine::Order;
   if (plan.request.engine != Engine::Rr) return plan;
   const rr::Probe probe = rr::probe();
   if (!probe.recorder) throw Error("rr cannot run on {}: {}; or leave out --engine rr", host_name(), probe.problem);

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "journal/core/clock.h"
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/replayer.h"
