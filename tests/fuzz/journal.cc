@@ -204,14 +204,18 @@ std::vector<std::string> tails() {
   return {entries_of(TailEntryKind::kSummary, last.summary), entries_of(TailEntryKind::kCall, last.calls)};
 }
 
-void run_tail(std::string_view input) {
-  if (input.empty()) return;
+JournalHeader write_full_job() {
   fs::remove_all(job_directory());
   for (const int number : {0, 1}) {
     WrittenRank rank(job_directory(), number, 2);
     fill_journal(rank, number);
   }
-  const JournalHeader header = JournalReader(fuzzed_journal()).header();
+  return JournalReader(fuzzed_journal()).header();
+}
+
+void run_tail(std::string_view input) {
+  if (input.empty()) return;
+  static const JournalHeader header = write_full_job();
   std::string tail(as_text(bytes_of(TailHalf{.summed_up = 1, .flags = static_cast<uint8_t>(input[0])})));
   const size_t used = tail.append(input.substr(1, header.tail_size / 4)).size();
   tail.resize(header.tail_size);
