@@ -173,7 +173,10 @@ void follow(Operation& op, const format::Steer& steer) {
     return result;
   }
   if (can_split(op)) return is_probe(*op.description) ? probe_in_turn(op, posted) : post_and_wait(op, posted);
-  (std::lock_guard(postings().mutex), posted());
+  {
+    const std::lock_guard lock(postings().mutex);
+    posted();
+  }
   return call_library(*op.description, *op.invocation);
 }
 

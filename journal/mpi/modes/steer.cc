@@ -140,7 +140,9 @@ Word run_steered(Operation& op, const ServedCall& served) {
   op.steering.plan = served.steers;
   op.steering.is_finished = served.finished;
   op.call->take_signals();
-  const bool needed_turns = (std::lock_guard(op.lock), note_memory(op));
+  op.lock.lock();
+  const bool needed_turns = note_memory(op);
+  op.lock.unlock();
 
   const Abandonment abandonment(op, served.head);
   const Word result = steer_library(op, served);

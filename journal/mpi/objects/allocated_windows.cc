@@ -79,9 +79,9 @@ void replay_allocation(Operation& op, MPI_Win* made, void*& base, MPI_Aint size,
   Exposure memory;
   exchange_allocation(op, memory, base);
   *made = stand_in_window(base, size, unit, false);
-  const Context& window = add_allocated_window(op, *made, base, std::move(memory), shared);
-  if (window.exposures.empty()) return;
-  if (window.exposures.front().is_shared) beware_of_spinning();
+  const Context* const window = &add_allocated_window(op, *made, base, std::move(memory), shared);
+  if (window->exposures.empty()) return;
+  if (window->exposures.front().is_shared) beware_of_spinning();
   restore_blocks(op);
 }
 
