@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
-#include <cstring>
 
 namespace mpirr {
 
@@ -17,8 +17,13 @@ std::string Ending::describe() const { return signal != 0 ? signal_name(signal) 
 bool is_fault(int signal) { return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL; }
 
 std::string signal_name(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+  // glibc has sigabbrev_np only from 2.32.
+  constexpr std::array kNames = {"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
+                                 "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
+                                 "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
+                                 "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS"};
+  static_assert(kNames.size() == SIGSYS);
+  return signal >= 1 && signal <= SIGSYS ? fmt::format("SIG{}", kNames[signal - 1]) : fmt::format("signal {}", signal);
 }
 
 }  // namespace mpirr

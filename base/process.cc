@@ -121,7 +121,10 @@ void Process::reap(int options) {
               std::chrono::microseconds(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
-Fd watch_exit(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+Fd watch_exit(pid_t pid) {
+  constexpr long kPidfdOpen = 434;
+  return Fd(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
+}
 
 void end_as(const Ending& ending) {
   if (ending.signal != 0) {

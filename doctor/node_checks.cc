@@ -1,8 +1,6 @@
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +9,7 @@
 #include "base/ending.h"
 #include "base/error.h"
 #include "base/host.h"
+#include "base/landlock.h"
 #include "base/quantities.h"
 #include "base/text.h"
 #include "doctor/checks.h"
@@ -24,12 +23,12 @@ constexpr uint64_t kComfortableSpace = 1ULL << 30U;
 
 Finding check_kernel() {
   const std::string kernel = fmt::format("Linux {} on {}", kernel_release(), cpu_model());
-  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0) {
+  if (landlock::version() >= 2) {
     return {"kernel", Health::Good, kernel + ", with Landlock"};
   }
   return {"kernel", Health::Limited,
           kernel + ", without Landlock, so only the journal keeps a replay from writing files",
-          "replay on Linux 5.13 or later with landlock in its lsm= list"};
+          "replay on Linux 5.19 or later with landlock in its lsm= list"};
 }
 
 Finding check_ptrace() {

@@ -141,7 +141,8 @@ void JournalStorage::cut(uint64_t end) try {
   if (file_.under_rr && front_size_ == 0) map_memory(window_capacity_, window_);
   map_file(window_, begin, end - begin);
   // One call for all the page faults. Before Linux 5.14 it fails, and they come one by one.
-  if (!file_.under_rr) madvise(window_, end - begin, MADV_POPULATE_WRITE);
+  constexpr int kPopulateWrite = 23;
+  if (!file_.under_rr) madvise(window_, end - begin, kPopulateWrite);
   window_begin_ = begin;
   window_end_ = end;
 }

@@ -29,7 +29,8 @@ std::map<int, struct stat> descriptor_statuses(pid_t process) {
 
 // It shares the offset with the process's own.
 Fd borrow_descriptor(pid_t process, int number) {
-  return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, watch_exit(process).get(), number, 0)));
+  constexpr long kPidfdGetfd = 438;
+  return Fd(static_cast<int>(syscall(kPidfdGetfd, watch_exit(process).get(), number, 0)));
 }
 
 int access_mode(const Fd& descriptor) { return fcntl(descriptor.get(), F_GETFL) & O_ACCMODE; }

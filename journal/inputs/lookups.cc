@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <gnu/libc-version.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -87,23 +88,36 @@ dirent& served_entry(DIR* directory) {
   return (*entries)[dirfd(directory)];
 }
 
+// Before 2.33, glibc has stat and its kin only under other names, which take the version of the structure first.
+template <SymbolText kName, SymbolText kOldName, SymbolText kOldVersion, typename... Arguments>
+int next_stat(Arguments... arguments) {
+  if (strverscmp(gnu_get_libc_version(), "2.33") >= 0) {
+    return reinterpret_cast<int (*)(Arguments...)>(NextSymbol<kName, "">::address())(arguments...);
+  }
+  return reinterpret_cast<int (*)(int, Arguments...)>(NextSymbol<kOldName, kOldVersion>::address())(1, arguments...);
+}
+
 }  // namespace
 
 MPIRR_ENTRY_64(int, stat, (const char* path, struct stat* out)) {
-  return Lookup{"stat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(stat)(name, out); });
+  return Lookup{"stat", AT_FDCWD, path}.take(
+      out, [&](const char* name) { return next_stat<"stat", "__xstat", "GLIBC_2.2.5">(name, out); });
 }
 
 MPIRR_ENTRY_64(int, lstat, (const char* path, struct stat* out)) {
-  return Lookup{"lstat", AT_FDCWD, path}.take(out, [&](const char* name) { return MPIRR_NEXT(lstat)(name, out); });
+  return Lookup{"lstat", AT_FDCWD, path}.take(
+      out, [&](const char* name) { return next_stat<"lstat", "__lxstat", "GLIBC_2.2.5">(name, out); });
 }
 
 MPIRR_ENTRY_64(int, fstat, (int descriptor, struct stat* out)) {
-  return Lookup{"fstat", descriptor, ""}.take(out, [&](const char*) { return MPIRR_NEXT(fstat)(descriptor, out); });
+  return Lookup{"fstat", descriptor, ""}.take(
+      out, [&](const char*) { return next_stat<"fstat", "__fxstat", "GLIBC_2.2.5">(descriptor, out); });
 }
 
 MPIRR_ENTRY_64(int, fstatat, (int directory, const char* path, struct stat* out, int flags)) {
-  return Lookup{"fstatat", directory, path}.take(
-      out, [&](const char* name) { return MPIRR_NEXT(fstatat)(directory, name, out, flags); });
+  return Lookup{"fstatat", directory, path}.take(out, [&](const char* name) {
+    return next_stat<"fstatat", "__fxstatat", "GLIBC_2.4">(directory, name, out, flags);
+  });
 }
 
 // Programs built with glibc before 2.33 call these instead.

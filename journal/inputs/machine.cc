@@ -1,10 +1,10 @@
 // What the machine is called and what it has, and its sources of randomness.
-#include <malloc.h>
 #include <sched.h>
 #include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 
 #include "journal/core/crossing.h"
@@ -52,8 +52,9 @@ MPIRR_ENTRY(int, getloadavg, (double* loads, int count)) {
 }
 
 // The heap also holds the MPI library's memory, which a singleton needs less of.
-MPIRR_ENTRY(struct mallinfo2, mallinfo2, ()) {
-  struct mallinfo2 usage {};
+using HeapUsage = std::array<size_t, 10>;  // glibc has the structure only from 2.33.
+MPIRR_ENTRY(HeapUsage, mallinfo2, ()) {
+  HeapUsage usage{};
   take_input({InputKind::kUsage, "mallinfo2"}, &usage, [&] {
     usage = MPIRR_NEXT(mallinfo2)();
     return 0;

@@ -59,7 +59,8 @@ MPIRR_ENTRY(pid_t, getpid, ()) { return pid_for_program(MPIRR_NEXT(getpid)()); }
 
 int live_pid() { return MPIRR_NEXT(getpid)(); }
 
-MPIRR_ENTRY(pid_t, gettid, ()) { return pid_for_program(MPIRR_NEXT(gettid)()); }
+// glibc has this and tgkill only from 2.30.
+MPIRR_ENTRY(pid_t, gettid, ()) { return pid_for_program(static_cast<pid_t>(MPIRR_LIBC(syscall)(SYS_gettid))); }
 
 MPIRR_ENTRY(pid_t, getppid, ()) {
   if (sees_recorded_pid() && runtime.replay->rank_pid == 0) return runtime.replay->recorded_parent;
@@ -79,8 +80,9 @@ MPIRR_ENTRY(int, sigqueue, (pid_t target, int number, sigval value)) {
 }
 
 MPIRR_ENTRY(int, tgkill, (pid_t target, pid_t thread, int number)) {
-  return send_signal(target, number,
-                     [&](pid_t pid) { return MPIRR_NEXT(tgkill)(pid, pid_for_kernel(thread), number); });
+  return send_signal(target, number, [&](pid_t pid) {
+    return static_cast<int>(MPIRR_LIBC(syscall)(SYS_tgkill, pid, pid_for_kernel(thread), number));
+  });
 }
 
 MPIRR_ENTRY(int, sched_getaffinity, (pid_t pid, size_t size, cpu_set_t* cpus)) {

@@ -8,7 +8,6 @@
 #include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/futex.h>
-#include <linux/keyctl.h>
 #include <linux/seccomp.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -27,6 +26,13 @@
 
 #include "rr/unknown_calls.h"
 
+// In Linux 4.18, a structure there has a member of this name.
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Wkeyword-macro"
+#define private private_key
+#include <linux/keyctl.h>
+#undef private
+
 namespace {
 
 using mpirr::rr::kFirstCallOfRr;
@@ -44,6 +50,7 @@ struct Requests {
   uint32_t scope = 0;
 };
 
+constexpr uint32_t kSetVma = 0x53564d41;  // PR_SET_VMA of Linux 5.17.
 constexpr uint32_t kIoctlReads = _IOC_READ << _IOC_DIRSHIFT;
 constexpr uint32_t kIoctlType = _IOC_TYPEMASK << _IOC_TYPESHIFT;
 
@@ -67,7 +74,7 @@ const std::initializer_list<Requests> kRequests{
       PR_GET_SECUREBITS, PR_SET_SECUREBITS, PR_GET_TIMERSLACK, PR_SET_TIMERSLACK, PR_GET_CHILD_SUBREAPER,
       PR_SET_CHILD_SUBREAPER, PR_GET_NO_NEW_PRIVS, PR_SET_NO_NEW_PRIVS, PR_GET_THP_DISABLE, PR_SET_THP_DISABLE,
       PR_GET_SPECULATION_CTRL, PR_SET_SPECULATION_CTRL, PR_CAPBSET_READ, PR_CAPBSET_DROP, PR_CAP_AMBIENT,
-      PR_MCE_KILL, PR_MCE_KILL_GET, PR_SET_PTRACER, PR_SET_VMA}},
+      PR_MCE_KILL, PR_MCE_KILL_GET, PR_SET_PTRACER, kSetVma}},
     {SYS_arch_prctl, 0, {ARCH_SET_FS, ARCH_GET_FS, ARCH_SET_GS, ARCH_GET_GS, ARCH_SET_CPUID, ARCH_GET_CPUID}},
     {SYS_shmctl, 1, {IPC_RMID, IPC_SET, IPC_STAT, IPC_INFO, SHM_LOCK, SHM_UNLOCK, SHM_STAT, SHM_INFO}},
     {SYS_msgctl, 1, {IPC_RMID, IPC_SET, IPC_STAT, IPC_INFO, MSG_STAT, MSG_INFO}},

@@ -152,7 +152,7 @@ void follow(Operation& op, const format::Steer& steer) {
   if (sole == &all) return false;
   if (sole == nullptr) {
     sole = __builtin_thread_pointer();
-    all.first_poster = gettid();
+    all.first_poster = static_cast<pid_t>(syscall(SYS_gettid));
     pthread_getcpuclockid(pthread_self(), &all.first_clock);
   }
   if (sole != __builtin_thread_pointer()) {
