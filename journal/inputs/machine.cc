@@ -51,8 +51,12 @@ MPIRR_ENTRY(int, getloadavg, (double* loads, int count)) {
       [&] { return MPIRR_NEXT(getloadavg)(loads, count); }, [](int got) { return got * sizeof(double); });
 }
 
+// glibc has its `struct mallinfo2` only from 2.33.
+struct HeapUsage {
+  std::array<size_t, 10> fields;
+};
+
 // The heap also holds the MPI library's memory, which a singleton needs less of.
-using HeapUsage = std::array<size_t, 10>;  // glibc has the structure only from 2.33.
 MPIRR_ENTRY(HeapUsage, mallinfo2, ()) {
   HeapUsage usage{};
   take_input({InputKind::kUsage, "mallinfo2"}, &usage, [&] {
