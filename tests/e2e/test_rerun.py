@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness import (ALL, DEBIAN, MPICH, MPIRR, OPEN_MPI, PROGRAMS, SOURCE, Job, mpirr, need_program, need_rr, record,
-                     start_recording)
+from harness import (ALL, DEBIAN, INTEL, MPICH, MPIRR, OPEN_MPI, PROGRAMS, SOURCE, Job, mpirr, need_program,
+                     need_rr, record, start_recording)
 from harness.hosts import launching_on, two_hosts
 from harness.source_marks import marked_line
 
@@ -273,9 +273,11 @@ def test_a_crash_under_slurm_is_rerun_with_and_without_it(slurm, tmp_path):
         assert result.messages() == [MATCHES, "rank 1 died of SIGSEGV, as recorded"], repr(result)
 
 
-def test_on_other_hosts(farm):
+def test_on_other_hosts(tmp_path):
+    # Across these hosts, one job in seven hangs without mpirr too: MPICH 4.0.2 at its end, and 5.0.2 at its start.
+    farm = record_farm(INTEL, "well", tmp_path)
     with two_hosts() as hosts:
-        result = farm.expect_rerun("--ranks", 2, "-o", "full", mpi=launching_on(hosts, MPICH, farm.cwd))
+        result = farm.expect_rerun("--ranks", 2, "-o", "full", mpi=launching_on(hosts, INTEL, farm.cwd))
     assert result.messages()[0] == MATCHES and not list(farm.cwd.glob("rec/.*"))
     assert mpirr("replay", "full", "-r", 2, cwd=farm.cwd).expect(0).stdout == farm.output(2)
 
