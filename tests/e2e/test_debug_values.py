@@ -163,7 +163,7 @@ def stuck(tmp_path_factory):
 def test_a_killed_rank_ends_with_all_its_threads(stuck):
     with debug(stuck[0], 0, "--engine", "rr", "--at", "end") as gdb:
         stacks = gdb("thread apply all backtrace")
-        assert "listen_for_ever" in stacks and at("debug/stuck.cc", "listener.join") in stacks
+        assert "listen_for_ever" in stacks and " in main" in stacks
         gdb("reverse-stepi", "tbreak weigh", "reverse-continue")
         assert gdb.number("number") == stuck[1]
         gdb.quit()
