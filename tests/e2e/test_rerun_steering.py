@@ -63,6 +63,12 @@ def test_a_thread_fails_only_once_the_others_have_made_their_calls(ending, tmp_p
     expect_match(job, status=None)
 
 
+@pytest.mark.parametrize("mpi", ALL)
+def test_a_rank_whose_polls_fail_still_moves_its_messages(mpi, tmp_path):
+    expect_match(record(mpi, 2, [mpi.compile("sends_while_polling.c")], tmp_path, engine="order", status=None),
+                 status=None)
+
+
 def test_a_hang_amid_open_wildcards_comes_again(tmp_path):
     job = record(MPICH, RANKS, races(MPICH, 2, "hang", phases=2), tmp_path, engine="order", options=["--timeout", 3],
                  status=124)

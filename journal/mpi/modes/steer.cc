@@ -9,22 +9,25 @@
 #include "journal/mpi/modes/posting.h"
 #include "journal/mpi/modes/turns.h"
 #include "journal/mpi/objects/live_requests.h"
-#include "journal/mpi/objects/stand_ins.h"
 
 namespace mpirr::journal::mpi {
 namespace {
 
 using format::Steer;
 
-// A probe that finds nothing has every library make progress.
+// Testing a request that is not complete has every library make progress. A probe of MPI_COMM_SELF does not: MPICH 4.0
+// and later answer that without looking at the network.
 void drive_library() {
-  constexpr int kUnusedTag = 32749;
   const std::lock_guard lock(state().mutex);
-  int found = 0;
-  if (state().has_world) PMPI_Finalized(&found);
-  if (found == 0 && lone_communicator() != MPI_COMM_NULL) {
-    PMPI_Iprobe(0, kUnusedTag, lone_communicator(), &found, MPI_STATUS_IGNORE);
-  }
+  int is_over = 0;
+  if (state().has_world) PMPI_Finalized(&is_over);
+  if (is_over != 0 || (!state().has_world && state().sessions.empty())) return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  const auto succeed = [](auto...) { return int{MPI_SUCCESS}; };
+  PMPI_Grequest_start(succeed, succeed, succeed, nullptr, &request);
+  PMPI_Test(&request, &is_over, MPI_STATUS_IGNORE);
+  PMPI_Grequest_complete(request);
+  PMPI_Request_free(&request);
 }
 
 // Serving a poll takes about as long as making it did, so the library gets only some of them.
