@@ -11,8 +11,10 @@ std::string_view version() { return MPIRR_VERSION; }
 
 fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
+fs::path parts_directory() { return own_executable().parent_path().parent_path() / MPIRR_PARTS_DIR; }
+
 fs::path installed_part(std::string_view name) {
-  fs::path part = own_executable().parent_path().parent_path() / MPIRR_PARTS_DIR / name;
+  fs::path part = parts_directory() / name;
   if (access(part.c_str(), R_OK) != 0) {
     throw system_error("this installation is incomplete (keep bin and lib together): cannot read {}", part.string());
   }

@@ -13,7 +13,9 @@ std::string_view version();
 
 fs::path own_executable();
 
-// A file in lib/mpirr. Throws if the installation lacks it.
+fs::path parts_directory();  // lib/mpirr
+
+// A file there. Throws if the installation lacks it.
 fs::path installed_part(std::string_view name);
 
 // The same, under a name that LD_PRELOAD can hold: the loader splits that list at spaces and colons, and has no quotes.

@@ -9,10 +9,12 @@ add_dependencies(generated mpirr_rr_schema)
 add_dependencies(mpirr_rr mpirr_rr_schema)
 target_include_directories(mpirr_rr SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(mpirr_rr_shim MODULE shim/compression.cc shim/held_signals.cc shim/preemption.cc shim/room.cc shim/shim.cc)
+add_library(mpirr_rr_shim MODULE shim/blocked_threads.cc shim/compression.cc shim/held_signals.cc shim/preemption.cc
+            shim/room.cc shim/shim.cc)
 target_compile_options(mpirr_rr_shim PRIVATE -O2)
-target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 mpirr_part(mpirr_rr_shim)
 
 add_executable(mpirr-rr-stub stub/refusals.cc stub/stub.cc)
+target_link_options(mpirr-rr-stub PRIVATE -static-libstdc++)  # It runs with the libraries of the rank.
 mpirr_part(mpirr-rr-stub)

@@ -32,10 +32,12 @@ std::vector<std::string> prepare_rr(const Program& rr, bool counters, Environmen
   environment.set("LD_PRELOAD", preloadable_part(kShimName).string());
   // rr's default is in the home directory, which nodes share.
   environment.set(kCpuLockVariable, (node_cache_directory() / "rr-cpus").string());
-  if (counters) return {rr.path, kQuietFlag};
+  std::vector<std::string> words = rr.start;
+  words.emplace_back(kQuietFlag);
   // Naming a CPU skips its identification (5.6 knows no Zen 4 or Sapphire Rapids), and this one skips the checks for
   // Intel's faults, which abort on a still counter.
-  return {rr.path, kQuietFlag, "--microarch=AMD Zen"};
+  if (!counters) words.emplace_back("--microarch=AMD Zen");
+  return words;
 }
 
 }  // namespace
@@ -45,6 +47,7 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
   std::vector<std::string> words = prepare_rr(recorder.program, recorder.counters, command.environment);
   std::string cures = command.environment.get(kShimVariable).value_or("") + kCureLackOfRoom;
   if (!recorder.counters) cures += kCureUnplacedSignals;
+  if (recorder.watches_blocking) cures += kCureNoSwitchEvent;
   command.environment.set(kShimVariable, cures);
   command.environment.set(kTraceVariable, fs::weakly_canonical(fs::absolute(options.trace)).string());
   words.insert(words.end(), {"record", "--wait", "--output-trace-dir", options.trace});
@@ -55,7 +58,7 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
   words.insert(words.end(), {installed_part(kStubName), std::to_string(kPidFdNumber), options.leading_library, preload,
                              command.program});
   command.arguments.insert(command.arguments.begin(), words.begin(), words.end());
-  command.program = recorder.program.path;
+  command.program = recorder.program.start.front();
   command.redirects.push_back({options.pid_fd, kPidFdNumber});
   command.before_exec = [earlier = std::move(command.before_exec)] {
     if (earlier) earlier();
@@ -65,7 +68,7 @@ Launch record_command(const Recorder& recorder, Launch command, const RecordOpti
 }
 
 Launch replay_command(const Program& rr, const fs::path& trace, bool counters, const std::vector<std::string>& flags) {
-  Launch command{.program = rr.path};
+  Launch command{.program = rr.start.front()};
   command.arguments = prepare_rr(rr, counters, command.environment);
   command.arguments.emplace_back("replay");
   if (std::ranges::count(allowed_cpus(), read_header(trace).cpu) == 0) command.arguments.emplace_back("--cpu-unbound");

@@ -17,6 +17,7 @@ inline constexpr char kCureUnplacedSignals = 's';  // Only in a recording withou
 inline constexpr char kCureSplitVvar = 'v';
 inline constexpr char kCureDebugging = 'd';
 inline constexpr char kCureSlowCompression = 'z';
+inline constexpr char kCureNoSwitchEvent = 'w';
 inline constexpr char kCureLackOfRoom = 'r';
 
 // For that last cure: the trace's directory, absolute and free of links.

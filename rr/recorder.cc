@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/installation.h"
 #include "base/janitor.h"
 #include "base/node_cache.h"
 #include "base/process.h"
@@ -22,6 +23,7 @@ namespace {
 // Generous, since all ranks of a node may be starting at once from a slow file system.
 constexpr std::chrono::seconds kTrialLimit{60};
 
+constexpr std::string_view kOwnRrName = "rr";
 constexpr std::string_view kRrVariable = "MPIRR_RR";
 constexpr std::string_view kCountersVariable = "MPIRR_RR_COUNTERS";
 
@@ -83,13 +85,18 @@ void check_limits() {
   throw Error("ulimit -f is {}, and rr needs {}; raise it", format_size(file_size_limit()), format_size(kBufferSize));
 }
 
-// The letters of the first way that works, c for counters and b for the buffer; then a colon, and why counters failed.
+// A way has the letters c for counters, b for the buffer, and w if that needs the shim's watch.
+Recorder recorder_for(const Program& program, std::string_view way) {
+  return {program, contains(way, "c"), contains(way, "b"), contains(way, "w")};
+}
+
+// The first way that works; then a colon, and why counters failed.
 std::string find_working_way(const Program& program, bool may_count) {
   std::string failure;
   std::string with_counters;
-  for (const std::string_view way : {"cb", "c", "b", ""}) {
+  for (const std::string_view way : {"cb", "cbw", "c", "b", "bw", ""}) {
     if (contains(way, "c") && !may_count) continue;
-    failure = try_out({program, contains(way, "c"), contains(way, "b")});
+    failure = try_out(recorder_for(program, way));
     if (failure.empty()) return fmt::format("{}:{}", way, contains(way, "c") ? "" : with_counters);
     if (contains(way, "c")) with_counters = failure;
   }
@@ -110,22 +117,41 @@ std::string share_failure(const std::string& circumstances, const std::function<
   return outcome;
 }
 
-}  // namespace
+// The portable tarball has one with its own glibc and loader, which are none of the rank's business. The loader would
+// split an absolute path at its colons, and rr's LD_PRELOAD at its spaces.
+std::optional<Program> find_own_rr() {
+  if (!fs::exists(parts_directory() / kOwnRrName)) return std::nullopt;
+  const fs::path root = preloadable_part(kOwnRrName);
+  return Program{.path = root / "bin/rr",
+                 .start = {root / "bin/ld.so", "--library-path", "$ORIGIN/../lib", root / "bin/rr",
+                           fmt::format("--resource-path={}", root.string())}};
+}
 
-Program find_rr() {
+Program locate_rr() {
   const std::optional<std::string> named = Environment::current().get(kRrVariable);
+  if (const std::optional<Program> own = named ? std::nullopt : find_own_rr()) return *own;
   const std::optional<fs::path> found = find_program(named.value_or("rr"));
   if (!found && named) throw Error("{} is {}, which cannot be run; correct it", kRrVariable, shell_quote(*named));
   if (!found) throw Error("rr is not in PATH; install it (apt install rr), or name it in {}", kRrVariable);
-  const fs::path path = fs::absolute(*found);
-  return {path, remember_on_node("rr-version", file_identity(path), [&] {
-            const Captured run = run_captured({.arguments = {path, "--version"}}, kTrialLimit);
-            const auto words = split(trim(run.output), ' ');
-            if (!run.succeeded() || words.size() < 3 || words[0] != "rr") {
-              throw Error("{} is not a working rr ({}); name one in {}", path.string(), first_words(run), kRrVariable);
-            }
-            return std::string(words[2]);
-          })};
+  return {.path = fs::absolute(*found), .start = {fs::absolute(*found)}};
+}
+
+}  // namespace
+
+Program find_rr() {
+  Program rr = locate_rr();
+  rr.version = remember_on_node("rr-version", file_identity(rr.path), [&] {
+    Launch ask{.arguments = rr.start};
+    ask.arguments.emplace_back("--version");
+    ask.environment.unset("LD_PRELOAD");
+    const Captured run = run_captured(ask, kTrialLimit);
+    const auto words = split(trim(run.output), ' ');
+    if (!run.succeeded() || words.size() < 3 || words[0] != "rr") {
+      throw Error("{} is not a working rr ({}); name one in {}", rr.path.string(), first_words(run), kRrVariable);
+    }
+    return std::string(words[2]);
+  });
+  return rr;
 }
 
 Probe probe(bool afresh) {
@@ -144,7 +170,7 @@ Probe probe(bool afresh) {
     const auto shared_search = [&] { return share_failure(circumstances, search); };
     const std::string outcome = afresh ? search() : remember_on_node("rr-way", circumstances, shared_search);
     const std::string way = outcome.substr(0, outcome.find(':'));
-    return {.recorder = Recorder{program, contains(way, "c"), contains(way, "b")},
+    return {.recorder = recorder_for(program, way),
             .counter_problem = outcome.substr(std::min(way.size() + 1, outcome.size()))};
   } catch (const Error& error) {
     return {.problem = error.what()};

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 
@@ -11,15 +12,17 @@ namespace mpirr::rr {
 struct Program {
   fs::path path;
   std::string version;
+  std::vector<std::string> start;  // The words that run it.
 };
 
-// MPIRR_RR, or else rr in PATH. Throws, with the remedy, if there is none.
+// MPIRR_RR, or else the one that mpirr brings, or else rr in PATH. Throws, with the remedy, if there is none.
 Program find_rr();
 
 struct Recorder {
   Program program;
-  bool counters = false;  // With hardware counters rr places every event, and can run backwards.
-  bool buffered = false;  // Without its system call buffer rr is several times slower.
+  bool counters = false;          // With hardware counters rr places every event, and can run backwards.
+  bool buffered = false;          // Without its system call buffer rr is several times slower.
+  bool watches_blocking = false;  // The shim's thread stands in for the event that the buffer needs.
 };
 
 struct Probe {

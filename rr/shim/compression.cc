@@ -1,8 +1,8 @@
 // Makes rr compress its trace at Brotli's fastest level, and only where that pays.
 //
 // rr (5.6 to 5.9) always takes level 5, on the rank's own core, and for a rank that receives numbers this was more
-// than half of all recording time. It has no option for it, and its Brotli is linked in, so that calls cannot be
-// interposed. Instead the four functions that it uses get a jump to the system's copy. The format stays the same.
+// than half of all recording time. It has no option for it. Debian 13's uses the system's Brotli, which is interposed.
+// Other builds have it linked in, so its four functions get a jump to the system's copy. The format stays the same.
 #include <brotli/encode.h>
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -16,6 +16,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/interpose.h"
 #include "rr/protocol.h"
 #include "rr/shim/cures.h"
 
@@ -107,24 +108,38 @@ bool protect(void* function, int protection) {
 [[gnu::constructor]] void redirect_compression() {
   constexpr std::array kNames{"BrotliEncoderSetParameter", "BrotliEncoderCompressStream", "BrotliEncoderCreateInstance",
                               "BrotliEncoderDestroyInstance"};
-  if (!applies(mpirr::rr::kCureSlowCompression) || dlsym(RTLD_DEFAULT, kNames[0]) == nullptr) return;
+  if (!applies(mpirr::rr::kCureSlowCompression) || dlsym(RTLD_DEFAULT, kNames[2]) == nullptr) return;
   void* system = dlopen("libbrotlienc.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
   if (system == nullptr) return;
+  system_set_parameter = reinterpret_cast<decltype(system_set_parameter)>(dlsym(system, kNames[0]));
+  system_compress_stream = reinterpret_cast<decltype(system_compress_stream)>(dlsym(system, kNames[1]));
+  if (dlsym(RTLD_DEFAULT, kNames[2]) == dlsym(system, kNames[2])) return;
 
   std::array<void*, kNames.size()> own{};
   std::array<Jump, kNames.size()> jumps{};
   for (size_t i = 0; i < kNames.size(); ++i) {
     own[i] = dlsym(RTLD_DEFAULT, kNames[i]);
     jumps[i].target = dlsym(system, kNames[i]);
-    if (own[i] == nullptr || jumps[i].target == nullptr || own[i] == jumps[i].target) return;
+    if (own[i] == nullptr || jumps[i].target == nullptr) return;
     if (!protect(own[i], PROT_READ | PROT_WRITE | PROT_EXEC)) return;
   }
-  system_set_parameter = reinterpret_cast<decltype(system_set_parameter)>(jumps[0].target);
   jumps[0].target = reinterpret_cast<void*>(set_fast_parameter);
-  system_compress_stream = reinterpret_cast<decltype(system_compress_stream)>(jumps[1].target);
   jumps[1].target = reinterpret_cast<void*>(compress_stream);
   for (size_t i = 0; i < kNames.size(); ++i) memcpy(own[i], &jumps[i], sizeof(Jump));
   for (void* function : own) protect(function, PROT_READ | PROT_EXEC);
 }
 
 }  // namespace
+
+MPIRR_INTERPOSE(BROTLI_BOOL, BrotliEncoderSetParameter,
+                (BrotliEncoderState * state, BrotliEncoderParameter parameter, uint32_t value)) {
+  return (system_set_parameter != nullptr ? set_fast_parameter : MPIRR_NEXT(BrotliEncoderSetParameter))(
+      state, parameter, value);
+}
+
+MPIRR_INTERPOSE(BROTLI_BOOL, BrotliEncoderCompressStream,
+                (BrotliEncoderState * state, BrotliEncoderOperation operation, size_t* input_size,
+                 const uint8_t** input, size_t* room, uint8_t** output, size_t* total)) {
+  const auto compress = system_compress_stream != nullptr ? compress_stream : MPIRR_NEXT(BrotliEncoderCompressStream);
+  return compress(state, operation, input_size, input, room, output, total);
+}

@@ -13,6 +13,7 @@
 
 #include "base/interpose.h"
 #include "rr/protocol.h"
+#include "rr/shim/blocked_threads.h"
 #include "rr/shim/cures.h"
 #include "rr/shim/held_signals.h"
 
@@ -129,6 +130,7 @@ void note_ptrace_request(__ptrace_request request, pid_t thread) {
   if (request != PTRACE_CONT && request != PTRACE_SYSCALL && request != PTRACE_SINGLESTEP) return;
   if (request == PTRACE_CONT || thread == computing_thread) computing_thread = request == PTRACE_CONT ? thread : 0;
   calling_thread = request == PTRACE_SYSCALL ? thread : 0;
+  watch_for_blocking(computing_thread);
 }
 
 MPIRR_INTERPOSE(int, setitimer, (__itimer_which_t which, const itimerval* value, itimerval* old_value)) {

@@ -94,6 +94,17 @@ def test_a_user_without_root_records_and_replays(request, top, origin):
     assert (prefix / "share/doc/mpirr/copyright").read_text() == (SOURCE / "LICENSE").read_text()
 
 
+def test_a_user_without_root_has_the_buffer_and_threads_that_block_in_it(top, installed):
+    need_rr()
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("this kernel gives users no perf event at all")
+    user = User(top, installed)
+    shutil.copy(MPICH.compile("piped_threads.c", "-pthread"), user.home / "app")
+    _, output = user.record("rec", "--engine", "rr")
+    assert "SYSCALLBUF_ABORT_COMMIT" in run(["rr", "dump", user.home / "rec/rank-1/rr"]).expect(0).stdout
+    assert user.replay("rec", "rr") == output
+
+
 def test_a_user_without_root_keeps_the_traces_of_a_job_that_crashed(top, installed):
     need_rr()
     user = User(top, installed)
