@@ -42,12 +42,12 @@ void pass_on_abort(pmi::LauncherLink& link, const pmi::Message& abort) {
   wait_readable(link.fd(), 2s);
 }
 
-void warn_slurm_step() {
+void warn_slurm_step(bool is_signalled_already) {
   const Environment environment = Environment::current();
   const std::string step =
       fmt::format("{}.{}", environment.get("SLURM_JOB_ID").value_or(""), environment.get("SLURM_STEP_ID").value_or(""));
   if (!find_program("scancel")) return;
-  run_captured({.arguments = {"scancel", "--signal=TERM", step}}, 10s);
+  if (!is_signalled_already) run_captured({.arguments = {"scancel", "--signal=TERM", step}}, 10s);
   std::this_thread::sleep_for(3s);
 }
 

@@ -14,6 +14,7 @@
 #include "launcher/job_end.h"
 #include "launcher/notices.h"
 #include "launcher/output_capture.h"
+#include "launcher/pmix_socket.h"
 #include "launcher/rank_watcher.h"
 #include "recording/pulse.h"
 #include "recording/way_to_data.h"
@@ -123,6 +124,7 @@ KeptRank keep_rank(const Plan& plan, RankProxy* proxy, Escort* escort, int from_
     recording::write_manifest(plan.rank_directory, describe_start(plan, front, output->rank_end()));
   }
 
+  const PmixSocket pmix(plan, command);
   RankProcess rank(plan, std::move(command));
   if (output) output->start();
   if (proxy != nullptr) proxy->start();
@@ -149,6 +151,7 @@ KeptRank keep_rank(const Plan& plan, RankProxy* proxy, Escort* escort, int from_
   for (size_t i = notes_told; i < end.notes.size(); ++i)
     say_once(plan, fmt::format("rank {}: {}", plan.placement.rank, end.notes[i]));
   if (plan.is_recorded() && escort == nullptr) report_death(plan, end);
+  if (pmix.ends_step() && escort == nullptr) warn_slurm_step(end.ended_by == EndedBy::Launcher);
   return {std::move(end), watcher.front_is_gone(), watcher.expects_abort()};
 }
 

@@ -51,9 +51,11 @@ void load_journal(Plan& plan) {
 }
 
 // Why the job would take another course under rr than the user knows, if it would.
-std::optional<std::string> objection_to_rr(const Plan& plan, const LinkedLibraries& libraries) {
-  if (const auto user = find_user_of_gpus(plan.command, libraries)) {
-    return fmt::format("{} uses a GPU, and under --engine rr it would find none", printable(user->filename().string()));
+std::optional<std::string> objection_to_rr(const Plan& plan, const LinkedLibraries& libraries,
+                                           const std::optional<fs::path>& gpu_user) {
+  if (gpu_user) {
+    return fmt::format("{} uses a GPU, and under --engine rr it would find none",
+                       printable(gpu_user->filename().string()));
   }
   const auto user = plan.placement.size > 1 ? find_user_of_shared_windows(plan.command, libraries) : std::nullopt;
   if (!user) return std::nullopt;
@@ -126,7 +128,8 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   if (!is_chosen && request.rules_out_rr()) return plan;
 
   const LinkedLibraries libraries(plan.command.program);
-  const std::optional<std::string> objection = request.engine ? std::nullopt : objection_to_rr(plan, libraries);
+  const auto gpu_user = request.rules_out_rr() ? std::nullopt : find_user_of_gpus(plan.command, libraries);
+  const auto objection = request.engine ? std::nullopt : objection_to_rr(plan, libraries, gpu_user);
   const rr::Probe probe = request.rules_out_rr() ? rr::Probe{} : rr::probe();
   if (request.engine == Engine::Rr && !probe.recorder && is_chosen) {
     throw Error("rr cannot run on {}: {}; or record with --engine calls", host_name(), probe.problem);
@@ -153,8 +156,7 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
              fmt::format("using the call journal, since rr cannot run on {}: {}", host_name(), probe.problem));
   }
   if (objection && probe.recorder && !plan.isolated) say_once(plan, "using the call journal, since " + *objection);
-  if (plan.recorder && find_user_of_gpus(plan.command, libraries))
-    say_once(plan, format::kNoGpuNote, format::kNoGpuNote);
+  if (plan.recorder && gpu_user) say_once(plan, format::kNoGpuNote, format::kNoGpuNote);
   if (speaks && !overridden.empty()) say("rr needs other settings than yours: {}", join(overridden, ", "));
   if (speaks && plan.recorder && !plan.recorder->buffered) {
     say("rr has no system call buffer here, and so takes several times the CPU; mpirr doctor says how to get it");

@@ -11,7 +11,7 @@ from .requirements import need_rr
 
 
 def _keep_output(stem):
-    return ["sh", "-c", 'exec "$@" > "$0.${PMI_RANK:-${OMPI_COMM_WORLD_RANK:-${PMI_ID:-0}}}"', stem]
+    return ["sh", "-c", 'exec "$@" > "$0.${PMI_RANK:-${PMIX_RANK:-${PMI_ID:-0}}}"', stem]
 
 
 @dataclass
