@@ -95,6 +95,20 @@ JournalFiles::Tail JournalFiles::take_tail() {
   }
 }
 
+bool JournalFiles::give_up_at(const void* address) {
+  const std::array files = {&events, &data, &inputs};
+  if (std::ranges::none_of(files, [&](const JournalStorage* file) { return file->maps(address); })) return false;
+  std::ranges::for_each(files, &JournalStorage::let_go_of_file);
+  has_given_up = true;
+  header.tail_size = 0;
+  if (header.incomplete_from == 0) {
+    kRefusedPage.copy(header.incomplete_reason.data(), header.incomplete_reason.size() - 1);
+    header.incomplete_from = header.finished_calls + 1;
+  }
+  events.overwrite(0, bytes_of(header));  // Lustre takes a write to blocks that exist without asking the quota.
+  return true;
+}
+
 void JournalFiles::check(const JournalStorage& file, uint64_t bytes) const {
   if (less_or_zero(bytes, left_) > (&file == &data ? 0 : data.size())) throw Error("{}", limit_reason());
 }

@@ -35,6 +35,10 @@ class JournalFiles final : JournalStorage::Room {
   // The room after the last record, of which there must be no more. Throws mpirr::Error if there is no file yet.
   Tail take_tail();
 
+  // For the handler of SIGBUS. If the address is in one of the files, they stay as a kill would leave them now, but for
+  // being marked incomplete.
+  bool give_up_at(const void* address);
+
   JournalStorage events{*this, kFirstRecordOffset};
   JournalStorage inputs{*this, 0};
   JournalStorage data{*this, 0};

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -205,8 +206,34 @@ void JournalStorage::adopt(int descriptor) {
   inode_ = status.st_ino;
 }
 
+bool JournalStorage::maps(const void* address) const {
+  const auto holds = [&](const std::byte* start, size_t size) {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < size;
+  };
+  return is_made_ && !has_let_go_ && (holds(front_, front_size_) || holds(window_, window_capacity_));
+}
+
+// Each copy is whole before it takes the mapping's place, since other threads may be using that. The calls go
+// by number, as the hook of UCX 1.13 drops the last argument of mremap.
+void JournalStorage::let_go_of_file() {
+  const auto make_private = [&](std::byte* place, uint64_t offset, size_t size) {
+    const long copy = syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == -1) return;
+    syscall(SYS_pread64, descriptor_, copy, size, offset);
+    syscall(SYS_mremap, copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, place);
+  };
+  if (std::exchange(has_let_go_, true) || !is_made_) return;
+  make_private(front_, 0, front_size_);
+  make_private(window_, window_begin_, window_end_ - window_begin_);
+}
+
+void JournalStorage::overwrite(uint64_t offset, Bytes bytes) const {
+  [[maybe_unused]] const ssize_t ignored = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+}
+
 // Programs close descriptors that they do not own, after which ours could name one of their files.
 int JournalStorage::descriptor() {
+  if (has_let_go_) throw Error("{}", kRefusedPage);
   struct stat status {};
   if (is_made_ && fstat(descriptor_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_) {
     return descriptor_;

@@ -81,6 +81,11 @@ class JournalStorage {
   // Of its file, which it makes if need be.
   int descriptor();
 
+  // These are for a signal's handler. After the second, what is stored goes to private memory, and the rest fails.
+  [[nodiscard]] bool maps(const void* address) const;
+  void let_go_of_file();
+  void overwrite(uint64_t offset, Bytes bytes) const;
+
  private:
   void slide_window(uint64_t offset, size_t size, uint64_t most_end);
   void write_to_file(uint64_t offset, Bytes bytes);
@@ -100,10 +105,14 @@ class JournalStorage {
   uint64_t taken_ = 0;
   NewFile file_;
   bool is_made_ = false;
+  bool has_let_go_ = false;
   int descriptor_ = -1;
   dev_t device_ = 0;
   ino_t inode_ = 0;
 };
+
+// Lustre checks a quota again whenever a page that it has written out is stored into, and answers with SIGBUS.
+inline constexpr std::string_view kRefusedPage = "its file system refused a page that it had granted, as at a quota";
 
 // Why a journal ends that outgrows its memory.
 inline constexpr std::string_view kTooManyEarlyInputs =

@@ -349,7 +349,7 @@ void JournalWriter::note_fatal_signal(int signal) { header_.fatal_signal = signa
 }
 
 JournalWriter::Stage JournalWriter::stage() const {
-  if (incomplete()) return tail_ ? Stage::kLastCalls : Stage::kNothing;
+  if (incomplete()) return header_.tail_size != 0 ? Stage::kLastCalls : Stage::kNothing;
   return keeps_data() ? Stage::kAll : Stage::kOrder;
 }
 

@@ -1,7 +1,7 @@
 // Appends records to a journal, from inside the rank.
 //
 // Small records go through a shared mapping, so they outlive SIGKILL and cost no system call; space is reserved before
-// it is mapped, so a full disk is an error here and never a SIGBUS. Memory use is bounded, whatever is written.
+// it is mapped, so a full disk is an error here and not a SIGBUS. Memory use is bounded, whatever is written.
 // Appending never throws or fails: on trouble the journal keeps less, as Stage tells.
 //
 // Not thread-safe: callers serialise all calls, except that a thread may use its own slot at any time.
@@ -112,6 +112,8 @@ class JournalWriter {
   // How the process ends, which a wrapper script may hide from the supervisor. These need no serialising.
   void note_exit(int code);
   void note_fatal_signal(int signal);
+  // Whether a SIGBUS at this address was the journal's own. If so it has ended, and the store can be made again.
+  bool survive_bus_error(const void* address) { return files_.give_up_at(address); }
 
   // From now on, the payloads of calls are left out, and need not be given.
   void keep_no_data() { files_.drop_data(""); }

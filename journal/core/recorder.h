@@ -40,6 +40,7 @@ class Recorder {
   // Async-signal-safe.
   void note_exit(int code) { writer_.note_exit(code); }
   void note_fatal_signal(int signal) { writer_.note_fatal_signal(signal); }
+  bool survive_bus_error(const void* address) { return writer_.survive_bus_error(address); }
 
   [[nodiscard]] bool keeps_data() const { return writer_.keeps_data(); }
   uint64_t next_call_number() { return calls_.fetch_add(1, std::memory_order_relaxed) + 1; }

@@ -86,10 +86,16 @@ bool is_covered(int signal) {
   return is_deferred(signal) || (has_mpi_started && is_watched_signal(signal));
 }
 
+bool is_journals_bus_error(const siginfo_t& info) {
+  const Unnoticed unnoticed;
+  return runtime.recorder != nullptr && runtime.recorder->survive_bus_error(info.si_addr);
+}
+
 template <Layer kLayer>
 void on_crash(int signal, siginfo_t* info, void* context) {
   auto& interrupted = *static_cast<ucontext_t*>(context);
-  if (info->si_code > 0 && (resume_after_probe(interrupted) || cycles::resume_after_trap(interrupted)))
+  if (info->si_code > 0 && (resume_after_probe(interrupted) || cycles::resume_after_trap(interrupted) ||
+                            (signal == SIGBUS && is_journals_bus_error(*info))))
     return stay(signal, on_crash<kLayer>);
   Handler handler = covered_actions[kLayer][signal].handler;
   if (reinterpret_cast<void*>(handler) == reinterpret_cast<void*>(SIG_IGN)) {

@@ -30,6 +30,8 @@ inline long own_thread() {
   return syscall(SYS_gettid);
 }
 
+inline bool is_main_thread() { return own_thread() == own_process(); }
+
 // Appends both texts by one write, unless the file has reached `most` bytes. System calls are made directly, since the
 // journal interposes libc's and would take them for the program's.
 inline void append_to_file(const char* path, std::string_view first, std::string_view second = {},

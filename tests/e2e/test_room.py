@@ -213,3 +213,13 @@ def test_a_limit_that_is_too_low_for_rr_is_named(tmp_path):
     need_rr()
     result = run([*limited(MIB), MPIRR, "record", "echo", "ran"], cwd=tmp_path).expect(0)
     assert result.stdout == "ran\n" and "ulimit -f is 1" in result.stderr, result
+
+
+def test_a_page_that_is_refused_after_it_was_reserved_ends_only_the_journal(tmp_path):
+    with small_disk(tmp_path / "rec", "64M") as host:
+        mpi = replace(MPICH, start=(*host.enter, MPICH.tool("mpiexec")))
+        job = record(mpi, 1, [MPICH.compile("refused_page.c"), "rec/rank-0/data"], tmp_path, engine="calls")
+    assert job.output(0).endswith("done\n") and "refused a page" in job.result.stderr, job.result
+    replay = job.replay(0).expect(125)
+    assert replay.stdout.count("\n") >= 5 and job.output(0).startswith(replay.stdout)
+    assert "refused a page" in replay.stderr
