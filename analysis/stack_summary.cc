@@ -20,7 +20,7 @@ bool runs_recorder(const recording::SavedStack& stack) {
   if (is_own_library(stack.frames.front().module.path)) return true;
   for (const recording::StackFrame& frame : stack.frames) {
     const std::string_view name = file_name(frame.module.path);
-    if (name.starts_with("libmpirr_mpich") || name.starts_with("libmpirr_openmpi")) return true;
+    if (starts_with_any(name, std::array{"libmpirr_mpich", "libmpirr_openmpi", "libmpirr_standard"})) return true;
     if (owner_of(frame) != FrameOwner::kSystem && !is_own_library(name)) break;
   }
   return false;

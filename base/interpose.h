@@ -77,7 +77,10 @@ class NextSymbol {
 
  private:
   static inline constinit std::atomic<void*> found_;
-  static inline void* const looked_up_ = address();
+  // Before the library's own constructor hands the heap to the program: a failure allocates, before glibc 2.34.
+  static inline const struct LookUp {
+    LookUp() noexcept { address(); }
+  } looked_up_ __attribute__((init_priority(1000)));
 };
 
 // Not for signal handlers. For a function of a tool or of a language's runtime, which the process may not have.

@@ -13,6 +13,7 @@
 #include "journal/cycles/memory.h"
 #include "journal/cycles/traps.h"
 #include "journal/signals/safe_point.h"
+#include "journal/stacks/signals.h"
 
 namespace mpirr::journal::cycles {
 namespace {
@@ -115,8 +116,7 @@ Reading take_input_reading(bool is_ordered) {
 
 Reading take_reading(bool is_ordered) {
   ThreadState& thread = current_thread;
-  if (!runtime.started && !thread.is_librarys() && syscall(SYS_gettid) == syscall(SYS_getpid))
-    return take_early_reading(is_ordered);
+  if (!runtime.started && !thread.is_librarys() && stacks::is_main_thread()) return take_early_reading(is_ordered);
   const SafePoint point;
   // Before MPI_Init, a dlopen hides the inputs of all constructors. But this code is known to be the program's.
   const int loading = std::exchange(thread.loading, thread.runs_library_constructor ? thread.loading : 0);

@@ -19,6 +19,7 @@
 #include "journal/core/stop.h"
 #include "journal/inputs/inputs.h"
 #include "journal/recorded_files.h"
+#include "journal/stacks/signals.h"
 
 namespace mpirr::journal {
 namespace {
@@ -118,7 +119,7 @@ bool changes_in_constructor(const char* path) {
   const bool is_unguarded = !current_thread.adopted && reruns();
   if (current_thread.outside > 0 || (runtime.started && current_thread.loading == 0 && !is_unguarded)) return false;
   const Unnoticed unnoticed;
-  if (!runtime.started && syscall(SYS_gettid) != syscall(SYS_getpid)) return false;  // UCX has a thread running by now.
+  if (!runtime.started && !stacks::is_main_thread()) return false;  // UCX has a thread running by now.
   // heaptrack 1.4 opens the FIFO to its other half here.
   struct stat status {};
   return join_replay() && (stat(path, &status) != 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));

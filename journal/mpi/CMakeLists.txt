@@ -18,7 +18,7 @@ target_sources(mpirr_journal PRIVATE dispatch.cc $<TARGET_OBJECTS:mpirr_mpi_entr
 
 # Where an mpi.h may be: beside the compiler wrappers, wherever those point, and where pkg-config says.
 set(candidates $ENV{I_MPI_ROOT}/include $ENV{MPICH_DIR}/include $ENV{MPI_HOME}/include)
-foreach(wrapper mpicc mpicc.mpich mpicc.openmpi)
+foreach(wrapper mpicc mpicc_abi mpicc.mpich mpicc.openmpi)
   execute_process(COMMAND ${wrapper} -show OUTPUT_VARIABLE command ERROR_QUIET)
   string(REGEX MATCHALL " -I[^ \n]+" flags "${command}")
   list(TRANSFORM flags REPLACE "^ -I|\"" "")
@@ -29,7 +29,7 @@ foreach(package mpich ompi-c)
   list(APPEND candidates ${directory})
 endforeach()
 
-# mpirr_abi_module(ABI MARK): libmpirr_ABI.so, if there is an mpi.h that defines the macro MARK.
+# mpirr_abi_module(ABI MARK): libmpirr_ABI.so, if there is an mpi.h with a line that starts with MARK.
 function(mpirr_abi_module abi mark)
   string(TOUPPER MPIRR_${abi}_INCLUDE_DIR setting)
   set(${setting} "" CACHE PATH "The directory of an mpi.h with the ${abi} ABI, or NONE; by default it is searched for")
@@ -39,7 +39,7 @@ function(mpirr_abi_module abi mark)
   endif()
   foreach(directory IN LISTS directories)
     if(EXISTS ${directory}/mpi.h AND NOT header_directory)
-      file(STRINGS ${directory}/mpi.h marks REGEX "^#define ${mark} ")
+      file(STRINGS ${directory}/mpi.h marks REGEX "^${mark}")
       if(marks)
         set(header_directory ${directory})
       endif()
@@ -65,8 +65,12 @@ function(mpirr_abi_module abi mark)
   set_target_properties(mpirr_${abi} PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN)
 endfunction()
 
-mpirr_abi_module(mpich MPICH_VERSION)
-mpirr_abi_module(openmpi OPEN_MPI)
+mpirr_abi_module(mpich "#define MPICH_VERSION ")
+mpirr_abi_module(openmpi "#define OPEN_MPI ")
+mpirr_abi_module(standard "#ifdef MPI_ABI$")  # As in MPICH 4.3 and later.
+if(TARGET mpirr_standard)
+  target_compile_definitions(mpirr_standard PRIVATE MPI_ABI)
+endif()
 if(NOT TARGET mpirr_mpich AND NOT TARGET mpirr_openmpi)
   message(FATAL_ERROR "No mpi.h was found. Install MPICH's or Open MPI's headers, or put mpicc on PATH")
 endif()

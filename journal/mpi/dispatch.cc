@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "journal/core/crossing.h"
 #include "journal/memory/layout.h"
 #include "journal/mpi/entry.h"
@@ -65,18 +66,17 @@ Handler load_module() {
   void* library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
   if (library == nullptr) return give_up("the program's MPI library has no PMPI_Init");
 
-  const bool open_mpi = dlsym(library, "ompi_mpi_comm_world") != nullptr;
-  const bool standard_abi = path.find("libmpi_abi") != std::string::npos;
-  if (standard_abi || (!open_mpi && dlsym(library, "MPIR_Dup_fn") == nullptr)) {
-    return give_up(fmt::format("{} has neither MPICH's ABI nor Open MPI's", path));
-  }
-  const std::string module_path =
-      fmt::format("{}libmpirr_{}.so", own_path().substr(0, own_path().rfind('/') + 1), open_mpi ? "openmpi" : "mpich");
+  const auto has = [&](const char* name) { return dlsym(library, name) != nullptr; };
+  const bool is_standard = file_name(path).starts_with("libmpi_abi");
+  // The standard leaves open what the module has to know of handles, so MPICH must be behind it.
+  const char* abi = is_standard                  ? (has("MPIR_Err_create_code") ? "standard" : nullptr)
+                    : has("ompi_mpi_comm_world") ? "openmpi"
+                    : has("MPIR_Dup_fn")         ? "mpich"
+                                                 : nullptr;
+  if (abi == nullptr) return give_up(fmt::format("{} is of neither MPICH's family nor Open MPI's own ABI", path));
+  const std::string module_path = fmt::format("{}libmpirr_{}.so", own_path().substr(0, own_path().rfind('/') + 1), abi);
   void* module = dlopen(module_path.c_str(), RTLD_LAZY);
-  if (module == nullptr) {
-    return give_up(
-        fmt::format("{}; build mpirr where {}'s mpi.h is installed", dlerror(), open_mpi ? "Open MPI" : "MPICH"));
-  }
+  if (module == nullptr) return give_up(fmt::format("{}; build mpirr where this MPI's mpi.h is installed", dlerror()));
   return reinterpret_cast<Handler>(dlsym(module, kHandlerName));
 }
 

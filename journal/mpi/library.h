@@ -1,4 +1,4 @@
-// mpi.h, and all that the folders here know about how the two ABIs differ. A module that was compiled against one
+// mpi.h, and all that the folders here know about how the ABIs differ. A module that was compiled against one
 // release serves every library of that ABI, so it may call only MPI-3 functions and those that the entry points define.
 #pragma once
 
@@ -7,9 +7,16 @@
 #include <mpi.h>
 
 #include <cstdint>
+#include <tuple>
 #include <type_traits>
 
 #include "journal/core/probe.h"
+
+#ifdef MPI_ABI_VERSION
+// It has no Fortran bindings.
+using MPI_Fint = int;
+#define PMPI_Type_f2c PMPI_Type_fromint
+#endif
 
 #if MPI_VERSION < 4
 #ifdef OPEN_MPI
@@ -79,15 +86,23 @@ inline bool may_be_datatype(MPI_Datatype type) {
 
 inline constexpr bool kOpenMpi = false;
 
-inline StatusCount count_of(const MPI_Status& status) {
-  const auto high = static_cast<uint32_t>(status.count_hi_and_cancelled);
-  return {uint64_t{high >> 1} << 32 | static_cast<uint32_t>(status.count_lo), (high & 1) != 0};
+#ifdef MPI_ABI_VERSION
+
+// Under MPI 5's standard ABI, MPICH passes its own status, and pointers for all but the predefined handles.
+inline auto count_words(auto& status) { return std::tie(status.MPI_internal[0], status.MPI_internal[1]); }
+
+inline bool is_builtin_request(MPI_Request /*request*/) { return false; }  // They are learnt; see requests.h.
+
+inline bool may_be_datatype(MPI_Datatype type) {
+  constexpr HandleKey kEndOfDatatypes = 0x300;
+  constexpr HandleKey kEndOfPredefined = 0x1000;
+  const HandleKey key = key_of(type);
+  return key < kEndOfPredefined ? key > key_of(MPI_DATATYPE_NULL) && key < kEndOfDatatypes : can_read(type);
 }
 
-inline void set_count(MPI_Status& status, StatusCount count) {
-  status.count_lo = static_cast<int>(count.bytes);
-  status.count_hi_and_cancelled = static_cast<int>(count.bytes >> 32 << 1 | count.cancelled);
-}
+#else
+
+inline auto count_words(auto& status) { return std::tie(status.count_lo, status.count_hi_and_cancelled); }
 
 // The two top bits of a handle say where its object lives.
 inline bool is_builtin_request(MPI_Request request) { return static_cast<uint32_t>(request) >> 30 == 1; }
@@ -96,6 +111,18 @@ inline bool is_builtin_request(MPI_Request request) { return static_cast<uint32_
 inline bool may_be_datatype(MPI_Datatype type) {
   const auto bits = static_cast<uint32_t>(type);
   return bits >> 30 != 0 && (bits >> 26 & 15) == MPI_DATATYPE_NULL >> 26;
+}
+
+#endif
+
+inline StatusCount count_of(const MPI_Status& status) {
+  const auto [low, high] = count_words(status);
+  return {uint64_t{static_cast<uint32_t>(high) >> 1} << 32 | static_cast<uint32_t>(low), (high & 1) != 0};
+}
+
+inline void set_count(MPI_Status& status, StatusCount count) {
+  count_words(status) =
+      std::pair(static_cast<int>(count.bytes), static_cast<int>(count.bytes >> 32 << 1 | count.cancelled));
 }
 
 #endif

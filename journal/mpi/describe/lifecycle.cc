@@ -60,7 +60,7 @@ int communicator_size(MPI_Comm comm) { return comm != MPI_COMM_NULL ? number_of(
 void initializes(Invocation& call) {
   claim_rank();
   call.replacement = [](const Invocation& init) -> Word {
-    return std::exchange(initialized_for_sessions, false) ? MPI_SUCCESS : start_library(init);
+    return std::exchange(initialized_for_sessions, false) ? Word{MPI_SUCCESS} : start_library(init);
   };
 }
 
@@ -104,6 +104,7 @@ void finalizes(Invocation& call) {
     PMPI_Initialized(&initialized);
     PMPI_Finalized(&finalized);
     if (runs_isolated() && initialized != 0 && finalized == 0) PMPI_Barrier(MPI_COMM_WORLD);
+    if (initialized != 0 && finalized == 0 && !needs_callbacks(current_operation())) free_spare_requests();
     return finalize.forward();
   };
 }

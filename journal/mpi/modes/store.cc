@@ -66,7 +66,9 @@ void run_library(const Description& description, Operation& op) {
   const bool may_race = posts_message(description) && !is_sole_poster(description);
   op.lock.unlock();
   op.call->set_in_library(true);
-  op.result = op.skips_library ? MPI_SUCCESS : may_race ? post_in_turn(op) : call_library(description, *op.invocation);
+  op.result = op.skips_library ? Word{MPI_SUCCESS}
+              : may_race       ? post_in_turn(op)
+                               : call_library(description, *op.invocation);
   back.is_regular = true;
 }
 

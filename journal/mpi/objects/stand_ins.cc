@@ -1,6 +1,7 @@
 #include "journal/mpi/objects/stand_ins.h"
 
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -156,6 +157,11 @@ MPI_Win stand_in_allocated_window(void* base, MPI_Aint size, int unit, bool shar
 }
 
 bool is_finished_request(MPI_Request request) { return request == finished; }
+
+void free_spare_requests() {
+  if (finished != MPI_REQUEST_NULL) PMPI_Request_free(&finished);
+  for (MPI_Request spare : std::exchange(retired_requests(), {})) PMPI_Request_free(&spare);
+}
 
 void use_attribute_holders() { uses_holders = true; }
 

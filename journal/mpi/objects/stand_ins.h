@@ -31,6 +31,8 @@ void retire_request(MPI_Request request);
 // One for all that the library finished at once. A program may leave any number of those unwaited.
 MPI_Request finished_request();
 bool is_finished_request(MPI_Request request);
+// Before MPI_Finalize, where MPICH 5.0 would complain of each.
+void free_spare_requests();
 
 // Where a replay cannot run MPI_Finalize, or duplicate MPI_COMM_WORLD, the attributes of the two predefined
 // communicators live on stand-ins, which can be freed and duplicated.
