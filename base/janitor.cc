@@ -22,8 +22,8 @@ fs::path temporary_name() {
   return fs::absolute(parent != nullptr && access(parent, W_OK) == 0 ? parent : "/tmp") / "mpirr-tmp.XXXXXX";
 }
 
-fs::path make_temporary_directory() {
-  std::string name = temporary_name();
+fs::path make_temporary_directory(const fs::path& parent) {
+  std::string name = parent.empty() ? temporary_name() : fs::absolute(parent) / temporary_name().filename();
   if (mkdtemp(name.data()) == nullptr) {
     throw system_error("cannot make a directory in {} (set TMPDIR)", fs::path(name).parent_path().string());
   }
@@ -55,7 +55,7 @@ Janitor::Janitor(fs::path path) : path_(std::move(path)) {
 
 Janitor::~Janitor() { remove_quietly(path_); }
 
-TemporaryDirectory::TemporaryDirectory() : Janitor(make_temporary_directory()) {}
+TemporaryDirectory::TemporaryDirectory(const fs::path& parent) : Janitor(make_temporary_directory(parent)) {}
 
 // Not O_TMPFILE, which NFS and Lustre lack.
 Fd make_nameless_file() {

@@ -19,10 +19,10 @@ class Janitor {
   Fd lifeline_;
 };
 
-// A new, private one under TMPDIR.
+// A new, private one, under TMPDIR unless another parent is given.
 class TemporaryDirectory : public Janitor {
  public:
-  TemporaryDirectory();
+  explicit TemporaryDirectory(const fs::path& parent = {});
 };
 
 // For reading and writing, under TMPDIR. Its space is given back when it is closed.

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/host.h"
 #include "base/installation.h"
 #include "base/janitor.h"
 #include "base/process.h"
@@ -30,6 +29,10 @@ TrialJob plan_trial(const fs::path& launcher) {
   // Inside an allocation the launcher would use other nodes, which do not see a directory of this one.
   if (is_open_mpi) {
     words.insert(words.end(), {"--host", "localhost:2", "--oversubscribe", "--allow-run-as-root"});
+  } else if (const std::optional<std::string> cray = Environment::current().get("CRAY_MPICH_DIR")) {
+    // PALS has none of Hydra's options. Cray names the library after the compiler, as in libmpi_gnu_123.so.12.
+    words.insert(words.end(), {"--ppn", "2"});
+    names = {*cray + "/lib/libmpi.so", *cray + "/lib/libmpich.so", *cray + "/lib-abi-mpich/libmpi.so.12"};
   } else {
     words.insert(words.end(), {"-launcher", "fork", "-hosts", "localhost"});
     names = {"libmpi.so.12", "libmpi.so.0", "libmpich.so.12"};
@@ -60,8 +63,8 @@ std::string failure_of(const TrialJob& job, const std::vector<std::string>& reco
 Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engines, const fs::path& parent) {
   const TrialJob job = plan_trial(launcher);
   for (const std::string& engine : engines) {
-    const Janitor scratch(parent / fmt::format(".mpirr-doctor.{}.{}", host_name(), getpid()));
-    const std::string recording = scratch.path();
+    const TemporaryDirectory scratch(parent);
+    const std::string recording = scratch.path() / "rec";
     std::string failure = failure_of(job, {own_executable(), "record", "--engine", engine, "-o", recording});
     if (failure.empty())
       failure = failure_of({.arguments = {own_executable(), "verify", "--engine", engine, recording}});

@@ -1,6 +1,9 @@
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,14 +24,31 @@ namespace {
 
 constexpr uint64_t kComfortableSpace = 1ULL << 30U;
 
+// Asked with arguments that no kernel takes. A filter, as in a container, may answer EPERM.
+bool lacks_system_call(long number) { return syscall(number, -1, -1, -1) < 0 && (errno == ENOSYS || errno == EPERM); }
+
+// Linux 6.7 can note which pages are written without stopping the writer.
+bool tracks_writes() {
+  constexpr int kUserModeOnly = 1;
+  constexpr uint64_t kAsynchronousProtection = 1 << 15;
+  const Fd faults(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | kUserModeOnly)));
+  uffdio_api api{.api = UFFD_API, .features = kAsynchronousProtection};
+  return faults && ioctl(faults.get(), UFFDIO_API, &api) == 0;
+}
+
 Finding check_kernel() {
-  const std::string kernel = fmt::format("Linux {} on {}", kernel_release(), cpu_model());
-  if (landlock::version() >= 2) {
-    return {"kernel", Health::Good, kernel + ", with Landlock"};
+  constexpr long kPidfdGetfd = 438;
+  std::vector<std::string> losses;
+  if (landlock::version() < 2)
+    losses.emplace_back("Landlock (5.19), so only the journal keeps a replay from writing files");
+  if (lacks_system_call(kPidfdGetfd)) {
+    losses.emplace_back("pidfd_getfd (5.6), so going backwards under calls is slow while the rank has a file open");
   }
-  return {"kernel", Health::Limited,
-          kernel + ", without Landlock, so only the journal keeps a replay from writing files",
-          "replay on Linux 5.19 or later with landlock in its lsm= list"};
+  if (!tracks_writes()) losses.emplace_back("tracking of writes (6.7), so large shared windows are slow to record");
+  const std::string kernel = fmt::format("Linux {} on {}", kernel_release(), cpu_model());
+  if (losses.empty()) return {"kernel", Health::Good, kernel + ", with Landlock"};
+  return {"kernel", Health::Limited, fmt::format("{}, without {}", kernel, join(losses, "; without ")),
+          "where that matters, use a node with that version or a later one; Landlock must also be in its lsm= list"};
 }
 
 Finding check_ptrace() {
@@ -63,22 +83,13 @@ Finding check_counters(const rr::Probe& probe) {
           "programs"};
 }
 
-// Without privileges, rr 5.9 learns of a blocked thread from perf records that raise a signal only from Linux 6.10 on.
-std::string remedy_for_no_buffer() {
-  const std::string release = kernel_release();
-  const char* other = strverscmp(release.c_str(), "6.10") >= 0
-                          ? "name rr 5.9 or later in MPIRR_RR"
-                          : "use --engine calls, as no rr does without on this kernel";
-  return fmt::format("have kernel.perf_event_paranoid set to 1, or {}", other);
-}
-
 Finding check_rr(const rr::Probe& probe) {
   if (!probe.recorder) return {"rr", Health::Fault, "cannot run, so only the call journal records", probe.problem};
   const rr::Program& program = probe.recorder->program;
   const std::string text = fmt::format("{} {} records and replays", program.path.string(), program.version);
   if (probe.recorder->buffered) return {"rr", Health::Good, text};
   return {"rr", Health::Limited, text + ", but without its system call buffer, which makes messages many times slower",
-          remedy_for_no_buffer()};
+          "have kernel.perf_event_paranoid set to 2 or less, and perf_event_open allowed; or use --engine calls"};
 }
 
 // The journal needs a shared, writable mapping of a file, which not every network file system gives.

@@ -1,12 +1,15 @@
 """Where a cluster's kernel, file system and launcher differ from a workstation's."""
 
 import json
+import re
+import shutil
 import struct
 from dataclasses import replace
 
 import pytest
 
-from harness import MPICH, MPIRR, OPEN_MPI, compile_plain, mpirr, need_program, need_rr, record, run
+from harness import BUILD, MPICH, MPICH5_OFI, MPIRR, OPEN_MPI, compile_plain, mpirr, need_program, need_rr, record, run
+from harness.requirements import unavailable
 
 FLOCK = [73]
 # What mpirr uses of later kernels: pidfd_open, pidfd_getfd, Landlock's three, and a mode of userfaultfd. glibc's own
@@ -35,7 +38,7 @@ def test_doctor_says_what_an_old_kernel_lacks_and_tries_the_given_directory(tmp_
     result = run([*lacking(SINCE_LINUX_4_18), MPIRR, "doctor", "-o", tmp_path / "not yet" / "rec", "--json"],
                  cwd="/proc", env={**MPICH.env, "PATH": tmp_path / "bin", "MPIRR_RR": need_program("rr")})
     checks = {check["subject"]: check for check in json.loads(result.expect(0).stdout)["checks"]}
-    assert checks["kernel"]["health"] == "limited" and "without Landlock" in checks["kernel"]["text"]
+    assert checks["kernel"]["health"] == "limited" and checks["kernel"]["text"].count("without") == 3
     assert checks["disk"]["text"].startswith(f"{tmp_path} has ") and checks["mpi"]["health"] == "ok"
     assert [path.name for path in tmp_path.iterdir()] == ["bin"]
 
@@ -68,3 +71,41 @@ def test_a_job_under_slurms_plugin_for_cray_is_slurms(slurm, tmp_path):
     assert sorted(result.stdout.split()) == ["0", "1"]
     info = json.loads(mpirr("info", "--json", "rec", cwd=tmp_path).expect(0).stdout)
     assert (info["launcher"], info["size"], len(info["ranks"])) == ("slurm", 2, 2)
+
+
+@pytest.mark.parametrize("way, status", [("mpi-abort", 7), ("segv", 139), ("late", 0)])
+def test_every_trace_outlives_an_ending_under_slurms_pmix(slurm, way, status, tmp_path):
+    mpi = replace(OPEN_MPI, family="mpich", start=(*slurm.enter, "srun", "--mpi=pmix"))
+    job = record(mpi, 2, [OPEN_MPI.compile("endings.c"), way], tmp_path, status=None)
+    assert (job.result.status == 0) == (status == 0), job.result
+    job.expect_replay(1, "--engine", "rr", status=status)
+    job.expect_replay(0, "--engine", "rr", status=job.json("info")["ranks"][0]["status"])
+    assert job.json("why")["culprits"] == ([1] if status else [])
+
+
+def test_doctor_finds_crays_library_and_gives_pals_none_of_hydras_options(tmp_path):
+    for folder in ("bin", "lib"):
+        (tmp_path / folder).mkdir()
+    [library] = re.findall(r"=> (\S*/libmpich\S*)", run(["ldd", MPICH.compile("wildcards.c")]).stdout)
+    shutil.copy(library, tmp_path / "lib/libmpi_gnu_123.so.12")
+    (tmp_path / "lib/libmpi.so").symlink_to("libmpi_gnu_123.so.12")
+    (tmp_path / "bin/mpiexec").write_text(
+        f'#!/bin/sh\n[ "$1 $3" = "-n --ppn" ] && shift 4 && exec {MPICH.tool("mpiexec")} -n 2 "$@"\n')
+    (tmp_path / "bin/mpiexec").chmod(0o755)
+    env = {**MPICH.env, "PATH": tmp_path / "bin", "CRAY_MPICH_DIR": tmp_path, "MPIRR_RR": "/nonexistent"}
+    checks = json.loads(mpirr("doctor", "--json", cwd=tmp_path, env=env).stdout)["checks"]
+    assert [check["health"] for check in checks if check["subject"] == "mpi"] == ["ok"], checks
+
+
+@pytest.mark.parametrize("engine", ["rr", "calls"])
+def test_the_standard_abi(engine, tmp_path):
+    mpi = MPICH5_OFI
+    mpi.tool("mpiexec")
+    if not (BUILD / "lib/mpirr/libmpirr_standard.so").exists():
+        unavailable("mpirr was built without the standard ABI's header")
+    program = compile_plain("calls/families.c" if engine == "calls" else "tour.c", "-pthread", "-DMPI_ABI",
+                            f"-I{mpi.prefix}/include", f"-L{mpi.prefix}/lib", f"-Wl,-rpath,{mpi.prefix}/lib", "-lmpi_abi")
+    job = record(mpi, 2, [program], tmp_path, engine=engine)
+    for way in {engine, "calls"}:
+        assert job.expect_replay(1, "--engine", way).messages() == []
+    job.expect_rerun()
