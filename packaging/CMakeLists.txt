@@ -2,6 +2,8 @@
 
 configure_file(mpirr.1.in mpirr.1 @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mpirr.1 DESTINATION share/man/man1)
+configure_file(mpirr.lua.in ${PROJECT_VERSION}.lua @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${PROJECT_VERSION}.lua DESTINATION share/modulefiles/mpirr)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME mpirr)
 install(FILES ../LICENSE DESTINATION share/doc/mpirr RENAME copyright)
 install(FILES ../README.md DESTINATION share/doc/mpirr)
