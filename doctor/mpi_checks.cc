@@ -60,10 +60,18 @@ std::string failure_of(const TrialJob& job, const std::vector<std::string>& reco
   return failure_of(launch);
 }
 
+bool can_make_directory_in(const fs::path& parent) try {
+  const TemporaryDirectory trial(parent);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 Finding check_mpi(const fs::path& launcher, const std::vector<std::string>& engines, const fs::path& parent) {
   const TrialJob job = plan_trial(launcher);
   for (const std::string& engine : engines) {
-    const TemporaryDirectory scratch(parent);
+    // The check of the disk tells of one that takes no recording.
+    const TemporaryDirectory scratch(can_make_directory_in(parent) ? parent : fs::path());
     const std::string recording = scratch.path() / "rec";
     std::string failure = failure_of(job, {own_executable(), "record", "--engine", engine, "-o", recording});
     if (failure.empty())

@@ -104,7 +104,8 @@ def test_the_standard_abi(engine, tmp_path):
     if not (BUILD / "lib/mpirr/libmpirr_standard.so").exists():
         unavailable("mpirr was built without the standard ABI's header")
     program = compile_plain("calls/families.c" if engine == "calls" else "tour.c", "-pthread", "-DMPI_ABI",
-                            f"-I{mpi.prefix}/include", f"-L{mpi.prefix}/lib", f"-Wl,-rpath,{mpi.prefix}/lib", "-lmpi_abi")
+                            f"-I{mpi.prefix}/include", f"-L{mpi.prefix}/lib", f"-Wl,-rpath,{mpi.prefix}/lib",
+                            "-lmpi_abi")
     job = record(mpi, 2, [program], tmp_path, engine=engine)
     for way in {engine, "calls"}:
         assert job.expect_replay(1, "--engine", way).messages() == []
