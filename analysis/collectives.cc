@@ -41,7 +41,7 @@ void add_variants(const recording::RecordedRank& rank, ptrdiff_t wanted, symbols
     if (variant == variants.end()) {
       format::CallHead shown = by;
       shown.communicator = format::kNoCommunicator;  // Its number means nothing to another rank.
-      variant = variants.insert(variant, {{}, format::describe(shown), location, signature});
+      variant = variants.insert(variant, {{}, format::describe(shown), location, signature, by.number});
     }
     variant->ranks.push_back(rank.start.rank);
   };

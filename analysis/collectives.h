@@ -40,6 +40,7 @@ struct Mismatch {
     std::string call;  // "MPI_Bcast(bytes=4, root=1)"
     const symbols::SourceLocation* location = nullptr;
     uint32_t signature = 0;
+    uint64_t number = 0;  // Of the call, in the first of the ranks.
   };
 
   std::string communicator;  // Its name, which the caller fills in.

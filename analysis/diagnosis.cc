@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/gaps.h"
+#include "analysis/inspection.h"
 #include "analysis/rank_set.h"
 #include "analysis/rank_states.h"
 #include "base/error.h"
@@ -30,12 +31,27 @@ std::string ranks_that(const std::vector<int>& ranks, std::string_view singular,
   return fmt::format("{} {}", name_ranks_briefly(ranks), ranks.size() == 1 ? singular : plural);
 }
 
+// By the size of the events of a few ranks, since a rank's count includes the polls that take no room.
+uint64_t estimate_calls(const recording::Recording& recording) try {
+  constexpr uint64_t kBytesPerCall = 14;
+  const std::vector<int>& ranks = recording.ranks();
+  uint64_t bytes = 0;
+  for (const size_t third : {0, 1, 2}) {
+    const std::optional<fs::path> path = recording.rank(ranks.at(ranks.size() * third / 3)).journal_path();
+    if (path) bytes += format::JournalReader(*path).header().end - format::kFirstRecordOffset;
+  }
+  return bytes / 3 / kBytesPerCall * ranks.size();
+} catch (const Error&) {
+  return 0;  // The survey tells of it.
+}
+
 class Diagnostician {
  public:
-  Diagnostician(const recording::Recording& recording, Diagnosis& diagnosis)
+  Diagnostician(const recording::Recording& recording, Diagnosis& diagnosis, bool is_thorough)
       : recording_(&recording),
         result_(&diagnosis),
-        job_(recording, *diagnosis.resolver),
+        job_(recording, *diagnosis.resolver,
+             is_thorough ? diagnosis.inspection->listeners() : std::vector<CallListener*>()),
         unmatched_(job_),
         mismatches_(mismatches_in(job_, *diagnosis.resolver)),
         waits_(analyse_waits(job_, unmatched_, mismatches_)),
@@ -60,6 +76,8 @@ class Diagnostician {
     result_->damage = job_.damage;
     list_unknowns();
     suggest_command(name);
+    result_->inspection->conclude(job_, unmatched_, has_failed ? failures_.data() : nullptr, *result_);
+    fit_to_leads(name);
   }
 
  private:
@@ -85,6 +103,10 @@ class Diagnostician {
     culprits_ = {rank};
     result_->failure = {rank, first.rank->recorded.ending(), first.location,
                         first.crash != nullptr ? first.crash->frames : std::vector<Frame>()};
+    const bool has_callers = first.crash == nullptr && first.location != nullptr && first.location->caller != nullptr;
+    for (const auto* frame = has_callers ? first.location : nullptr; frame != nullptr; frame = frame->caller) {
+      result_->failure->stack.push_back({frame});
+    }
     result_->summary = fmt::format("Rank {} {}.", rank, first.how);
     if (first.crash != nullptr && first.crash->is_in_recorder) {
       result_->summary +=
@@ -165,6 +187,12 @@ class Diagnostician {
                                           name_ranks_briefly(quit))));
     }
     blame_stragglers();
+    const std::vector<int> busy =
+        ranks_where([](const RankSurvey& rank) { return rank.last_call && !rank.is_long_silent && !has_left(rank); });
+    if (result_->cause == Cause::kTimeout && !busy.empty()) {
+      result_->summary += fmt::format(" The time may simply have been too short: {} making progress.",
+                                      ranks_that(busy, "was still", "were still"));
+    }
   }
 
   void blame_stragglers() {
@@ -204,7 +232,8 @@ class Diagnostician {
                                   static_cast<uint64_t>(balance.surplus),
                                   balance.last_bytes,
                                   std::string(balance.last_send.function),
-                                  balance.last_send.location};
+                                  balance.last_send.location,
+                                  balance.last_send.number};
       const bool is_stuck = waits_.stuck.contains(channel.receiver);
       const RankSurvey& receiver = *job_.find(channel.receiver);
       if (may_blame && (is_stuck || receiver.is_long_silent)) find_near_miss(channel, messages);
@@ -252,6 +281,7 @@ class Diagnostician {
     for (const auto& [gap, ranks] : job_.gaps)
       unknown.push_back(fmt::format("All that {} did: {}.", name_ranks_briefly(ranks), printable(gap)));
     for (std::string& sentence : describe_gaps(job_)) unknown.push_back(std::move(sentence));
+    if (!job_.full_journals.empty()) unknown.emplace_back("What errors and races came after a journal was full.");
     if (job_.has_unshared_window)
       unknown.push_back(fmt::format("What the job does when its ranks share memory: {}.", format::kUnsharedWindowNote));
     const std::vector<int> unclosed =
@@ -268,6 +298,28 @@ class Diagnostician {
     if (result_->cause == Cause::kOk) return;
     for (const std::string& problem : job_.source_problems)
       unknown.push_back(fmt::format("Some source lines: {}.", problem));
+  }
+
+  void fit_to_leads(const fs::path& name) {
+    for (std::vector<Finding>* list : {&result_->findings, &result_->leads}) {
+      for (Finding& one : *list) {
+        const std::string at = one.kind == "nan" ? " --at nan"
+                               : one.call != 0   ? fmt::format(" --at call:{}", one.call)
+                                                 : "";
+        one.command = fmt::format("mpirr debug {} -r {}{}", shell_quote(name.string()), one.rank, at);
+      }
+    }
+    if (result_->cause == Cause::kOk && !result_->leads.empty()) {
+      const auto errors = std::ranges::count_if(result_->findings, &Finding::is_error);
+      result_->summary += fmt::format(" But the recording shows {} in the use of MPI.",
+                                      errors == 1 ? "an error" : fmt::format("{} errors", errors));
+    }
+    // The ranks that are ahead of it have sent what belongs to a later round.
+    if (const auto lost = std::ranges::find(result_->leads, "lost-operation", &Finding::kind);
+        lost != result_->leads.end()) {
+      std::erase_if(result_->unreceived,
+                    [&](const UnreceivedMessages& one) { return lost->ranks.contains(one.receiver); });
+    }
   }
 
   void suggest_command(const fs::path& name) {
@@ -304,9 +356,15 @@ std::string_view cause_name(Cause cause) {
   return kNames.at(static_cast<size_t>(cause));
 }
 
-Diagnosis diagnose(const recording::Recording& recording, const fs::path& name) {
+Diagnosis diagnose(const recording::Recording& recording, const fs::path& name, uint64_t most_calls) {
   Diagnosis diagnosis{.resolver = std::make_unique<symbols::SourceResolver>()};
-  Diagnostician(recording, diagnosis).run(name);
+  diagnosis.inspection = std::make_shared<Inspection>(recording, *diagnosis.resolver);
+  const bool is_thorough = most_calls == UINT64_MAX || estimate_calls(recording) <= most_calls;
+  Diagnostician(recording, diagnosis, is_thorough).run(name);
+  if (!is_thorough) {
+    diagnosis.unknown.emplace_back(
+        "What errors and races came before the end: the job is so long that only `mpirr check` looks for them.");
+  }
   return diagnosis;
 }
 

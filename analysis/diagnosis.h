@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/collectives.h"
+#include "analysis/findings.h"
 #include "analysis/stack_summary.h"
 #include "recording/recording.h"
 
@@ -30,6 +31,7 @@ struct RankState {
   std::string call;  // The MPI function that they were in, or empty.
   const symbols::SourceLocation* location = nullptr;
   std::vector<Remark> waits;  // Each text completes "waits for ...".
+  std::set<size_t> awaits;    // Some of the states whose ranks they wait for, by their places.
 };
 
 struct FirstFailure {
@@ -49,6 +51,7 @@ struct UnreceivedMessages {
   uint64_t bytes = 0;
   std::string call;
   const symbols::SourceLocation* location = nullptr;
+  uint64_t number = 0;
   // If the receiver waits for a message that differs in one respect: "tag" or "communicator", and what it asks for.
   std::string near_miss;
   std::string wanted;
@@ -61,6 +64,8 @@ struct SharedStack {
   std::vector<Frame> frames;
 };
 
+class Inspection;
+
 struct Diagnosis {
   Cause cause = Cause::kOk;
   std::vector<int> culprits;  // Sorted.
@@ -71,18 +76,24 @@ struct Diagnosis {
   std::vector<Mismatch> mismatches;
   std::vector<UnreceivedMessages> unreceived;
   std::vector<SharedStack> stacks;
+  std::vector<Finding> findings;     // Errors first.
+  std::vector<Finding> leads;        // The best first.
   std::vector<std::string> unknown;  // What the recording cannot tell, as sentences.
   std::string command;
   int commands_rank = 0;
   std::string damage;  // If a file could not be read, the error. The rest is then only what the others show.
 
   std::unique_ptr<symbols::SourceResolver> resolver;  // It owns the locations.
+  std::shared_ptr<Inspection> inspection;
 };
 
-// `name` is what the suggested command calls the recording.
-Diagnosis diagnose(const recording::Recording& recording, const fs::path& name);
+// `name` is what the suggested command calls the recording, which must outlive the result. Of a job with more than
+// `most_calls`, only the end is looked into for findings and leads.
+Diagnosis diagnose(const recording::Recording& recording, const fs::path& name, uint64_t most_calls = 100'000'000);
 
 // What `mpirr why` prints. Long lists are cut short.
 std::string diagnosis_text(const Diagnosis& diagnosis);
+// What `mpirr check` prints.
+std::string findings_text(const Diagnosis& diagnosis);
 
 }  // namespace mpirr::analysis

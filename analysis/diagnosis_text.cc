@@ -46,6 +46,9 @@ class Report {
 
 void report_state(Report& report, const RankState& state) {
   report.line(0, "{}: {}", name_ranks_briefly(state.ranks), state.text);
+  const std::string callers =
+      state.location != nullptr && !state.call.empty() ? state.location->describe_callers() : "";
+  if (!callers.empty()) report.line(1, "called from {}", callers);
   report.list(1, state.waits, kMostItems, [&](const Remark& wait) {
     if (wait.ranks == state.ranks) return report.line(1, "waiting for {}", wait.text);
     report.line(1, "{}: waiting for {}", name_ranks_briefly(wait.ranks), wait.text);
@@ -55,7 +58,8 @@ void report_state(Report& report, const RankState& state) {
 void report_mismatch(Report& report, const Mismatch& found) {
   report.line(1, "collective {} on {}", found.position + 1, found.communicator);
   report.list(2, found.variants, kMostItems, [&](const Mismatch::Variant& variant) {
-    report.line(2, "{}: {} at {}", name_ranks_briefly(variant.ranks), variant.call, variant.location->describe());
+    report.line(2, "{}: {} at {}", name_ranks_briefly(variant.ranks), variant.call,
+                variant.location->describe_with_callers());
   });
 }
 
@@ -64,6 +68,12 @@ void report_unreceived(Report& report, const UnreceivedMessages& messages) {
               messages.tag, messages.communicator, messages.bytes, messages.call, messages.location->describe(),
               messages.count > 1 ? fmt::format(", the last of {}", messages.count) : "");
   if (!messages.near_miss.empty()) report.line(2, "near miss: rank {}'s {}", messages.receiver, messages.wanted);
+}
+
+std::string text_with_count(const Finding& finding) {
+  if (finding.count == 1) return finding.text;
+  return fmt::format("{} ({} times, {})", finding.text, finding.count,
+                     name_ranks_briefly({finding.ranks.begin(), finding.ranks.end()}));
 }
 
 // The culprits come first, so that they are never among those left out.
@@ -82,6 +92,11 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   if (!diagnosis.damage.empty()) report.line(0, "Part of the recording cannot be read. The rest shows this:");
   report.line(0, "{}", diagnosis.summary);
   if (diagnosis.failure) report.stack(1, diagnosis.failure->stack);
+  if (!diagnosis.leads.empty()) report.line(0, "\nLeads:");
+  for (size_t i = 0; i < diagnosis.leads.size(); ++i) {
+    report.line(1, "{}. {}", i + 1, text_with_count(diagnosis.leads[i]));
+    report.line(2, " {}", diagnosis.leads[i].command);
+  }
   report.line(0, "");
   report.list(0, culprits_first(diagnosis.states, diagnosis.culprits), kMostStates,
               [&](const RankState& state) { report_state(report, state); });
@@ -103,6 +118,22 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   report.line(0, "\n{}:",
               diagnosis.culprits.empty() ? "To look at a rank" : "Look at " + name_ranks_briefly(diagnosis.culprits));
   report.line(1, "{}", diagnosis.command);
+  return report.take();
+}
+
+std::string findings_text(const Diagnosis& diagnosis) {
+  constexpr size_t kMostFindings = 50;
+  Report report;
+  report.list(0, diagnosis.findings, kMostFindings, [&](const Finding& finding) {
+    report.line(0, "{}: {}: {}", finding.is_error() ? "error" : "note", finding.kind, text_with_count(finding));
+    if (finding.is_error()) report.line(1, "{}", finding.command);
+  });
+  const auto errors = std::ranges::count_if(diagnosis.findings, &Finding::is_error);
+  const auto notes = std::ssize(diagnosis.findings) - errors;
+  report.line(0, "{} error{}, {} note{}.", errors, errors == 1 ? "" : "s", notes, notes == 1 ? "" : "s");
+  if (diagnosis.cause != Cause::kOk && errors == 0) report.line(0, "{}", diagnosis.summary);
+  report.section("Not known", diagnosis.unknown, kMostItems,
+                 [&](const std::string& what) { report.line(1, "{}", what); });
   return report.take();
 }
 

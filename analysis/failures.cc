@@ -53,6 +53,25 @@ std::string whereabouts(const RankSurvey& rank, const Wait* inside) {
   return rank.journal == RankSurvey::Journal::kAbsent ? " before MPI_Init" : "";
 }
 
+// ": MPI_ERR_RANK (Invalid rank has value 7)"
+std::string reason_of(const RankSurvey& rank) {
+  if (rank.error.empty()) return rank.library_words.empty() ? "" : fmt::format(" (\"{}\")", rank.library_words);
+  return ": " + rank.error + (rank.library_words.empty() ? "" : fmt::format(" (\"{}\")", rank.library_words));
+}
+
+Failure exception_failure(const RankSurvey& rank) {
+  const auto& [text, stack] = *rank.exception;
+  const symbols::SourceLocation* location = stack.program_location();
+  return {&rank,
+          Cause::kExit,
+          fmt::format("raised an exception{} that nothing caught: {}",
+                      location != nullptr ? " at " + location->describe() : "", text),
+          location,
+          &stack,
+          Suspicion::kOwnDoing,
+          stack.time_ns};
+}
+
 Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wait* inside) {
   Failure failure{&rank, Cause::kSignal, "crashed with " + signal_name(crash.signal), crash.program_location(), &crash};
   const bool is_in_call =
@@ -61,6 +80,7 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
   if (failure.location == nullptr && inside != nullptr) failure.location = inside->call.location;
   failure.how +=
       is_in_call || failure.location == nullptr ? whereabouts(rank, inside) : " at " + failure.location->describe();
+  if (is_in_call) failure.how += reason_of(rank);
   if (rank.abort) {
     failure.how += ", and its handler called MPI_Abort";
   } else if (rank.recorded.end && rank.recorded.ending().status() != 128 + crash.signal) {
@@ -72,7 +92,9 @@ Failure crash_failure(const RankSurvey& rank, const ThreadStack& crash, const Wa
 Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   using enum Cause;
   if (rank.abort) {
-    const std::string after = rank.last_call_failed ? ", after an error in " + rank.last_call->describe() : "";
+    const std::string after =
+        rank.last_call_failed ? fmt::format(", after an error in {} ({})", rank.last_call->describe(), rank.last_error)
+                              : "";
     return {&rank, kAbort,
             fmt::format("called MPI_Abort with code {} at {}{}", rank.abort->code,
                         rank.abort->call.location->describe(), after),
@@ -87,8 +109,15 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
   // MPICH 4.2 just calls exit for an error that it raises on no communicator.
   const symbols::SourceLocation* exited_at = rank.exit ? rank.exit->program_location() : nullptr;
   const bool call_exited = location != nullptr && exited_at != nullptr && exited_at->is_same_line(*location);
-  if (asked_for_abort || (inside != nullptr && (inside->has_failed || may_have_asked || call_exited))) {
-    return {&rank, kAbort, "was aborted by an MPI error" + where, location};
+  const bool has_reason = !rank.error.empty() || (!rank.library_words.empty() && !is_sent_from_outside(ending.signal));
+  if (asked_for_abort || has_reason || (inside != nullptr && (inside->has_failed || may_have_asked || call_exited))) {
+    const bool is_early = inside != nullptr && inside->kind != format::CallKind::kInit && !rank.last_call;
+    return {.rank = &rank,
+            .cause = kAbort,
+            .how = fmt::format("was aborted by an MPI error{}{}{}", where, is_early ? ", before MPI_Init" : "",
+                               reason_of(rank)),
+            .location = location,
+            .is_mpi_error = true};
   }
   if (is_sent_from_outside(ending.signal)) {
     return {&rank, kKilled, "was killed by " + ending.describe() + where, location};
@@ -107,10 +136,16 @@ Failure plain_failure(const RankSurvey& rank, const Wait* inside) {
 }
 
 std::optional<Failure> failure_of(const RankSurvey& rank, bool quitting_counts) {
+  if (rank.exception) {
+    Failure failure = exception_failure(rank);
+    if (rank.exception->text.starts_with("mpi4py.MPI.Exception")) failure.suspicion = Suspicion::kErrorInMpi;
+    return failure;
+  }
   const Wait* failed = find_wait(rank, [](const Wait& wait) { return wait.has_failed; });
   const ThreadStack* crash = fatal_crash(rank);
   // Under PMIx an aborting rank is killed by the launcher like any other, and only its journal tells.
-  const bool has_failed = rank.abort || failed != nullptr || crash != nullptr || rank.recorded.failed_by_itself();
+  const bool has_failed =
+      rank.abort || failed != nullptr || !rank.error.empty() || crash != nullptr || rank.recorded.failed_by_itself();
   if (!has_failed && !(quitting_counts && has_quit(rank))) return std::nullopt;
 
   const Wait* inside = failed;

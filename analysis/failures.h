@@ -25,6 +25,7 @@ struct Failure {
   const ThreadStack* crash = nullptr;
   Suspicion suspicion = Suspicion::kOwnDoing;
   int64_t time_ns = INT64_MAX;
+  bool is_mpi_error = false;
 };
 
 // The first failure comes first. Those that only follow from the job's being ended from outside are left out.

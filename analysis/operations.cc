@@ -72,9 +72,13 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
   if (operation.communicator == nullptr) return visit(operation);
 
   operation.context = operation.communicator->identity;
+  operation.sent_type = call.details.sent_type;
+  operation.received_type = call.details.received_type;
   if (call.kind == CallKind::kCollective) {
     operation.kind = kCollective;
     operation.pattern = pattern_of(call);
+    if (call.root && operation.communicator->remote.empty())
+      operation.is_root = *call.root == operation.communicator->rank;
     return visit(operation);
   }
   if (call.send_mode == format::SendMode::kPartitioned) {
@@ -88,6 +92,7 @@ void OperationReader::for_each_operation(const CallRecord& call, Visit visit) co
     transfer.kind = transfer.peer == kUnknownPeer ? kOpaque : kind;
     transfer.tag = envelope.tag;
     transfer.bytes = envelope.bytes;
+    if (kind == kReceive) transfer.address = call.details.address;
     visit(transfer);
   };
   if (call.send) visit_transfer(kSend, *call.send);

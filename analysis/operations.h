@@ -58,6 +58,10 @@ struct Operation {
   int tag = 0;
   uint64_t bytes = 0;
   format::SendMode send_mode = format::SendMode::kStandard;
+  std::optional<bool> is_root;  // Of a collective that has one.
+  uint64_t sent_type = 0;       // These three are as in format::CallDetails.
+  uint64_t received_type = 0;
+  uint64_t address = 0;
   uint64_t order = 0;     // Counts the rank's operations as they begin.
   uint64_t position = 0;  // Of a collective, among those of its context. For a send, a Begun may set it.
   uint64_t count = 1;     // It stands for more if its call is a counted one of a summary (format/gap_summary.h).
@@ -72,6 +76,21 @@ struct Operation {
 
 // Whether a receive, which may have wildcards, accepts a message.
 bool accepts(const MessageChannel& receive, const MessageChannel& message);
+
+class RankJournal;
+
+// Is told what each rank did, one after the other, up to the gap of a full journal.
+class CallListener {
+ public:
+  virtual ~CallListener() = default;
+  virtual void begin_rank(const RankJournal& journal, const format::CallReader& calls) = 0;
+  virtual void begun(const Operation& /*operation*/, const format::CallRecord& /*by*/) {}
+  virtual void finished(const Operation& /*operation*/, const format::CallRecord& /*by*/,
+                        const format::Completion& /*how*/) {}
+  // After those two.
+  virtual void called(const format::CallRecord& call) = 0;
+  virtual void end_rank() {}
+};
 
 // Memory grows only with the rank's open requests and its communicators.
 class OperationReader {

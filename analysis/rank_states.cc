@@ -81,6 +81,37 @@ std::string name_lacks(const JobSurvey& job, const std::vector<Lack>& lacks) {
   return lacks.size() > kMostLacksNamed ? fmt::format("{}, among {}", text, lacks.size()) : text;
 }
 
+// A collective is taken to await a state if it awaits one of the first few of its ranks.
+void link_states(const JobSurvey& job, const Waits& waits, std::vector<RankState>& states) {
+  constexpr size_t kMostTried = 64;
+  std::unordered_map<int, size_t> state_of_rank;
+  std::vector<int> tried;
+  for (size_t i = 0; i < states.size(); ++i) {
+    for (const int rank : states[i].ranks) state_of_rank[rank] = i;
+    if (i < kMostTried)
+      tried.insert(tried.end(), states[i].ranks.begin(),
+                   states[i].ranks.begin() + std::min(states[i].ranks.size(), kMostTried));
+  }
+  std::set<std::tuple<size_t, uint64_t, uint64_t>> seen;
+  for (const auto& [rank, lacks] : waits.lacks) {
+    const size_t own = state_of_rank.at(rank);
+    for (const Lack& lack : lacks) {
+      const OpenOperation* operation = lack.operation;
+      if (operation == nullptr || operation->communicator == nullptr) continue;
+      if (state_of_rank.contains(operation->peer)) states[own].awaits.insert(state_of_rank[operation->peer]);
+      if (operation->kind != Operation::Kind::kCollective ||
+          !seen.emplace(own, operation->context, operation->position).second)
+        continue;
+      for (const int other : tried) {
+        const bool is_member =
+            operation->communicator->local.rank_of(other) || operation->communicator->remote.rank_of(other);
+        if (is_member && !job.collectives.has_begun(other, operation->context, operation->position))
+          states[own].awaits.insert(state_of_rank[other]);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::string name_ranks_briefly(const std::vector<int>& ranks) { return RankSet(ranks).name(); }
@@ -103,7 +134,8 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
     const RankState state = failure == failed.end()
                                 ? state_of(rank)
                                 : RankState{.text = failure->second->how, .location = failure->second->location};
-    const size_t index = states.add(rank.rank(), state.text, state);
+    const size_t index = states.add(
+        rank.rank(), state.text + (state.location != nullptr ? state.location->describe_callers() : ""), state);
     remarks.resize(std::max(remarks.size(), index + 1));
     if (const auto lacks = waits.lacks.find(rank.rank()); lacks != waits.lacks.end() && failure == failed.end()) {
       const std::string text = name_lacks(job, lacks->second);
@@ -112,6 +144,7 @@ std::vector<RankState> fold_states(const JobSurvey& job, const Waits& waits, con
   }
   std::vector<RankState> folded = states.take();
   for (size_t i = 0; i < folded.size(); ++i) folded[i].waits = remarks[i].take();
+  link_states(job, waits, folded);
   return folded;
 }
 

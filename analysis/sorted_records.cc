@@ -14,6 +14,12 @@ void SpillFile::append(std::span<const std::byte> bytes) {
   }
 }
 
+void SpillFile::rewrite(size_t offset, std::span<const std::byte> bytes) {
+  if (pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) != std::ssize(bytes)) {
+    throw system_error("cannot write a temporary file");
+  }
+}
+
 void SpillFile::read(size_t offset, std::span<std::byte> bytes) const {
   if (pread(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) != std::ssize(bytes)) {
     throw system_error("cannot read a temporary file back");

@@ -15,6 +15,7 @@ namespace mpirr::analysis {
 class SpillFile {
  public:
   void append(std::span<const std::byte> bytes);
+  void rewrite(size_t offset, std::span<const std::byte> bytes);
   void read(size_t offset, std::span<std::byte> bytes) const;
 
  private:

@@ -62,10 +62,18 @@ ThreadStack summarise_stack(const recording::SavedStack& stack, const recording:
 
   for (auto frame = first_own; frame != stack.frames.end(); ++frame) {
     if (is_runtime(*frame)) continue;
-    const symbols::SourceLocation* location = locate(*frame);
-    if (location->function != "_start") summary.frames.push_back({location, false});
+    const bool is_pythons = frame + 1 == stack.frames.end() || symbols::is_python_library(frame->module.path);
+    for (const symbols::SourceLocation* location = locate(*frame); location != nullptr; location = location->caller) {
+      if (!stack.script.empty() && (is_pythons || location->line == 0)) break;
+      if (location->function != "_start") summary.frames.push_back({location, false});
+    }
   }
-  if (is_programs) {
+  for (const format::ScriptFrame& frame : stack.script) {
+    summary.frames.push_back({&resolver.script_line(frame), symbols::is_python_library(frame.file)});
+  }
+  summary.thread = stack.thread;
+  summary.mutex_owner = stack.mutex_owner;
+  if (is_programs && stack.script.empty()) {
     if (std::string problem = resolver.problem(first_own->module); !problem.empty())
       problems.insert(std::move(problem));
   }

@@ -26,6 +26,9 @@ struct ThreadStack {
   // Innermost first: the function of the runtime that the program had called, if any, and then the program's frames.
   std::vector<Frame> frames;
 
+  int thread = 0;
+  int mutex_owner = 0;  // See recording::SavedStack.
+
   // The innermost of the program's frames, preferring one with a line. Null if there is none.
   [[nodiscard]] const symbols::SourceLocation* program_location() const;
 };

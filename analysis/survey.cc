@@ -24,11 +24,17 @@ constexpr uint64_t kLongSilenceNs = 1'000'000'000;
 
 class JournalSurveyor {
  public:
-  JournalSurveyor(JobSurvey& job, RankSurvey& rank, RankJournal& journal)
-      : job_(&job), rank_(&rank), journal_(&journal) {}
+  JournalSurveyor(JobSurvey& job, RankSurvey& rank, RankJournal& journal, std::vector<CallListener*> listeners)
+      : job_(&job), rank_(&rank), journal_(&journal), listeners_(std::move(listeners)) {}
 
   void run() {
-    while (const CallRecord* call = operations_.next()) note(*call);
+    rank_->start_unix_ns = unix_ns(0);
+    tell(&CallListener::begin_rank, *journal_, operations_.calls());
+    while (const CallRecord* call = operations_.next()) {
+      tell(&CallListener::called, *call);
+      note(*call);
+    }
+    for (CallListener* listener : listeners_) listener->end_rank();
     job_->collectives.add_counts(rank_->rank(), operations_.collectives_begun());
     note_last_call();
     note_waits();
@@ -49,7 +55,14 @@ class JournalSurveyor {
     uint64_t last_bytes = 0;
   };
 
+  template <typename Method, typename... Arguments>
+  void tell(Method method, const Arguments&... arguments) {
+    if (operations_.calls().is_past_gap()) return;
+    for (CallListener* listener : listeners_) (listener->*method)(arguments...);
+  }
+
   void begun(Operation& operation, const CallRecord& by) {
+    tell(&CallListener::begun, operation, by);
     if (operation.kind == Operation::Kind::kCollective) job_->collectives.add(operation, by);
     if (operation.kind != Operation::Kind::kSend) return;
     const auto count = static_cast<int64_t>(operation.count);
@@ -62,6 +75,7 @@ class JournalSurveyor {
   }
 
   void finished(const Operation& operation, const CallRecord& by, const format::Completion& completion) {
+    tell(&CallListener::finished, operation, by, completion);
     const auto count = static_cast<int64_t>(operation.count);
     if (operation.kind == Operation::Kind::kSend && completion.cancelled) {
       traffic_[operation.channel(rank_->rank())].surplus -= count;
@@ -85,18 +99,33 @@ class JournalSurveyor {
     if (call.is_summary && call.folded) return;
     threads_[call.thread].add(call);
     for (const format::Communicator& made : call.new_communicators) {
-      const auto* location = made.id == format::kWorld ? nullptr : &journal_->locate(call.site);
-      job_->origins.try_emplace(made.identity, JobSurvey::Origin{made.kind, location});
+      note_origin(made, call);
       if (gap_ && gap_->forgets_communicators) contexts_.insert(made.identity);
     }
     // In MPICH 5.0, MPI_Abort returns, and the rank goes on until it is killed.
     if (call.abort_code && !rank_->abort)
       rank_->abort = {place(call.function, call), *call.abort_code, unix_ns(call.start_ns)};
+    if (call.kind == CallKind::kCancel) cancelled_ = call.requests;
+    rank_->has_unseen_cancel |=
+        call.kind == CallKind::kRequestFree && call.requests == cancelled_ && !cancelled_.empty();
     // Another session may follow MPI_Session_finalize.
     if (call.kind == CallKind::kFinalize && call.function == "MPI_Finalize") rank_->finalizes = true;
     if (!call.finished || call.kind == CallKind::kLocal || call.failed_poll) return;
     last_ = {call.function, call};
     rank_->last_call_failed = call.error != 0;
+    if (call.error != 0) rank_->last_error = name_error(*journal_, call.error);
+  }
+
+  void note_origin(const format::Communicator& made, const CallRecord& call) {
+    auto origin = job_->origins.find(made.identity);
+    if (origin == job_->origins.end()) {
+      const auto* location = made.id == format::kWorld ? nullptr : &journal_->locate(call.site);
+      origin = job_->origins
+                   .emplace(made.identity, JobSurvey::Origin{made.kind, location, "#",
+                                                             RankSet({&made.local, &made.remote}, job_->size)})
+                   .first;
+    }
+    if (origin->second.label.starts_with('#')) origin->second.label = journal_->label(made);
   }
 
   void note_last_call() {
@@ -117,17 +146,23 @@ class JournalSurveyor {
       if (const std::optional<CallRecord>& brief = activity.brief_call()) {
         rank_->brief_calls.push_back({place(brief->function, *brief), brief->kind, false, brief->error != 0});
       }
-      if (calls.empty()) rank_->all_threads_wait = false;
-      for (const CallRecord& call : calls) {
-        Wait& wait = rank_->waits.emplace_back(Wait{
-            .call = place(call.function, call),
-            .kind = call.kind,
-            .is_polling = call.failed_poll,
-            .has_failed = call.error != 0,
-            .duration = std::chrono::nanoseconds(end_ns ? *end_ns - std::min(*end_ns, call.start_ns) : INT64_MAX)});
-        for (const Operation& operation : operations_.awaited_by(call)) wait.operations.push_back(keep(operation));
-      }
+      if (calls.empty() && activity.communicates()) rank_->all_threads_wait = false;
+      for (const CallRecord& call : calls) rank_->waits.push_back(keep_wait(call, end_ns));
+      for (const CallRecord& call : activity.polls_before_abort())
+        rank_->waits_before_abort.push_back(keep_wait(call, end_ns));
     }
+    if (rank_->waits.empty()) rank_->all_threads_wait = false;
+  }
+
+  Wait keep_wait(const CallRecord& call, std::optional<uint64_t> end_ns) {
+    Wait wait{.call = place(call.function, call),
+              .kind = call.kind,
+              .is_polling = call.failed_poll,
+              .has_failed = call.error != 0,
+              .duration = std::chrono::nanoseconds(end_ns ? *end_ns - std::min(*end_ns, call.start_ns) : INT64_MAX)};
+    for (const Operation& operation : operations_.awaited_by(call)) wait.operations.push_back(keep(operation));
+    if (wait.has_failed) rank_->error = name_error(*journal_, call.error);
+    return wait;
   }
 
   void note_gap() {
@@ -176,6 +211,7 @@ class JournalSurveyor {
   JobSurvey* job_;
   RankSurvey* rank_;
   RankJournal* journal_;
+  std::vector<CallListener*> listeners_;
   OperationReader operations_{journal_->reader(), std::bind_front(&JournalSurveyor::begun, this),
                               std::bind_front(&JournalSurveyor::finished, this), format::Extent::kWithSummary};
   const std::optional<format::LastCalls>& gap_ = operations_.calls().last_calls();
@@ -184,10 +220,12 @@ class JournalSurveyor {
   std::map<uint32_t, ThreadActivity> threads_;
   std::map<MessageChannel, Traffic> traffic_;
   LastCall last_;
+  std::vector<format::RequestId> cancelled_;
 };
 
 // Returns the process that wrote the journal, or 0.
-int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& resolver) {
+int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& resolver,
+                   const std::vector<CallListener*>& listeners) {
   if (!rank.recorded.journal_path()) return 0;
   rank.journal = RankSurvey::Journal::kPartial;
   RankJournal journal(rank.recorded, resolver);
@@ -196,8 +234,9 @@ int survey_journal(JobSurvey& job, RankSurvey& rank, symbols::SourceResolver& re
       incomplete && !format::has_tail(journal.reader().header())) {
     job.gaps["the journal is incomplete because " + printable(incomplete->reason)].push_back(rank.rank());
   } else {
-    JournalSurveyor(job, rank, journal).run();
+    JournalSurveyor(job, rank, journal, listeners).run();
     rank.journal = RankSurvey::Journal::kWhole;
+    if (rank.error.empty()) rank.error = name_fatal_error(rank.recorded, journal);
   }
   for (std::string& problem : journal.source_problems()) job.source_problems.insert(std::move(problem));
   const std::optional<format::ProcessImage> process = journal.reader().process();
@@ -230,6 +269,9 @@ bool follows_fatal_error(const ThreadStack& crash, const recording::RecordedRank
 }
 
 void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, symbols::SourceResolver& resolver) {
+  if (!fs::exists(rank.recorded.checked_file(format::kStacksName))) return;
+  rank.library_words = last_words_of_library(rank.recorded, rank.last_call_unix_ns);
+  rank.exception = find_uncaught_exception(rank.recorded, resolver);
   std::vector<recording::SavedStack> stacks = recording::read_stacks(rank.recorded);
   // Without a journal to name the rank, take the youngest process: wrappers come before what they run.
   if (process == 0 && !stacks.empty()) process = std::ranges::max(stacks, {}, &recording::SavedStack::process).process;
@@ -252,7 +294,8 @@ void survey_stacks(JobSurvey& job, RankSurvey& rank, int process, symbols::Sourc
 
 std::string PlacedCall::describe() const { return fmt::format("{} at {}", function, location->describe()); }
 
-JobSurvey::JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver)
+JobSurvey::JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver,
+                     const std::vector<CallListener*>& listeners)
     : size(recording.job().size) {
   ranks.reserve(recording.ranks().size());
   for (const int number : recording.ranks()) {
@@ -269,7 +312,7 @@ JobSurvey::JobSurvey(const recording::Recording& recording, symbols::SourceResol
     if (!attempt([&] { ranks.push_back({recording.rank(number)}); })) continue;
     RankSurvey& rank = ranks.back();
     int process = 0;
-    attempt([&] { process = survey_journal(*this, rank, resolver); });
+    attempt([&] { process = survey_journal(*this, rank, resolver, listeners); });
     if (!rank.last_call) attempt([&] { survey_transcript(*this, rank); });
     attempt([&] { survey_stacks(*this, rank, process, resolver); });
   }
@@ -290,9 +333,16 @@ std::string JobSurvey::name_context(uint64_t context) const {
   constexpr std::array kNouns = {"communicator", "window", "file"};
   const auto origin = origins.find(context);
   if (origin == origins.end()) return "a partitioned or persistent operation";
-  const auto [kind, location] = origin->second;
+  const auto& [kind, location, label, members] = origin->second;
   if (location == nullptr) return "MPI_COMM_WORLD";
-  return fmt::format("the {} from {}", kNouns.at(static_cast<size_t>(kind)), location->describe());
+  if (label == "self") return "MPI_COMM_SELF";
+  return fmt::format("the {} from {} ({}, {})", kNouns.at(static_cast<size_t>(kind)), location->describe(), label,
+                     members.name());
+}
+
+size_t JobSurvey::count_members(uint64_t context) const {
+  const auto origin = origins.find(context);
+  return origin != origins.end() ? origin->second.members.size() : SIZE_MAX;
 }
 
 }  // namespace mpirr::analysis

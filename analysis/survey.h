@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "analysis/collectives.h"
+#include "analysis/mpi_errors.h"
 #include "analysis/operations.h"
+#include "analysis/rank_set.h"
 #include "analysis/stack_summary.h"
 #include "recording/recording.h"
 #include "symbols/source_lines.h"
@@ -61,13 +63,17 @@ struct RankSurvey {
 
   // These are known only from a whole journal.
   std::vector<Wait> waits;
-  std::vector<Wait> brief_calls;  // Polls and local calls that threads were inside. An error may have ended it there.
-  bool all_threads_wait = false;  // Of those that ever called MPI.
-  bool finalizes = false;         // It has entered MPI_Finalize, and so will never take part in anything again.
+  std::vector<Wait> waits_before_abort;
+  std::vector<Wait> brief_calls;   // Polls and local calls that threads were inside. An error may have ended it there.
+  bool all_threads_wait = false;   // Of those that ever communicated.
+  bool finalizes = false;          // It has entered MPI_Finalize, and so will never take part in anything again.
+  bool has_unseen_cancel = false;  // It has freed a request that it had cancelled, which may or may not have worked.
   std::optional<AbortCall> abort;
   std::vector<OpenOperation> open_receives;
   std::optional<PlacedCall> last_call;  // The last that returned, leaving out queries such as MPI_Wtime.
   bool last_call_failed = false;
+  std::string last_error;         // Its name, if so.
+  int64_t start_unix_ns = 0;      // What the times of its calls count from.
   int64_t last_call_unix_ns = 0;  // When it began.
 
   // If the summary of its gap has left out any: the contexts for which its counts are whole.
@@ -76,6 +82,9 @@ struct RankSurvey {
   bool is_long_silent = true;  // It has finished no MPI call for a while.
   int pmi_barriers = 0;        // These two are known for a rank that never got through MPI_Init.
   bool waits_at_pmi_barrier = false;
+  std::string error;          // The name of the one for which the library has ended the rank, if that is known.
+  std::string library_words;  // See last_words_of_library().
+  std::optional<UncaughtException> exception;
   std::optional<ThreadStack> crash;
   std::optional<ThreadStack> exit;   // Only with a status other than 0.
   std::vector<ThreadStack> threads;  // The main thread first.
@@ -101,14 +110,17 @@ struct UntaggedBalance {
 
 struct JobSurvey {
   // `resolver` must outlive it. A damaged rank does not stop the survey: it is left out, or partial, and in `gaps`.
-  JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver);
+  JobSurvey(const recording::Recording& recording, symbols::SourceResolver& resolver,
+            const std::vector<CallListener*>& listeners = {});
 
   // Null unless the rank is here.
   [[nodiscard]] const RankSurvey* find(int rank) const;
   // Whether all of the rank's calls are known.
   [[nodiscard]] bool knows(int rank) const;
-  // "MPI_COMM_WORLD", or "the communicator from solver.c:12"
+  // "MPI_COMM_WORLD", or "the communicator from solver.c:12 (row#1a2b, ranks 4-7)"
   [[nodiscard]] std::string name_context(uint64_t context) const;
+  // Recorded or not. SIZE_MAX if the context is no communicator's.
+  [[nodiscard]] size_t count_members(uint64_t context) const;
 
   int size = 0;                   // Of the job.
   std::vector<RankSurvey> ranks;  // Sorted.
@@ -125,6 +137,8 @@ struct JobSurvey {
   struct Origin {
     format::Communicator::Kind kind;
     const symbols::SourceLocation* location;  // Null for MPI_COMM_WORLD.
+    std::string label;
+    RankSet members;
   };
   std::unordered_map<uint64_t, Origin> origins;                            // By identity.
   std::map<std::pair<uint64_t, int>, format::Communicator> communicators;  // By identity and first local member.

@@ -12,6 +12,7 @@ constexpr uint64_t kShortestPollingWaitNs = 500'000'000;
 
 void ThreadActivity::add(const format::CallRecord& call) {
   const bool is_local = call.kind == format::CallKind::kLocal;
+  communicates_ |= !is_local;
   if (!call.finished) {
     const bool returns_at_once = is_local || (call.form == format::CallForm::kPoll && call.error == 0);
     (returns_at_once ? brief_ : unfinished_) = call;
@@ -28,7 +29,15 @@ void ThreadActivity::add(const format::CallRecord& call) {
 }
 
 std::vector<format::CallRecord> ThreadActivity::waiting_calls(std::optional<uint64_t> end_ns) const {
-  if (unfinished_) return {*unfinished_};
+  return unfinished_ ? std::vector{*unfinished_} : lasting_polls(end_ns);
+}
+
+std::vector<format::CallRecord> ThreadActivity::polls_before_abort() const {
+  return unfinished_ && unfinished_->abort_code ? lasting_polls(unfinished_->start_ns)
+                                                : std::vector<format::CallRecord>();
+}
+
+std::vector<format::CallRecord> ThreadActivity::lasting_polls(std::optional<uint64_t> end_ns) const {
   const uint64_t polled_ns = last_poll_ns_ - std::min(last_poll_ns_, first_poll_ns_);
   // The journal notes the time of only some of a loop's polls, so its last may be well before the end.
   const bool polled_to_the_end = !end_ns || *end_ns <= last_poll_ns_ + polled_ns;

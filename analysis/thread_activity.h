@@ -21,8 +21,15 @@ class ThreadActivity {
 
   // A poll or a local call that it was inside.
   [[nodiscard]] const std::optional<format::CallRecord>& brief_call() const { return brief_; }
+  // Those that it polled with until it called MPI_Abort.
+  [[nodiscard]] std::vector<format::CallRecord> polls_before_abort() const;
+  // A thread that has only read MPI_Wtime is no more likely to end a wait than one that has never called MPI.
+  [[nodiscard]] bool communicates() const { return communicates_; }
 
  private:
+  [[nodiscard]] std::vector<format::CallRecord> lasting_polls(std::optional<uint64_t> end_ns) const;
+
+  bool communicates_ = false;
   using PollKey = std::tuple<uint64_t, uint64_t, int, int>;  // The site, a request or communicator, a peer, a tag.
 
   std::optional<format::CallRecord> unfinished_;

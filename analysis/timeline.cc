@@ -92,12 +92,46 @@ void write_gap(TraceFile& trace, int rank, const RankJournal& journal, const std
               last ? std::to_string(last->missing) : "all later", json_string(journal.reader().incomplete()->reason));
 }
 
+// A rank's part in a collective.
+struct Part {
+  uint64_t context;
+  uint64_t position;
+  uint64_t time_ns;
+  int rank;
+  uint32_t thread;
+
+  auto operator<=>(const Part&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 sees a 0 in it.
+  [[nodiscard]] bool meets(const Part* other) const {
+    return other != nullptr && other->context == context && other->position == position;
+  }
+};
+
+// An arrow goes through the members of each, in the order in which they came.
+void tie_collectives(TraceFile& trace, SortedRecords<Part>& parts, uint64_t last_id) {
+  parts.sort();
+  bool is_first = true;
+  for (SortedRecords<Part>::Cursor cursor(parts); cursor.get() != nullptr;) {
+    const Part part = *cursor.get();
+    cursor.advance();
+    const bool is_last = !part.meets(cursor.get());
+    if (!is_first || !is_last) {
+      trace.event(is_first  ? 's'
+                  : is_last ? 'f'
+                            : 't',
+                  part.rank, part.thread, part.time_ns, R"("cat":"collective","name":"collective","id":{},"bp":"e")",
+                  is_first ? ++last_id : last_id);
+    }
+    is_first = is_last;
+  }
+}
+
 uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, RankJournal& journal, uint64_t start_ns,
-                     Progress& progress) {
+                     SortedRecords<Part>& parts, Progress& progress) {
   const int number = rank.start.rank;
   trace.event('M', number, 0, 0, R"("name":"process_name","args":{{"name":{}}})",
               json_string(fmt::format("rank {} on {}", number, rank.start.host)));
   std::set<uint32_t> threads;
+  std::unordered_map<uint64_t, uint64_t> positions;
   uint64_t calls = 0;
   format::CallReader reader(journal.reader(), format::Extent::kLastCalls);
   while (const format::CallRecord* call = reader.next()) {
@@ -110,9 +144,15 @@ uint64_t write_calls(TraceFile& trace, const recording::RecordedRank& rank, Rank
     trace.event('X', number, call->thread, start_ns + call->start_ns,
                 R"("dur":{},"cat":"mpi","name":{},"args":{{"number":{},"call":{},"source":{}{}{}}})",
                 TraceFile::microseconds(length_ns), json_string(call->function), call->number,
-                json_string(format::describe(*call)), json_string(journal.locate(call->site).describe()),
+                json_string(journal.describe(*call, reader)), json_string(journal.locate(call->site).describe()),
                 call->folded ? fmt::format(R"(,"repeats":{})", call->repeats) : "",
                 call->finished ? "" : R"(,"finished":false)");
+    const format::Communicator* communicator =
+        call->kind == format::CallKind::kCollective ? reader.communicator(call->communicator) : nullptr;
+    if (communicator != nullptr && !reader.is_past_gap()) {
+      parts.add({communicator->identity, positions[communicator->identity]++, start_ns + call->start_ns, number,
+                 call->thread});
+    }
     calls += call->repeats;
     progress.advance(call->repeats);
   }
@@ -142,10 +182,11 @@ TimelineTotals write_timeline(const recording::Recording& recording, const std::
   progress.emplace("writing the timeline", calls + messages.size());
   symbols::SourceResolver resolver;
   TimelineTotals totals;
+  SortedRecords<Part> parts;
   for (const auto& [number, start_ns] : starts) {
     const recording::RecordedRank rank = recording.rank(number);
     RankJournal journal(rank, resolver);
-    totals.calls += write_calls(trace, rank, journal, start_ns, *progress);
+    totals.calls += write_calls(trace, rank, journal, start_ns, parts, *progress);
   }
   messages.for_each([&](const Message& message) {
     progress->advance(1);
@@ -157,6 +198,7 @@ TimelineTotals write_timeline(const recording::Recording& recording, const std::
     trace.event('f', received.rank, received.thread, starts.at(received.rank) + received.time_ns,
                 R"("cat":"message","name":"message","id":{},"bp":"e")", id);
   });
+  tie_collectives(trace, parts, totals.messages);
   trace.close();
   return totals;
 }

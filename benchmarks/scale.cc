@@ -1,4 +1,4 @@
-// Measures `mpirr info`, `why` and `timeline` on recordings of many ranks and of many calls.
+// Measures `mpirr info`, `why`, `check`, `diff` and `timeline` on recordings of many ranks and of many calls.
 //
 // Each job is a ring exchange with a reduction per step, written by the real writers. It ends in a deadlock of ranks
 // 1 and 2, which `why` must find. The recordings take up to 1 GiB in $TMPDIR, and are read from the page cache.
@@ -45,7 +45,7 @@ std::string measure(const fs::path& job, const char* subcommand, std::string_vie
   int status = 0;
   rusage usage{};
   wait4(child, &status, 0, &usage);
-  if (status != 0 || !contains(read_file(output_path, UINT32_MAX), expected))
+  if (!WIFEXITED(status) || WEXITSTATUS(status) > 1 || !contains(read_file(output_path, UINT32_MAX), expected))
     throw Error("mpirr {} is wrong", subcommand);
 
   const auto seconds = [](const timeval& time) { return static_cast<double>(time.tv_sec) + time.tv_usec / 1e6; };
@@ -55,8 +55,10 @@ std::string measure(const fs::path& job, const char* subcommand, std::string_vie
 void measure_job(int size, int calls) {
   const TemporaryDirectory job;
   for (int rank = 0; rank < size; ++rank) write_rank(job.path(), rank, size, calls / size / kCallsPerStep);
-  fmt::print("| {} | {} | {} | {} | {} |\n", size, calls, measure(job.path(), "info", std::to_string(size)),
+  fmt::print("| {} | {} | {} | {} | {} | {} | {} |\n", size, calls, measure(job.path(), "info", std::to_string(size)),
              measure(job.path(), "why", "Deadlock: ranks 1-2 wait for each other."),
+             measure(job.path(), "check", "1 error, 0 notes."),
+             measure(job.path(), "diff", "The runs are the same", {job.path()}),
              measure(job.path(), "timeline", fmt::format("messages: {})", calls / kCallsPerStep), {"-o", "/dev/null"}));
   std::fflush(stdout);
 }
@@ -66,7 +68,9 @@ void measure_job(int size, int calls) {
 
 int main() {
   try {
-    fmt::print("| Ranks | Calls | info: CPU | memory | why: CPU | memory | timeline: CPU | memory |\n");
+    fmt::print(
+        "| Ranks | Calls | info: CPU | memory | why: CPU | memory | check: CPU | memory | diff: CPU | memory | "
+        "timeline: CPU | memory |\n");
     mpirr::recording::measure_job(10'000, 1'000'000);
     mpirr::recording::measure_job(10, 1'000'000);
     mpirr::recording::measure_job(10, 10'000'000);

@@ -11,7 +11,8 @@ int run_debug(Options& options) {
   RecordingOption recording_option(options);
   const auto open_rank = rank_option(options, RankUse::kReplay);
   const auto named_engine = engine_option(options);
-  const auto& at = options.value("--at", "end|call:N", "Start at the rank's crash or end, or at its N-th MPI call");
+  const auto& at = options.value("--at", "end|nan|call:N",
+                                 "Start at the rank's crash or end, where it makes a NaN, or at its N-th MPI call");
   const auto& executable =
       options.value("--exe", "PATH", "Debug this rebuilt program or edited script in place of the recorded one");
   const auto& port =
@@ -20,6 +21,8 @@ int run_debug(Options& options) {
 
   request.replay = {.engine = named_engine(), .executable = executable};
   if (at) request.at = debugger::Destination::parse(*at);
+  if (request.at.kind == debugger::Destination::Kind::Nan && !request.replay.engine)
+    request.replay.engine = recording::Engine::Calls;
   if (port) {
     request.port = parse_integer<uint16_t>(*port);
     if (!request.port) throw Error("{} is not a port; give --listen a number up to 65535", shell_quote(*port));

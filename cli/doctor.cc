@@ -32,7 +32,7 @@ int run_doctor(Options& options) {
   return has_fault ? kFailureStatus : 0;
 }
 
-const Registration kDoctor({run_doctor, 10, "doctor",
+const Registration kDoctor({run_doctor, 12, "doctor",
                             "Try what mpirr needs of this node, and say how to mend what fails",
                             "  mpirr doctor\n"
                             "  srun -n 1 mpirr doctor -o /scratch/rec --json"});

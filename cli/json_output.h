@@ -29,4 +29,10 @@ inline Json location_json(const symbols::SourceLocation* location) {
           {"address", location->address}};
 }
 
+inline Json callers_json(const symbols::SourceLocation* location) {
+  Json callers = Json::array();
+  while (location != nullptr && (location = location->caller) != nullptr) callers.push_back(location_json(location));
+  return callers;
+}
+
 }  // namespace mpirr::cli

@@ -1,4 +1,7 @@
+#include "analysis/message_data.h"
+#include "analysis/mpi_errors.h"
 #include "analysis/rank_journal.h"
+#include "analysis/signatures.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -6,6 +9,7 @@
 #include "cli/recording_options.h"
 #include "format/call_reader.h"
 #include "recording/transcript.h"
+#include "recording/way_to_data.h"
 
 namespace mpirr::cli {
 namespace {
@@ -39,10 +43,10 @@ Json envelope_json(const format::Envelope& envelope) {
           {"bytes", envelope.bytes}};
 }
 
-Json call_json(const format::CallRecord& call, const symbols::SourceLocation& location) {
+Json call_json(const format::CallRecord& call, const std::string& text, const symbols::SourceLocation& location) {
   Json json = {{"number", call.number},
                {"function", call.function},
-               {"call", format::describe(call)},
+               {"call", text},
                {"thread", call.thread},
                {"start", in_seconds(call.start_ns)},
                {"end", call.finished ? Json(in_seconds(call.end_ns)) : Json()},
@@ -66,13 +70,13 @@ Json call_json(const format::CallRecord& call, const symbols::SourceLocation& lo
 }
 
 // " -> source=2, tag=7, bytes=8", or nothing.
-std::string describe_outcome(const format::CallRecord& call) {
+std::string describe_outcome(const format::CallRecord& call, analysis::RankJournal& journal) {
   const auto message = [](const format::Envelope& matched) {
     return fmt::format("source={}, tag={}, bytes={}", matched.peer, matched.tag, matched.bytes);
   };
   std::vector<std::string> results;
   if (!call.finished) results.emplace_back("never returned");
-  if (call.error != 0) results.push_back(fmt::format("error {}", call.error));
+  if (call.error != 0) results.push_back(analysis::name_error(journal, call.error));
   if (call.failed_poll) results.emplace_back("nothing");
   if (call.folded) results.push_back(fmt::format("{} times", call.repeats));
   if (call.matched) results.push_back(message(*call.matched));
@@ -83,34 +87,94 @@ std::string describe_outcome(const format::CallRecord& call) {
   }
   for (const format::Communicator& made : call.new_communicators) {
     if (made.id == format::kSelf) continue;
-    const std::string name = made.id == format::kWorld ? "world" : fmt::format("#{}", made.id);
-    results.push_back(fmt::format("comm={}, rank {} of {}", name, made.rank, made.local.size()));
+    results.push_back(fmt::format("comm={}, rank {} of {}", journal.label(made), made.rank, made.local.size()));
   }
   return results.empty() ? "" : " -> " + join(results, "; ");
 }
 
-void print_calls(const recording::RecordedRank& rank, bool as_json) {
+struct Listing {
+  const recording::Recording* recording = nullptr;
+  bool names_ranks = false;
+  bool has_callers = false;
+  bool has_data = false;
+  uint64_t only_call = 0;
+  std::optional<JsonList> json;
   symbols::SourceResolver resolver;
-  analysis::RankJournal journal(rank, resolver);
-  JsonList list;
+};
+
+std::vector<analysis::MessageData> data_of_call(const Listing& listing, const recording::RecordedRank& rank) {
+  std::vector<analysis::MessageData> all =
+      analysis::read_sent_data(*listing.recording, rank.start.rank, listing.only_call);
+  std::ranges::move(analysis::read_received_data(rank, listing.only_call), std::back_inserter(all));
+  if (!all.empty()) return all;
+  if (const auto from = recording::dataless_from(rank); from && *from <= listing.only_call) {
+    const recording::FullRerun rerun = recording::full_rerun(rank.start, rank.job_name, {rank.start.rank});
+    throw Error("the journal has no data for call {} of rank {}; get what it received with: {}", listing.only_call,
+                rank.start.rank, rerun.command);
+  }
+  throw Error(
+      "no data is kept with call {} of rank {}; data is in the journal of the rank that received it, with the call "
+      "that completed the receive",
+      listing.only_call, rank.start.rank);
+}
+
+void print_data(const analysis::MessageData& data) {
+  constexpr size_t kValuesPerLine = 8;
+  fmt::print("{}: {} bytes{}", data.heading, data.bytes.size(),
+             data.signature.empty() ? "" : " of " + analysis::describe_signature(data.signature));
+  const size_t per_line =
+      data.signature.size() > 1 && data.signature.size() <= 2 * kValuesPerLine ? data.signature.size() : kValuesPerLine;
+  analysis::ValueReader values(data.signature, data.bytes);
+  for (size_t i = 0; !values.next().empty(); ++i)
+    fmt::print("{} {}", i % per_line == 0 ? fmt::format("\n{:>8}:", i) : "", values.text());
+  fmt::print("\n");
+}
+
+// Values are strings, since JSON has no NaN.
+Json data_json(const analysis::MessageData& data) {
+  Json json = {{"what", data.heading},
+               {"bytes", data.bytes.size()},
+               {"type", data.signature.empty() ? Json() : Json(analysis::describe_signature(data.signature))},
+               {"values", Json::array()}};
+  for (analysis::ValueReader values(data.signature, data.bytes); !values.next().empty();)
+    json["values"].push_back(values.text());
+  return json;
+}
+
+void print_calls(const recording::RecordedRank& rank, Listing& listing) {
+  analysis::RankJournal journal(rank, listing.resolver);
   format::CallReader calls(journal.reader(), format::Extent::kLastCalls);
   const uint64_t missing = calls.last_calls() ? calls.last_calls()->missing : 0;
+  const std::string whose = listing.names_ranks ? fmt::format("[{}] ", rank.start.rank) : "";
   for (bool has_shown_gap = missing == 0; const format::CallRecord* call = calls.next();) {
+    if (listing.only_call != 0 && call->number != listing.only_call) continue;
     const symbols::SourceLocation& location = journal.locate(call->site);
-    const bool follows_gap = calls.is_past_gap() && !std::exchange(has_shown_gap, true);
-    if (as_json) {
-      Json json = call_json(*call, location);
+    const bool follows_gap = calls.is_past_gap() && !std::exchange(has_shown_gap, true) && listing.only_call == 0;
+    const auto data = listing.has_data ? data_of_call(listing, rank) : std::vector<analysis::MessageData>();
+    if (listing.json) {
+      Json json = call_json(*call, journal.describe(*call, calls), location);
+      if (listing.names_ranks) json["rank"] = rank.start.rank;
+      if (listing.has_callers) json["callers"] = callers_json(&location);
       if (follows_gap) json["missing_before"] = missing;
-      list.add(json);
+      for (const analysis::MessageData& one : data) json["data"].push_back(data_json(one));
+      listing.json->add(json);
     } else {
-      if (follows_gap) fmt::print("   ... {} calls are missing\n", missing);
-      fmt::print("{:>6} {:>11.6f}  {:<18} {}{}{}\n", call->number, in_seconds(call->start_ns), location.describe(),
-                 call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread), format::describe(*call),
-                 describe_outcome(*call));
+      if (follows_gap) fmt::print("{}   ... {} calls are missing\n", whose, missing);
+      fmt::print("{}{:>6} {:>11.6f}  {:<18} {}{}{}\n", whose, call->number, in_seconds(call->start_ns),
+                 location.describe(), call->thread == 0 ? "" : fmt::format("[thread {}] ", call->thread),
+                 journal.describe(*call, calls), describe_outcome(*call, journal));
+      for (const auto* caller = listing.has_callers ? location.caller : nullptr; caller != nullptr;
+           caller = caller->caller) {
+        fmt::print("{}{:20}  from {}\n", whose, "", caller->describe_with_function());
+      }
+      std::ranges::for_each(data, print_data);
     }
+    if (listing.only_call != 0) return;
   }
-  if (as_json) list.close();
-
+  if (listing.only_call != 0) {
+    throw Error("rank {} has no record of call {}: its last is {}, and a loop of polls has one for all",
+                rank.start.rank, listing.only_call, journal.reader().header().last_call);
+  }
   std::fflush(stdout);
   const auto incomplete = journal.reader().incomplete();
   if (incomplete && !calls.last_calls()) {
@@ -144,18 +208,37 @@ void print_transcript(const recording::RecordedRank& rank, bool as_json) {
 
 int run_log(Options& options) {
   RecordingOption recording_option(options);
-  const auto open_rank = rank_option(options, RankUse::kRead);
+  const auto choose_ranks = rank_or_list_option(options);
+  const bool& callers = options.flag("--callers", "Show the functions that each call came through");
+  const auto& call = options.value("--call", "N", "Show only this call");
+  const bool& data = options.flag("--data", "With --call: print its messages by their datatypes");
   const bool& pmi = options.flag("--pmi", "List its exchange with the launcher instead");
   const bool& as_json = options.flag("--json", "Print a JSON array");
   options.parse();
 
+  const uint64_t number = call ? parse_integer<uint64_t>(*call).value_or(0) : 0;
+  if (call && number == 0)
+    throw Error("{} is no call; give --call a number from 1, as `mpirr log` lists them", shell_quote(*call));
+  if (data && !call) throw Error("--data is for one call; add --call N");
   const recording::Recording recording = recording_option.open();
-  (pmi ? print_transcript : print_calls)(open_rank(recording), as_json);
+  const std::vector<int> ranks = choose_ranks(recording);
+  if (pmi) {
+    if (ranks.size() > 1 || call || callers)
+      throw Error("--pmi lists the exchange of one rank; name one, and leave out --call and --callers");
+    print_transcript(recording.rank(ranks[0]), as_json);
+    return 0;
+  }
+  Listing listing{&recording, ranks.size() > 1, callers,
+                  data,       number,           as_json ? std::optional(JsonList()) : std::nullopt};
+  for (const int rank : ranks) print_calls(recording.rank(rank), listing);
+  if (listing.json) listing.json->close();
   return 0;
 }
 
-const Registration kLog({run_log, 5, "log", "List one rank's MPI calls with their source lines, or its PMI exchange",
+const Registration kLog({run_log, 5, "log", "List a rank's MPI calls with their source lines, or its PMI exchange",
                          "  mpirr log -r 3 | tail\n"
+                         "  mpirr log rec -r 0-3 --callers\n"
+                         "  mpirr log rec -r 3 --call 120 --data\n"
                          "  mpirr log rec -r 0 --pmi"});
 
 }  // namespace

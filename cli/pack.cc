@@ -36,7 +36,7 @@ int run_pack(Options& options) {
   return 0;
 }
 
-const Registration kPack({run_pack, 9, "pack", "Put ranks, with their program, libraries and inputs, into one file",
+const Registration kPack({run_pack, 11, "pack", "Put ranks, with their program, libraries and inputs, into one file",
                           "  mpirr pack rec -r 0,3 -o bug.tar.zst\n"
                           "  mpirr debug bug.tar.zst -r 3     every subcommand takes it in place of DIR"});
 

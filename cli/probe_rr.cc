@@ -15,7 +15,7 @@ int run_probe_rr(Options& options) {
   return 0;
 }
 
-const Registration kProbeRr({run_probe_rr, 99, "probe-rr", "", ""});
+const Registration kProbeRr({run_probe_rr, 101, "probe-rr", "", ""});
 
 }  // namespace
 }  // namespace mpirr::cli

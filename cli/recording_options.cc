@@ -41,6 +41,24 @@ int default_rank_to_replay(const recording::Recording& recording) {
   return choice;
 }
 
+recording::RecordedRank open_default_rank(const recording::Recording& recording, RankUse use) {
+  try {
+    return recording.rank(use == RankUse::kRead ? default_rank(recording) : default_rank_to_replay(recording));
+  } catch (const Error& error) {
+    if (recording.ranks().size() == 1) throw;
+    throw Error("{}, or name another rank with -r", error.what());
+  }
+}
+
+std::vector<int> recorded_ranks_in(const recording::Recording& recording, const std::string& list) {
+  std::vector<int> chosen = parse_rank_list(list, recording.ranks().size() + 1);
+  for (const int rank : chosen) {
+    // Opening a missing rank throws the error that names the ones that are there.
+    if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 bool may_have_data(const recording::Recording& recording, int rank) try {
@@ -49,8 +67,8 @@ bool may_have_data(const recording::Recording& recording, int rank) try {
   return true;
 }
 
-RecordingOption::RecordingOption(Options& options)
-    : path_(options.value("DIR", "", "The recording, or a pack (default: the newest in this directory)")) {}
+RecordingOption::RecordingOption(Options& options, const char* name, const char* help)
+    : path_(options.value(name, "", help)) {}
 
 recording::Recording RecordingOption::open() {
   if (!path_) return recording::Recording(recording::Recording::newest_in("."));
@@ -65,12 +83,7 @@ std::function<recording::RecordedRank(const recording::Recording&)> rank_option(
                                        : "The rank (default: of those with data, the first to fail, else the lowest)");
   return [&rank, use](const recording::Recording& recording) {
     if (rank) return recording.rank(parse_rank(*rank));
-    try {
-      return recording.rank(use == RankUse::kRead ? default_rank(recording) : default_rank_to_replay(recording));
-    } catch (const Error& error) {
-      if (recording.ranks().size() == 1) throw;
-      throw Error("{}, or name another rank with -r", error.what());
-    }
+    return open_default_rank(recording, use);
   };
 }
 
@@ -78,12 +91,16 @@ std::function<std::vector<int>(const recording::Recording&)> rank_list_option(Op
   const auto& ranks = options.value("-r,--ranks", "LIST", "The ranks, such as 0,2-5 (default: all)");
   return [&ranks](const recording::Recording& recording) {
     if (!ranks) return recording.ranks();
-    std::vector<int> chosen = parse_rank_list(*ranks, recording.ranks().size() + 1);
-    for (const int rank : chosen) {
-      // Opening a missing rank throws the error that names the ones that are there.
-      if (!std::ranges::binary_search(recording.ranks(), rank)) recording.rank(rank);
-    }
-    return chosen;
+    return recorded_ranks_in(recording, *ranks);
+  };
+}
+
+std::function<std::vector<int>(const recording::Recording&)> rank_or_list_option(Options& options) {
+  const auto& ranks = options.value("-r,--rank,--ranks", "LIST",
+                                    "The ranks, such as 0,2-5 (default: the one that failed first, else the lowest)");
+  return [&ranks](const recording::Recording& recording) {
+    return ranks ? recorded_ranks_in(recording, *ranks)
+                 : std::vector{open_default_rank(recording, RankUse::kRead).start.rank};
   };
 }
 

@@ -21,7 +21,7 @@ int run_timeline(Options& options) {
   return 0;
 }
 
-const Registration kTimeline({run_timeline, 8, "timeline", "Write the calls and messages of all ranks, for Perfetto",
+const Registration kTimeline({run_timeline, 10, "timeline", "Write the calls and messages of all ranks, for Perfetto",
                               "  mpirr timeline -o timeline.json\n"
                               "  mpirr timeline rec -r 0-15 -o timeline.json"});
 

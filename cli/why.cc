@@ -1,10 +1,11 @@
 #include <cstdio>
 
 #include "analysis/diagnosis.h"
+#include "analysis/page.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/json_output.h"
+#include "cli/findings_output.h"
 #include "cli/recording_options.h"
 #include "pack/pack.h"
 #include "replay/prospects.h"
@@ -36,11 +37,15 @@ Json state_json(const analysis::RankState& state) {
           {"state", state.text},
           {"call", text_or_null(state.call)},
           {"location", location_json(state.location)},
+          {"callers", callers_json(state.location)},
           {"waits", array_of(state.waits, wait_json)}};
 }
 
 Json variant_json(const analysis::Mismatch::Variant& variant) {
-  return {{"ranks", variant.ranks}, {"call", variant.call}, {"location", location_json(variant.location)}};
+  return {{"ranks", variant.ranks},
+          {"call", variant.call},
+          {"location", location_json(variant.location)},
+          {"callers", callers_json(variant.location)}};
 }
 
 Json mismatch_json(const analysis::Mismatch& found) {
@@ -70,6 +75,7 @@ Json diagnosis_json(const analysis::Diagnosis& diagnosis, const std::string& the
           {"culprits", diagnosis.culprits},
           {"summary", diagnosis.summary},
           {"failure", failure_json(diagnosis.failure)},
+          {"leads", findings_json(diagnosis.leads)},
           {"states", array_of(diagnosis.states, state_json)},
           {"cycles", diagnosis.cycles},
           {"mismatches", array_of(diagnosis.mismatches, mismatch_json)},
@@ -105,11 +111,20 @@ std::string fit_command_to_replay(const recording::Recording& recording, analysi
 int run_why(Options& options) {
   RecordingOption recording_option(options);
   const bool& as_json = options.flag("--json", "Print JSON, with no list cut short");
+  const auto& page = options.value("--html", "FILE", "Also write it as one page, with pictures");
   options.parse();
+  if (page && page->empty()) throw Error("name the file to write, as in: mpirr why --html why.html");
 
   const recording::Recording recording = recording_option.open();
   analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
   const std::string then = fit_command_to_replay(recording, diagnosis);
+  if (diagnosis.damage.empty()) fit_commands(recording, diagnosis.leads);
+  if (page) {
+    const std::string command =
+        std::exchange(diagnosis.command, then.empty() ? diagnosis.command : diagnosis.command + "; " + then);
+    analysis::write_page(recording, diagnosis, *page);
+    diagnosis.command = command;
+  }
   if (as_json) {
     print_json(diagnosis_json(diagnosis, then));
   } else {
@@ -123,6 +138,7 @@ int run_why(Options& options) {
 
 const Registration kWhy({run_why, 7, "why", "Say what ended the job, and which ranks to look at",
                          "  mpirr why\n"
+                         "  mpirr why rec --html why.html\n"
                          "  mpirr why rec --json | jq .culprits"});
 
 }  // namespace

@@ -1,4 +1,4 @@
-mpirr_library(debugger USES mpirr_analysis mpirr_replay PkgConfig::capstone)
+mpirr_library(debugger USES mpirr_analysis mpirr_replay PkgConfig::capstone Boost::headers)
 file(GLOB parts CONFIGURE_DEPENDS */*.cc)
 target_sources(mpirr_debugger PRIVATE ${parts})
 

@@ -22,10 +22,17 @@ namespace mpirr::debugger {
 namespace {
 
 std::string describe_call(const format::CallRecord& call, analysis::RankJournal& journal) {
-  std::string text = fmt::format("{} at {}", format::describe(call), journal.locate(call.site).describe());
+  std::string text = fmt::format("{} at {}", journal.describe(call), journal.locate(call.site).describe());
   if (call.matched) text += fmt::format(", from source {} with tag {}", call.matched->peer, call.matched->tag);
   if (call.folded) text += fmt::format(", {} times", call.repeats);
   return call.finished ? text : text + ", which never returned";
+}
+
+std::string describe_origin(const NanOrigin& origin) {
+  if (origin.is_certain) return fmt::format("the next instruction makes the NaN that call {} sends", origin.sent_by);
+  return "the next instruction is the rank's first invalid operation; " +
+         (origin.sent_by == 0 ? "it never sends a NaN"
+                              : fmt::format("the NaN that call {} sends may be another", origin.sent_by));
 }
 
 bool has_same_content(const fs::path& one, const fs::path& other) {
@@ -77,6 +84,11 @@ MoveResult DebuggedRank::go(const Destination& destination) {
     case Destination::Kind::Unchanged: cursor().runner(); return {};
     case Destination::Kind::Start: return cursor().go_to_start();
     case Destination::Kind::Call: return cursor().go_to_call(destination.call);
+    case Destination::Kind::Nan: {
+      const NanOrigin origin = cursor().go_to_nan();
+      nan_ = {cursor().present().position, describe_origin(origin)};
+      return {};
+    }
     default: break;
   }
   const std::optional<uint64_t> call = call_it_waited_in();
@@ -97,7 +109,8 @@ std::string DebuggedRank::describe_present() {
     what = describe_call(*call, *journal_);
     break;
   }
-  return fmt::format("{}, {} call {}: {}", who, progress.inside != 0 ? "in" : "after", wanted, what);
+  return fmt::format("{}, {} call {}: {}", who, progress.inside != 0 ? "in" : "after", wanted, what) +
+         (nan_.first && nan_.first == cursor().present().position ? "\nmpirr: " + nan_.second : "");
 }
 
 std::vector<std::string> DebuggedRank::describe_departures() {

@@ -49,7 +49,8 @@ class DebuggedRank {
   std::optional<analysis::RankJournal> journal_;
   std::optional<replay::CallsReplay> replay_;  // Unless the engine is rr.
   std::optional<ReplayCursor> cursor_;
-  std::optional<uint64_t> recorded_crash_call_;  // Once the replay has been seen to crash as recorded.
+  std::optional<uint64_t> recorded_crash_call_;          // Once the replay has been seen to crash as recorded.
+  std::pair<std::optional<Position>, std::string> nan_;  // Where one is made, and what to say there.
   std::map<fs::path, fs::path> best_copies_;
   std::map<uint64_t, std::string> differences_;  // A later run of the rank empties its reports.
 };

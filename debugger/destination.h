@@ -7,9 +7,9 @@
 namespace mpirr::debugger {
 
 struct Destination {
-  enum class Kind { Unchanged, Start, Call, End };
+  enum class Kind { Unchanged, Start, Call, End, Nan };
 
-  // "start", "end", "call:N" or "N".
+  // "start", "end", "nan", "call:N" or "N".
   static Destination parse(std::string_view text);
 
   Kind kind = Kind::Unchanged;

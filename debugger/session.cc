@@ -17,7 +17,7 @@ constexpr size_t kMostOpenRanks = 4;
 constexpr uint64_t kListedCalls = 11;
 
 constexpr const char* kCommandUsage =
-    "the commands are: where, calls [N [COUNT]], goto N|start|end, rank R [N|start|end], sender [N]";
+    "the commands are: where, calls [N [COUNT]], goto N|start|end|nan, rank R [N|start|end|nan], sender [N]";
 
 uint64_t parse_count(std::string_view text) {
   const uint64_t number = parse_integer<uint64_t>(text).value_or(0);

@@ -33,7 +33,8 @@ enum OutcomeField : uint32_t {
   kHasUnsupported = 1 << 7,
   kHasOvertaken = 1 << 8,
   kHasTurn = 1 << 9,
-  kAllOutcomeFields = (1 << 10) - 1,
+  kHasDetails = 1 << 10,
+  kAllOutcomeFields = (1 << 11) - 1,
 };
 
 enum CompletionFlag : uint32_t { kCompletionMatched = 1, kCompletionCancelled = 2 };
@@ -180,7 +181,8 @@ void decode(FieldDecoder& fields, CallHead& head) {
 CallEncoder& CallEncoder::outcome(const CallOutcome& outcome) {
   const uint32_t high_bits = bit_if(!outcome.unsupported.empty(), kHasUnsupported) |
                              bit_if(!outcome.overtaken.empty(), kHasOvertaken) | bit_if(outcome.turn != 0, kHasTurn);
-  MaskedFields out(room((1 + outcome.completions.size()) * kMostOutcomeNumbers * kMaxVarintSize), high_bits);
+  MaskedFields out(room((1 + outcome.completions.size()) * kMostOutcomeNumbers * kMaxVarintSize),
+                   high_bits | bit_if(outcome.has_details, kHasDetails));
   out.has(kIsFailedPoll, outcome.failed_poll);
   if (out.has(kHasMatched, outcome.matched.has_value())) out.envelope(*outcome.matched);
   if (out.has(kHasNewRequest, outcome.new_request != 0)) out.number(outcome.new_request);
@@ -242,6 +244,7 @@ void decode(FieldDecoder& fields, CallOutcome& outcome) {
   outcome.overtaken.resize(has & kHasOvertaken ? decode_count(fields) : 0);
   for (Completion& early : outcome.overtaken) early = {fields.number(), decode_envelope(fields)};
   outcome.turn = has & kHasTurn ? fields.number() : 0;
+  outcome.has_details = (has & kHasDetails) != 0;
 }
 
 }  // namespace mpirr::format

@@ -1,5 +1,6 @@
 // The bytes of a call (docs/format-calls.md). The head of a call's journal record is its CallHead, then its
-// CallOutcome, then results that only a replay reads. The note of an unfinished call may stop after the CallHead.
+// CallOutcome, its CallDetails if it has any, then results that only a replay reads. The note of an unfinished call may
+// stop after the CallHead.
 //
 // To write calls without MPI, as tests and benchmarks do:
 //

@@ -31,7 +31,14 @@ Bytes decode_call(const JournalReader& journal, uint64_t offset, std::string_vie
   call.function = lasting_copy(call.function);
   if (call.finished || fields.left() > 0) decode(fields, static_cast<CallOutcome&>(call));
   call.unsupported = call.unsupported.empty() ? "" : lasting_copy(call.unsupported);
-  return text_bytes(head).first(head.size() - fields.left());
+  const Bytes decoded = text_bytes(head).first(head.size() - fields.left());
+  call.details = call.has_details && fields.left() > 0 ? decode_details(fields) : CallDetails();
+  call.choice.clear();
+  if (const uint64_t distance = call.details.choice_distance; distance != 0) {
+    fields.bytes(fields.left() - distance);
+    call.choice = fields.text();
+  }
+  return decoded;
 } catch (const Error& error) {
   journal.fail(offset, error.what());
 }
@@ -95,6 +102,7 @@ Bytes CallReader::load(const JournalRecord& record) {
   call_.end_ns = std::max(call_.end_ns, record.repeat.last_ns);
   call_.thread = record.thread;
   call_.offset = record.offset;
+  call_.payload = record.payload;
   call_.finished = true;
   call_.folded = record.repeat.count > 0;
   call_.repeats = std::max<uint64_t>(record.repeat.count, 1);

@@ -89,7 +89,7 @@ std::string_view reduction_name(Reduction reduction) {
   return kNames.at(static_cast<size_t>(reduction));
 }
 
-std::string describe(const CallHead& call) {
+std::string describe(const CallHead& call, std::string_view label) {
   std::string arguments;
   const auto add = [&](std::string_view name, std::string_view value) {
     arguments.append(arguments.empty() ? "" : ", ").append(name).append("=").append(value);
@@ -106,7 +106,7 @@ std::string describe(const CallHead& call) {
   if (call.bytes) add("bytes", std::to_string(*call.bytes));
   if (call.reduction != Reduction::kNone) add("op", reduction_name(call.reduction));
   if (call.root) add("root", peer_text(*call.root));
-  if (call.communicator != kNoCommunicator) add("comm", communicator_text(call.communicator));
+  if (call.communicator != kNoCommunicator) add("comm", label.empty() ? communicator_text(call.communicator) : label);
   if (call.abort_code) add("code", std::to_string(*call.abort_code));
   if (call.requests.size() == 1) add("request", std::to_string(call.requests[0]));
   if (call.requests.size() > 1) add("requests", std::to_string(call.requests.size()));

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "format/call_details.h"
 #include "format/journal_format.h"
 
 namespace mpirr::format {
@@ -196,6 +197,7 @@ struct CallOutcome {
   std::vector<Completion> overtaken;
   // Where threads may call MPI at once: its place among the rank's sends, receives and probes, counted from 1.
   uint64_t turn = 0;
+  bool has_details = false;  // They follow, unless the record ends here.
 
   bool operator==(const CallOutcome&) const = default;
 };
@@ -215,6 +217,9 @@ struct CallRecord : CallHead, CallOutcome, CallStamp {
   bool folded = false;
   // It stands for calls that a full journal lacks: for one, or if it is `folded` for `repeats`. See gap_summary.h.
   bool is_summary = false;
+  CallDetails details;
+  std::string choice;  // See CallDetails::choice_distance.
+  Payload payload;
 };
 
 // The operation without form or count width: "Allreduce" for MPI_Allreduce, MPI_Iallreduce and MPI_Allreduce_init_c.
@@ -224,6 +229,7 @@ std::string operation_name(const CallHead& call);
 std::string_view reduction_name(Reduction reduction);
 
 // The call and its arguments in one line: "MPI_Recv(source=any, tag=7, bytes=8, comm=world)".
-std::string describe(const CallHead& call);
+// The communicator goes by its `label`, if there is one, and else by its ordinal.
+std::string describe(const CallHead& call, std::string_view label = {});
 
 }  // namespace mpirr::format

@@ -92,4 +92,38 @@ StoredFile decode_stored_file(Bytes head) {
   return file;
 }
 
+std::string encode(const CallPath& path) {
+  FieldEncoder out;
+  out.number(path.sites.size());
+  for (const CallSite& site : path.sites) out.number(site.module).number(site.offset);
+  for (const ScriptFrame& frame : path.script) out.text(frame.file).text(frame.function).number(frame.line);
+  return out.string();
+}
+
+CallPath decode_call_path(Bytes head) {
+  FieldDecoder in(head);
+  CallPath path{std::vector<CallSite>(in.number(in.left()))};
+  for (CallSite& site : path.sites) site = {static_cast<uint32_t>(in.number(kPathModule - 1)), in.number()};
+  while (in.left() > 0) {
+    path.script.push_back({std::string(in.text()), std::string(in.text()), static_cast<int>(in.number(INT32_MAX))});
+  }
+  if (path.sites.empty()) throw Error("a call path has no site");
+  return path;
+}
+
+std::string encode(const Remark& remark) {
+  FieldEncoder out;
+  out.number(static_cast<uint64_t>(remark.kind)).number(remark.call).number(remark.site.module);
+  return out.number(remark.site.offset).number(remark.number).text(remark.text).string();
+}
+
+Remark decode_remark(Bytes head) {
+  FieldDecoder in(head);
+  return {static_cast<Remark::Kind>(in.number(UINT8_MAX)),
+          in.number(),
+          {static_cast<uint32_t>(in.number(kMaxModules)), in.number()},
+          in.number(),
+          std::string(in.text())};
+}
+
 }  // namespace mpirr::format

@@ -66,14 +66,55 @@ struct StoredFile {
   std::string version;  // See file_version(). Empty if the file had not settled.
 };
 
+struct ScriptFrame {
+  std::string file;
+  std::string function;
+  int line = 0;
+};
+
+// The site of a call and those of its callers, innermost first.
+struct CallPath {
+  std::vector<CallSite> sites;
+  std::vector<ScriptFrame> script;  // Python's frames, which come after those.
+};
+
+// `paths` is JournalReader::paths(). A plain site is a path without callers.
+inline CallPath path_of(CallSite site, const std::vector<CallPath>& paths) {
+  return site.module == kPathModule && site.offset - 1 < paths.size() ? paths[site.offset - 1] : CallPath{{site}};
+}
+
+// Something that the rank has noticed about itself, for `check` and `why`.
+struct Remark {
+  enum class Kind : uint8_t {
+    kName = 0,           // `number` is a communicator's.
+    kType = 1,           // `text` is the signature with this number.
+    kLeak = 2,           // So many handles of the kind in `text` came from the site, and were never freed.
+    kChangedBuffer = 3,  // `number` is the call that had begun to send it.
+    kOverlap = 4,        // The call writes to the memory that it sends.
+    kOwnSizes = 5,       // `text` says how two of the call's arguments differ.
+    kFatalError = 6,     // Open MPI ends the job for the error in `number`.
+    kBeyondFrame = 7,    // A buffer on the stack covers a return address. `number` is its size.
+  };
+
+  Kind kind = Kind::kName;
+  uint64_t call = 0;
+  CallSite site;
+  uint64_t number = 0;
+  std::string text;
+};
+
 inline constexpr uint64_t kExecutableFileId = 0;
 
 std::string encode(const ProcessImage& process);
 std::string encode(const Module& module);
 std::string encode(const StoredFile& file);
+std::string encode(const CallPath& path);
+std::string encode(const Remark& remark);
 
 ProcessImage decode_process_image(Bytes head);
 Module decode_module(Bytes head);
 StoredFile decode_stored_file(Bytes head);
+CallPath decode_call_path(Bytes head);
+Remark decode_remark(Bytes head);
 
 }  // namespace mpirr::format

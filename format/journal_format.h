@@ -34,12 +34,14 @@ enum class RecordKind : uint8_t {
   kModule = 6,
   kNote = 7,
   kStoredFile = 8,
+  kPath = 9,
+  kRemark = 10,
 };
 
 constexpr bool is_linked(RecordKind kind) { return kind >= RecordKind::kProcess; }
 constexpr bool is_stamped(RecordKind kind) { return kind == RecordKind::kCall || kind == RecordKind::kEntered; }
 constexpr bool is_valid(RecordKind kind) {
-  return is_stamped(kind) || kind == RecordKind::kInput || (is_linked(kind) && kind <= RecordKind::kStoredFile);
+  return is_stamped(kind) || kind == RecordKind::kInput || (is_linked(kind) && kind <= RecordKind::kRemark);
 }
 
 // Where a call was made from: its return address, as a link-time address in a module.
@@ -49,6 +51,9 @@ struct CallSite {
 
   bool operator==(const CallSite&) const = default;
 };
+
+// As a site's module: its offset is the number of a CallPath, counted from 1, which has the site and its callers.
+inline constexpr uint32_t kPathModule = kMaxModules;
 
 struct CallStamp {
   uint64_t number = 0;  // Counts the rank's MPI calls from 1, over all threads, in the order in which they began.

@@ -175,6 +175,10 @@ std::vector<Module> JournalReader::modules() const {
   return modules;
 }
 
+std::vector<CallPath> JournalReader::paths() const { return linked(RecordKind::kPath, decode_call_path); }
+
+std::vector<Remark> JournalReader::remarks() const { return linked(RecordKind::kRemark, decode_remark); }
+
 std::vector<StoredFile> JournalReader::stored_files() const {
   return linked(RecordKind::kStoredFile, decode_stored_file);
 }

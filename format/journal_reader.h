@@ -69,6 +69,8 @@ class JournalReader {
   [[nodiscard]] std::vector<Module> modules() const;  // CallSite::module m is element m - 1; check the bound.
   [[nodiscard]] std::vector<StoredFile> stored_files() const;
   [[nodiscard]] std::vector<std::string> notes() const;
+  [[nodiscard]] std::vector<CallPath> paths() const;  // Likewise from 1.
+  [[nodiscard]] std::vector<Remark> remarks() const;
 
   // Where to start reading, for the call with this number and those after it.
   [[nodiscard]] uint64_t find_call(uint64_t number) const;

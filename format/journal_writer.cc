@@ -328,7 +328,7 @@ void JournalWriter::append(const StoredFile& file) { append_linked(RecordKind::k
 void JournalWriter::append_note(std::string_view text) { append_linked(RecordKind::kNote, text); }
 
 uint32_t JournalWriter::append(const Module& module) {
-  if (modules_ == kMaxModules) return 0;
+  if (modules_ == kPathModule - 1) return 0;
   ++modules_;
   const std::string head = encode(module);
   if (!append_linked(RecordKind::kModule, head))

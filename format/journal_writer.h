@@ -108,6 +108,9 @@ class JournalWriter {
   uint32_t append(const Module& module);
   // Something that the user should be told about this recording.
   void append_note(std::string_view text);
+  // `head` is that of a CallPath. Returns its number, or 0 if it is not recorded.
+  uint32_t append_path(std::string_view head) { return append_linked(RecordKind::kPath, head) ? ++paths_ : 0; }
+  bool append(const Remark& remark) { return append_linked(RecordKind::kRemark, encode(remark)); }
 
   // How the process ends, which a wrapper script may hide from the supervisor. These need no serialising.
   void note_exit(int code);
@@ -181,6 +184,7 @@ class JournalWriter {
 
   std::array<bool, kSlotCount> slot_taken_{};
   uint32_t modules_ = 0;
+  uint32_t paths_ = 0;
 };
 
 }  // namespace mpirr::format

@@ -12,7 +12,7 @@ _mpirr() {
   elif [[ $previous == --engine ]]; then
     choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^ *--engine \([a-z|]*\).*/\1/p' | tr '|' ' ')
   elif [[ $previous == --at ]]; then
-    choices="end call:"
+    choices="end nan call:"
   elif [[ $word == -* ]]; then
     choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^ *\(-[a-z], *\)\?\(--[a-z-]*\).*/\2/p')
   else

@@ -1,10 +1,11 @@
 # What find_package(mpirr) provides: the program mpirr::mpirr, and
 #
 #   mpirr_add_test(NAME name {RANKS n | LAUNCHER words...} COMMAND program [arguments...]
-#                  [TIMEOUT seconds] [ENGINE rr|calls|order] [WORKING_DIRECTORY directory])
+#                  [TIMEOUT seconds] [ENGINE rr|calls|order] [WORKING_DIRECTORY directory] [CHECK])
 #
 # which is add_test with every rank recorded. A test that fails or hangs prints `mpirr why`, and leaves that text and
 # its recording in mpirr-recordings/ under the current binary directory. RANKS takes the launcher from FindMPI.
+# With CHECK, a test also fails if `mpirr check` finds an error in a run that passed.
 
 if(CMAKE_VERSION VERSION_LESS 3.18)
   set(mpirr_FOUND FALSE)
@@ -24,7 +25,7 @@ if(NOT TARGET mpirr::mpirr)
 endif()
 
 function(mpirr_add_test)
-  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "NAME;RANKS;TIMEOUT;ENGINE;WORKING_DIRECTORY" "LAUNCHER;COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "CHECK" "NAME;RANKS;TIMEOUT;ENGINE;WORKING_DIRECTORY" "LAUNCHER;COMMAND")
   if(NOT DEFINED ARG_NAME OR NOT DEFINED ARG_COMMAND OR DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "Write: mpirr_add_test(NAME name RANKS n COMMAND program arguments...)")
   endif()
@@ -52,7 +53,7 @@ function(mpirr_add_test)
   set(recording "${CMAKE_CURRENT_BINARY_DIR}/mpirr-recordings/${file_name}")
 
   set(mpirr "$<TARGET_FILE:mpirr::mpirr>")
-  set(runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run-test" "${mpirr}" "${recording}")
+  set(runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run-test" "${mpirr}" "${recording}" ${ARG_CHECK})
   set(recorder "${mpirr}" record -o "${recording}" --timeout ${ARG_TIMEOUT})
   if(DEFINED ARG_ENGINE)
     list(APPEND recorder --engine ${ARG_ENGINE})

@@ -64,6 +64,20 @@ std::vector<SavedStack> read_stacks(const RecordedRank& rank) {
   return read_stacks(rank.checked_file(format::kStacksName));
 }
 
+std::vector<Words> read_words(const RecordedRank& rank, std::string_view speaker) {
+  const std::string text = stacks_text(rank.checked_file(format::kStacksName));
+  std::vector<Words> all;
+  for (std::string_view line : split(text, '\n')) {
+    if (!line.starts_with(speaker)) continue;
+    line.remove_prefix(std::min(line.find(' ', speaker.size() + 1), line.size() - 1) + 1);
+    const size_t space = std::min(line.find(' '), line.size());
+    all.push_back({parse_integer<int64_t>(line.substr(0, space)).value_or(0),
+                   std::string(line.substr(std::min(space + 1, line.size())))});
+    std::ranges::replace(all.back().text, '\0', '\n');
+  }
+  return all;
+}
+
 std::vector<OutsideSignal> read_outside_signals(const fs::path& path) {
   const std::string text = stacks_text(path);
   std::vector<OutsideSignal> signals;
@@ -93,6 +107,12 @@ std::vector<SavedStack> read_stacks(const fs::path& path) {
       open = parse_stack_heading(line);
     } else if (auto frame = word == format::kStackFrameWord ? parse_stack_frame(line) : std::nullopt; open && frame) {
       open->frames.push_back(std::move(*frame));
+    } else if (open && word == format::kStackScriptWord) {
+      const int number = parse_integer<int>(take_word(line)).value_or(0);
+      const std::string function(take_word(line));
+      open->script.push_back({std::string(line), function, number});
+    } else if (open && word == format::kStackMutexWord) {
+      open->mutex_owner = parse_integer<int>(line).value_or(0);
     } else {
       if (open && word == format::kStackEndWord && parse_integer<int>(line) == open->thread)
         stacks.push_back(std::move(*open));

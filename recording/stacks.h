@@ -23,15 +23,24 @@ FrameOwner owner_of(const StackFrame& frame);
 struct SavedStack {
   int process = 0;
   int thread = 0;
-  int signal = 0;                  // 0 if the supervisor asked for it, or kStackAtExit.
-  int64_t time_ns = 0;             // The host's wall clock.
-  std::vector<StackFrame> frames;  // Innermost first.
+  int signal = 0;                           // 0 if the supervisor asked for it, or kStackAtExit.
+  int64_t time_ns = 0;                      // The host's wall clock.
+  std::vector<StackFrame> frames;           // Innermost first.
+  std::vector<format::ScriptFrame> script;  // They stand for the last of those, and all outside it.
+  int mutex_owner = 0;                      // A thread, if this one seems to wait for its mutex.
 };
 
 // In the order in which they were saved, from all processes below the rank's supervisor. A stack whose write was cut
 // short is left out. Throws if the file does not match its seal.
 std::vector<SavedStack> read_stacks(const RecordedRank& rank);
 std::vector<SavedStack> read_stacks(const fs::path& path);
+
+// What the MPI library or Python's interpreter wrote to standard error, a write each.
+struct Words {
+  int64_t time_ns = 0;
+  std::string text;
+};
+std::vector<Words> read_words(const RecordedRank& rank, std::string_view speaker);
 
 // The first time that a signal came from a timer or another process.
 struct OutsideSignal {

@@ -56,7 +56,8 @@ std::string CallsReplay::describe(const journal::Report& report) {
 }
 
 const symbols::SourceLocation& CallsReplay::locate(const format::CallRecord& call) {
-  return sources_.call_site(rank_, modules_, call.site);
+  if (call.site.module != format::kPathModule) return sources_.call_site(rank_, modules_, call.site);
+  return sources_.call_path(rank_, modules_, format::path_of(call.site, journal_->paths()));
 }
 
 std::string CallsReplay::describe(const format::CallRecord& call) {

@@ -42,7 +42,7 @@ std::vector<fs::path> debug_file_candidates(Elf* file, const fs::path& path, std
 std::string demangled(const char* symbol) {
   if (!std::string_view(symbol).starts_with("_Z")) return symbol;
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), free);
-  return name ? name.get() : symbol;
+  return name ? short_function_name(name.get()) : symbol;
 }
 
 template <typename Spans>
@@ -73,16 +73,16 @@ Dwarf_Word number_attribute(Dwarf_Die& entry, unsigned name) {
   return dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) == 0 ? value : 0;
 }
 
-// Code inlined from a system header, such as std::vector's, is put at the line that uses it.
-void leave_system_headers(Dwarf_Die& unit, std::vector<Dwarf_Die>& functions, SourceLocation& location) {
+// From a place in the innermost of `functions` to that of its call in the next. False if there is none.
+bool step_out(Dwarf_Die& unit, std::vector<Dwarf_Die>& functions, SourceLocation& location) {
   Dwarf_Files* files = nullptr;
-  if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
-  for (; functions.size() > 1 && location.file.starts_with(kSystemHeaderDirectory); functions.pop_back()) {
-    const char* file = dwarf_filesrc(files, number_attribute(functions.back(), DW_AT_call_file), nullptr, nullptr);
-    if (file == nullptr) return;
-    location.file = file;
-    location.line = static_cast<int>(number_attribute(functions.back(), DW_AT_call_line));
-  }
+  if (functions.size() < 2 || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return false;
+  const char* file = dwarf_filesrc(files, number_attribute(functions.back(), DW_AT_call_file), nullptr, nullptr);
+  if (file == nullptr) return false;
+  location.file = file;
+  location.line = static_cast<int>(number_attribute(functions.back(), DW_AT_call_line));
+  functions.pop_back();
+  return true;
 }
 
 }  // namespace
@@ -161,26 +161,34 @@ void DebugInfo::read_units() {
   std::ranges::stable_sort(units_, {}, &Span<Dwarf_Die>::begin);
 }
 
-void DebugInfo::fill_in(SourceLocation& location) const {
+std::vector<SourceLocation> DebugInfo::fill_in(SourceLocation& location) const {
   if (const auto* symbol = span_at(symbols_, location.address)) location.function = demangled(symbol->value);
   const auto* span = span_at(units_, location.address);
-  if (span == nullptr) return;
+  if (span == nullptr) return {};
 
   Dwarf_Die unit = span->value;
   Dwarf_Line* row = dwarf_getsrc_die(&unit, location.address);
   const char* file = dwarf_linesrc(row, nullptr, nullptr);
-  if (file == nullptr || dwarf_lineno(row, &location.line) != 0 || location.line == 0) return;
+  if (file == nullptr || dwarf_lineno(row, &location.line) != 0 || location.line == 0) return {};
   location.file = file;
 
   std::vector<Dwarf_Die> functions;
   find_functions(unit, location.address, functions);
-  leave_system_headers(unit, functions, location);
-  if (const char* name = functions.empty() ? nullptr : dwarf_diename(&functions.back())) location.function = name;
-
   Dwarf_Attribute attribute;
-  if (const char* directory = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute))) {
-    location.file = (directory / fs::path(location.file)).lexically_normal();
-  }
+  const char* directory = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+  std::vector<SourceLocation> places;
+  do {
+    // Code inlined from a system header, such as std::vector's, is put at the line that uses it.
+    while (location.file.starts_with(kSystemHeaderDirectory) && step_out(unit, functions, location)) continue;
+    if (const char* name = functions.empty() ? nullptr : dwarf_diename(&functions.back())) {
+      location.function = short_function_name(name);
+    }
+    if (directory != nullptr) location.file = (directory / fs::path(location.file)).lexically_normal();
+    places.push_back(location);
+  } while (step_out(unit, functions, location));
+  location = std::move(places.front());
+  places.erase(places.begin());
+  return places;
 }
 
 }  // namespace mpirr::symbols

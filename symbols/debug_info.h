@@ -29,8 +29,9 @@ class DebugInfo {
 
   [[nodiscard]] bool has_lines() const { return !units_.empty(); }
 
-  // Sets what is known of the function, file and line at the location's address.
-  void fill_in(SourceLocation& location) const;
+  // Sets what is known of the function, file and line at the location's address. Returns the places that it was
+  // inlined into, innermost first.
+  std::vector<SourceLocation> fill_in(SourceLocation& location) const;
 
  private:
   template <typename Value>

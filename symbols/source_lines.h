@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -27,14 +28,28 @@ struct SourceLocation {
   std::string function;  // Empty without symbols.
   std::string file;      // Empty without debug information.
   int line = 0;
+  // Null at the end of what is known. Of an instruction, these are the functions that it was inlined into.
+  const SourceLocation* caller = nullptr;
+  // Of a Python line: the function of an installed package that it had called, as in "h5py's create_dataset".
+  std::string callee;
 
   // "solver.c:88", or else "solve (app+0x11a9)" or "app+0x11a9". Safe to print.
   [[nodiscard]] std::string describe() const;
   // The same, but "solve at solver.c:88".
   [[nodiscard]] std::string describe_with_function() const;
+  // "dot at cg.c:12, solve at cg.c:40", or nothing.
+  [[nodiscard]] std::string describe_callers(size_t most = 3) const;
+  // "comm.c:8 (from cg.c:12, cg.c:40)"
+  [[nodiscard]] std::string describe_with_callers() const;
   // Without lines, whether it is the same instruction.
   [[nodiscard]] bool is_same_line(const SourceLocation& other) const;
 };
+
+// "grid::Mesh::refine" for "void grid::Mesh<double, 3>::refine<true>(int) const".
+std::string short_function_name(std::string_view name);
+
+// Whether it belongs to Python or to an installed package, rather than to the program.
+bool is_python_library(std::string_view path);
 
 class DebugInfo;
 
@@ -48,6 +63,10 @@ class SourceResolver {
   // `modules` is JournalReader::modules().
   const SourceLocation& call_site(const recording::RecordedRank& rank, const std::vector<format::Module>& modules,
                                   format::CallSite site);
+  // With its callers. In Python, it is the innermost line that is the program's own.
+  const SourceLocation& call_path(const recording::RecordedRank& rank, const std::vector<format::Module>& modules,
+                                  const format::CallPath& path);
+  const SourceLocation& script_line(const format::ScriptFrame& frame);
   // `address` is the link-time address of any byte of an instruction.
   const SourceLocation& instruction(const recording::RecordedRank& rank, const format::Module& module,
                                     uint64_t address);
@@ -57,6 +76,14 @@ class SourceResolver {
 
  private:
   struct Known;
+
+  const SourceLocation& link(const SourceLocation& location, const SourceLocation* caller,
+                             std::string_view callee = {});
+  void fill_in(const DebugInfo& info, SourceLocation& location);
+
+  std::map<std::tuple<const SourceLocation*, const SourceLocation*, std::string>, SourceLocation> linked_;
+  std::map<std::tuple<std::string, std::string, int>, SourceLocation> script_lines_;
+  std::deque<SourceLocation> inlined_into_;
 
   std::map<std::pair<std::string, std::string>, std::unique_ptr<Known>> modules_;  // By path and build id.
 };

@@ -74,8 +74,9 @@ Usage: mpirr calls [N [COUNT]]"""
 
 
 def goto(arguments: str) -> None:
-    """Go forwards or backwards to where the rank begins its MPI call N, to its start, or to its end.
-Usage: mpirr goto N|start|end"""
+    """Go forwards or backwards to where the rank begins its MPI call N, to its start, to its end, or to the
+instruction that makes the first NaN which it sends.
+Usage: mpirr goto N|start|end|nan"""
     move(f"goto {arguments}")
 
 
@@ -91,6 +92,15 @@ Usage: mpirr sender [N]
 The message is the one that call N received or posted, by default the last before the present.
 From a broadcast or scatter, it goes to the root's call."""
     move(f"sender {arguments}")
+
+
+def python(_arguments: str) -> None:
+    """Show the Python frames of the selected thread, innermost first. It needs no debug information."""
+    text = gdb.parse_and_eval("((char *(*)(void)) mpirr_python_stack)()").string(errors="replace")
+    if not text:
+        raise gdb.GdbError(f"{server.PREFIX}this thread is in no code of Python 3.8 to 3.14")
+    for number, line in enumerate(text.splitlines()):
+        gdb.write(f"#{number:<2} {line.encode('unicode_escape').decode() if not line.isprintable() else line}\n")
 
 
 class Prefix(gdb.Command):  # type: ignore[misc]
@@ -131,6 +141,6 @@ def prompt(_previous: str) -> Optional[str]:
 
 def register() -> None:
     Prefix()
-    for action in (attach, where, calls, goto, rank, sender):
+    for action in (attach, where, calls, goto, rank, sender, python):
         Subcommand(action)
     gdb.prompt_hook = prompt

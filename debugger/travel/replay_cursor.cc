@@ -279,32 +279,51 @@ std::optional<Watch> ReplayCursor::take_footstep(const std::set<Watch>& watches)
   return last.watch;
 }
 
-// After an interrupt nothing has been counted. But the times that the rank passes this instruction before its next
-// call can be counted from here, and from its last call.
-void ReplayCursor::find_position() {
-  catch_up();
-  const Position origin{present_.progress.call};
+// The name of the last time that the rank has come to an instruction since `call`. Nothing has been counted on the way.
+// But the times that it comes there before its next call can be counted from here, and from that call.
+Position ReplayCursor::name_last_arrival(const Trap& instruction, uint64_t call) {
+  const Position origin{call};
   const auto count_rest = [&] {
-    Tallies tallies{{.trap = Trap::code(present_.registers.pc(), present_.stop.thread), .quiet = UINT64_MAX},
-                    {{.kind = Trap::Kind::End}}};
+    Tallies tallies{{.trap = instruction, .quiet = UINT64_MAX}, {{.kind = Trap::Kind::End}}};
     if (runner_.has_calls()) tallies.push_back({runner_.next_call()});
     seeker_.run_to_hit(tallies);
-    return tallies[0];
+    return tallies[0].hits;
   };
+  const uint64_t later = count_rest();
+  seeker_.go(origin);
+  const uint64_t at_origin = runner_.registers().pc() == instruction.address ? 1 : 0;
+  const uint64_t all = count_rest();
+  if (all + at_origin <= later)
+    throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");
+  return origin.then(instruction, all - later);
+}
+
+void ReplayCursor::find_position() {
+  catch_up();
   try {
-    const uint64_t later = count_rest().hits;
-    seeker_.go(origin);
-    const uint64_t at_origin = runner_.registers().pc() == present_.registers.pc() ? 1 : 0;
-    const Tally all = count_rest();
-    if (all.hits + at_origin <= later)
-      throw Error("the place of the interrupt was not found again; mpirr goto N starts afresh");
-    present_.position = origin.then(all.trap, all.hits - later);
+    present_.position =
+        name_last_arrival(Trap::code(present_.registers.pc(), present_.stop.thread), present_.progress.call);
     present_.stop.kind = Stop::Kind::Trap;
     is_behind_ = true;
   } catch (const Error&) {
     distrust_machine();
     throw;
   }
+}
+
+NanOrigin ReplayCursor::go_to_nan() {
+  if (runner_.machine().repeats_threads())
+    throw Error("an rr replay cannot be searched for a NaN; debug with --engine calls");
+  conclude_gdb_writes();
+  NanOrigin origin;
+  move_or_stay([&] {
+    is_altered_ = false;
+    origin = run_past_nan_origin(runner_, seeker_);
+    const Position position = name_last_arrival(origin.instruction, origin.call);
+    seeker_.go(position);
+    return take_as_present(position, std::nullopt);
+  });
+  return origin;
 }
 
 }  // namespace mpirr::debugger

@@ -16,6 +16,7 @@
 #pragma once
 
 #include "debugger/travel/gdb_writes.h"
+#include "debugger/travel/nan_search.h"
 #include "debugger/travel/retrace.h"
 
 namespace mpirr::debugger {
@@ -39,6 +40,8 @@ class ReplayCursor {
   MoveResult go_to_call(uint64_t call);
   // The first delivery of the fatal signal, or else as far as the replay goes.
   MoveResult go_to_end();
+  // Just before the instruction.
+  NanOrigin go_to_nan();
 
   const StopRecord& present() const { return present_; }
   // The present's, or that in a function which gdb has called.
@@ -69,7 +72,8 @@ class ReplayCursor {
   MoveResult move_or_stay(const std::function<MoveResult()>& move);
   MoveResult continue_backward(const Breakpoints& breakpoints);
   std::optional<Watch> take_footstep(const std::set<Watch>& watches);
-  void find_position();
+  Position name_last_arrival(const Trap& instruction, uint64_t call);
+  void find_position();  // After an interrupt.
 
   TrapRunner runner_;
   CheckpointSeeker seeker_;

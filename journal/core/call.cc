@@ -4,6 +4,7 @@
 #include "format/journal_encoding.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
+#include "journal/core/python.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/core/rr_footholds.h"
@@ -11,6 +12,7 @@
 #include "journal/signals/safe_point.h"
 
 MpirrPosition mpirr_position;
+volatile uint64_t mpirr_first_nan;
 volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
 
 namespace mpirr::journal {
@@ -40,7 +42,8 @@ void warn_of_skipped_input(std::string_view skipped) {
 
 }  // namespace
 
-[[gnu::flatten]] Call::Call(const char* name, const void* site) : name_(name), site_(site) {
+[[gnu::flatten]] Call::Call(const char* name, const void* site, const uintptr_t* stack, bool wants_callers)
+    : name_(name), site_(site), stack_(wants_callers || has_python ? stack : nullptr) {
   ThreadState& thread = current_thread;
   if (thread.signals.place.calls >= thread.next_heap_check && thread.runs_program()) check_heap();
   if (thread.outside++ > 0) return;
@@ -59,7 +62,10 @@ void Call::begin_recorded() {
   is_to_be_stored_ = true;
   keeps_data_ = runtime.recorder->keeps_data();
   stamp_.number = runtime.recorder->next_call_number();
-  stamp_.site = runtime.recorder->site_of(thread, site_);
+  const CallPaths::Found path = stack_ != nullptr ? runtime.recorder->path_of(thread, site_, stack_)
+                                                  : CallPaths::Found{runtime.recorder->site_of(thread, site_)};
+  stamp_.site = path.site;
+  return_slots_ = path.slots;
   publish_position(stamp_.number);
   leave_foothold_for_rr();
 }

@@ -21,6 +21,7 @@
 #include "format/journal_format.h"
 #include "format/journal_writer.h"
 #include "format/rerun_plan.h"
+#include "journal/core/call_paths.h"
 #include "journal/core/export.h"
 #include "journal/core/runtime.h"
 
@@ -48,8 +49,9 @@ struct ServedCall {
 
 class MPIRR_API Call {
  public:
-  // `name` must outlive the process. `site` is the return address into the program.
-  MPIRR_FREQUENT Call(const char* name, const void* site);
+  // `name` must outlive the process. `site` is the return address into the program, and `stack` its stack pointer.
+  // Its callers are recorded if they are wanted, or Python's.
+  MPIRR_FREQUENT Call(const char* name, const void* site, const uintptr_t* stack = nullptr, bool wants_callers = false);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   MPIRR_FREQUENT ~Call();
@@ -59,6 +61,12 @@ class MPIRR_API Call {
   // Whether it has yet to go into a journal, and whether that takes payloads.
   [[nodiscard]] bool is_to_be_stored() const { return is_to_be_stored_; }
   [[nodiscard]] bool keeps_data() const { return keeps_data_; }
+  [[nodiscard]] const void* site() const { return site_; }
+  // Of its callers, upwards, as far as they are recorded.
+  [[nodiscard]] std::span<const ReturnSlot> return_slots() const { return return_slots_; }
+  // In that journal.
+  [[nodiscard]] uint64_t number() const { return stamp_.number; }
+  [[nodiscard]] format::CallSite recorded_site() const { return stamp_.site; }
 
   // Recording. These do nothing unless the call is to be stored.
 
@@ -116,6 +124,8 @@ class MPIRR_API Call {
 
   const char* name_;
   const void* site_;
+  const uintptr_t* stack_;  // Null if its callers are not recorded.
+  std::span<const ReturnSlot> return_slots_;
   Call* outer_ = nullptr;
   Mode mode_ = Mode::kInert;
   bool is_to_be_stored_ = false;

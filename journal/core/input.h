@@ -13,29 +13,14 @@
 #include <string>
 #include <string_view>
 
+#include "format/input_head.h"
 #include "journal/core/state.h"
 
 namespace mpirr::journal {
 
 using format::Bytes;
 
-// The numbers are part of the journal's format.
-enum class InputKind : uint8_t {
-  // How often these are asked for depends on the timing of threads, so one without a record gets the live answer.
-  kClock = 1,
-  kUsage = 2,
-  kMachine = 3,
-  kThread = 4,
-  // Asking for one of these without a record is a divergence.
-  kRandom = 16,
-  kOpen = 17,
-  kRead = 18,
-  kLookUp = 19,
-  kChange = 20,
-  kProcess = 21,
-  // Nobody asks for this one: see journal/signals/deferral.h.
-  kSignal = 22,
-};
+using format::InputKind;
 
 struct InputRequest {
   InputKind kind;

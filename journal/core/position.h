@@ -24,6 +24,9 @@ MPIRR_EXPORT MpirrPosition mpirr_position;
 inline constexpr int kMpirrOdometerLevels = 5;
 MPIRR_EXPORT volatile uint64_t mpirr_odometer[kMpirrOdometerLevels][256];
 
+// The first NaN that the rank has sent, as the bits of a double, or 0.
+MPIRR_EXPORT volatile uint64_t mpirr_first_nan;
+
 // The instruction by which the journal tries the program's memory. A fault there is expected, and handled.
 MPIRR_EXPORT bool (*const mpirr_probe)(uintptr_t address);
 

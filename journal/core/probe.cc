@@ -1,6 +1,8 @@
 #include "journal/core/probe.h"
 
+#include <array>
 #include <cstdint>
+#include <utility>
 
 #include "journal/core/position.h"
 
@@ -37,8 +39,23 @@ bool can_read(const void* start, size_t size) {
   return true;
 }
 
+[[gnu::tls_model("initial-exec")]] static constinit thread_local void** way_out_of_step = nullptr;
+
+// The compiler's own jumps, since libc's are interposed.
+[[gnu::noinline]] bool survives(void (*step)(void*), void* argument) {
+  std::array<void*, 5> way_out{};
+  if (__builtin_setjmp(way_out.data()) != 0) return false;
+  way_out_of_step = way_out.data();
+  step(argument);
+  way_out_of_step = nullptr;
+  return true;
+}
+
+[[noreturn]] static void leave_step() { __builtin_longjmp(std::exchange(way_out_of_step, nullptr), 1); }
+
 bool resume_after_probe(ucontext_t& context) {
   greg_t& next_instruction = context.uc_mcontext.gregs[REG_RIP];
+  if (way_out_of_step != nullptr) return next_instruction = reinterpret_cast<greg_t>(leave_step), true;
   if (next_instruction != reinterpret_cast<greg_t>(mpirr_try_load)) return false;
   next_instruction = reinterpret_cast<greg_t>(mpirr_fail_load);
   return true;

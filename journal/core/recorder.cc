@@ -96,7 +96,7 @@ void Recorder::note_briefly(ThreadState& thread, const format::CallStamp& stamp,
 
 format::CallSite Recorder::site_of(ThreadState& thread, const void* address) {
   const auto site = reinterpret_cast<uintptr_t>(address);
-  const uint32_t generation = module_generation_.load(std::memory_order_relaxed);
+  const uint32_t generation = module_generation();
   if (!thread.last_module.holds(site) || thread.last_module_generation != generation) {
     look_up_site(thread, site);
     thread.last_module_generation = generation;
@@ -119,6 +119,20 @@ ModuleRange Recorder::find_module(uintptr_t address) {
   // Generated code, such as a closure of libffi. Its neighbours in the page need no new search.
   constexpr uintptr_t kPageMask = 4095;
   return {.begin = address & ~kPageMask, .end = (address | kPageMask) + 1};
+}
+
+bool Recorder::remark(const format::Remark& remark) {
+  constexpr uint32_t kMostOfOneKind = 4096;  // Every reader goes through all of them.
+  bool is_recorded = false;
+  write([&](JournalWriter& writer) {
+    uint32_t& count = remark_counts_[static_cast<size_t>(remark.kind)];
+    const bool is_once = remark.kind >= format::Remark::Kind::kChangedBuffer;
+    if (count == kMostOfOneKind) return;
+    if (is_once && !remarked_.insert({remark.kind, remark.site.module, remark.site.offset}).second) return;
+    ++count;
+    is_recorded = writer.append(remark);
+  });
+  return is_recorded;
 }
 
 void Recorder::note_modules() {

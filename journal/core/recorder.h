@@ -3,10 +3,13 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "format/journal_writer.h"
+#include "journal/core/call_paths.h"
 #include "journal/core/clock.h"
 #include "journal/core/file_keeper.h"
 #include "journal/core/modules.h"
@@ -47,6 +50,12 @@ class Recorder {
   [[nodiscard]] uint64_t calls_begun() const { return calls_.load(std::memory_order_relaxed); }
   [[nodiscard]] uint64_t last_call_ns() const { return writer_.last_call_ns(); }
   format::CallSite site_of(ThreadState& thread, const void* address);
+  CallPaths::Found path_of(ThreadState& thread, const void* address, const uintptr_t* stack) {
+    return paths_.find(*this, thread, address, stack);
+  }
+  [[nodiscard]] uint32_t module_generation() const { return module_generation_.load(std::memory_order_relaxed); }
+  // False if it is not recorded. From kChangedBuffer on, each kind is recorded once for each site.
+  bool remark(const format::Remark& remark);
   // Journals the modules that have been loaded since the last time.
   void note_modules();
 
@@ -72,6 +81,9 @@ class Recorder {
   std::vector<LoadedModule> modules_;
   std::atomic<uint32_t> module_generation_ = 0;  // Changes when a module is unloaded.
   FileKeeper files_;
+  CallPaths paths_;
+  std::set<std::tuple<format::Remark::Kind, uint32_t, uint64_t>> remarked_;
+  std::array<uint32_t, UINT8_MAX> remark_counts_{};
 };
 
 }  // namespace mpirr::journal

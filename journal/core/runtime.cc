@@ -7,7 +7,9 @@
 
 #include "base/error.h"
 #include "base/interpose.h"
+#include "journal/core/call.h"
 #include "journal/core/environment.h"
+#include "journal/core/python.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
 #include "journal/core/stop.h"
@@ -41,6 +43,7 @@ void claim_rank() {
   if (current_thread.outside > 0 || runtime.claimed.exchange(true)) return;
   const Unnoticed unnoticed;
   if (runtime.recorder != nullptr) runtime.recorder->claim();
+  look_for_python();
   start_journalling_signals();
 }
 
@@ -54,6 +57,19 @@ void notify(std::string_view text) {
   }
   if (!writes_journal()) return;
   runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(text); });
+}
+
+bool remark(format::Remark::Kind kind, uint64_t number, std::string_view text, const void* site) {
+  if (!writes_journal()) return false;
+  const Unnoticed unnoticed;
+  format::Remark whole{.kind = kind, .number = number, .text = std::string(text)};
+  if (site != nullptr) {
+    whole.site = runtime.recorder->site_of(current_thread, site);
+  } else if (const Call* call = current_thread.call) {
+    whole.call = call->number();
+    whole.site = call->recorded_site();
+  }
+  return runtime.recorder->remark(whole);
 }
 
 void abandon_journal(std::string_view reason) {

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/interpose.h"
+#include "format/journal_contents.h"
 #include "journal/core/export.h"
 
 namespace mpirr::journal {
@@ -60,6 +61,10 @@ MPIRR_API void claim_rank();
 // Tells the user something, however often it is called with the same text: on standard error once per job, and while
 // recording also as a note in each rank's journal.
 MPIRR_API void notify(std::string_view text);
+
+// Adds a remark to the journal, by default at the site of the call that this thread is in. False if it is not recorded.
+MPIRR_API bool remark(format::Remark::Kind kind, uint64_t number, std::string_view text = {},
+                      const void* site = nullptr);
 
 // Ends the journal early; the job goes on. `reason` completes "the journal is incomplete because ...".
 MPIRR_API void abandon_journal(std::string_view reason);

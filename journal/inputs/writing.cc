@@ -12,11 +12,14 @@
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
 #include "format/layout.h"
+#include "format/stacks_format.h"
 #include "journal/core/crossing.h"
 #include "journal/core/position.h"
+#include "journal/core/python.h"
 #include "journal/core/recorder.h"
 #include "journal/inputs/descriptors.h"
 #include "journal/inputs/output_comparison.h"
+#include "journal/stacks/capture.h"
 #include "journal/stacks/handlers.h"
 #include "journal/stacks/signals.h"
 
@@ -89,6 +92,10 @@ bool is_fortran_backtrace(std::string_view bytes) {
 void note_written(int descriptor, std::string_view bytes, off_t position, bool by_library) {
   const OutputId output = output_of(descriptor);
   const bool is_backtrace = descriptor == STDERR_FILENO && is_fortran_backtrace(bytes);
+  if (descriptor == STDERR_FILENO && runtime.claimed && writes_journal() && !stacks::is_in_crash_handler()) {
+    if (by_library && current_thread.is_in_mpi) stacks::save_words(format::kLibraryWordsWord, bytes);
+    if (!by_library && is_python_reporting()) stacks::save_words(format::kPythonWordsWord, bytes);
+  }
   if (output == format::kStandardOutput) {
     const uint64_t offset = printed_bytes.fetch_add(bytes.size(), std::memory_order_relaxed);
     // A crash handler's backtrace is partly written inside glibc, unseen. So nothing after one is compared.

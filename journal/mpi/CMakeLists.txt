@@ -58,7 +58,7 @@ function(mpirr_abi_module abi mark)
   add_dependencies(mpirr_${abi} mpirr_mpi_generated)
   target_include_directories(mpirr_${abi} SYSTEM PRIVATE ${header_directory})
   # Arguments are read through their own types from an array of words.
-  target_compile_options(mpirr_${abi} PRIVATE -fno-strict-aliasing)
+  target_compile_options(mpirr_${abi} PRIVATE -fno-strict-aliasing -fopenmp-simd)
   # It is linked to no MPI library, so that it serves each one with this ABI. Calls are bound when first made.
   target_link_libraries(mpirr_${abi} PRIVATE mpirr_journal Boost::headers)
   target_link_options(mpirr_${abi} PRIVATE LINKER:-z,lazy)

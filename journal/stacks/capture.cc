@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/compile.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
@@ -18,6 +19,7 @@
 #include "format/journal_encoding.h"
 #include "format/stacks_format.h"
 #include "journal/core/modules.h"
+#include "journal/core/python.h"
 #include "journal/stacks/signals.h"
 
 namespace mpirr::journal::stacks {
@@ -98,7 +100,7 @@ _Unwind_Reason_Code add_caller(_Unwind_Context* frame, void* argument) {
   const bool is_full = frame_count == format::kMostSavedFrames || lines_end > stack_text.end() - 2 * kLongestFrameLine;
   if (address == 0 || is_full) return _URC_END_OF_STACK;
   add_frame(is_interrupted != 0 ? address : address - 1);
-  return _URC_NO_REASON;
+  return is_in_interpreter(address) && PythonFrames().next() ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 bool has_room_to_unwind() {
@@ -119,6 +121,25 @@ void add_frames(const ucontext_t* context) {
     return;
   }
   if (has_room_to_unwind()) _Unwind_Backtrace(add_caller, &walk);
+}
+
+void add_script_frames() {
+  static PythonFrames::Text file;
+  static PythonFrames::Text function;
+  for (PythonFrames frames; lines_end < stack_text.end() - 2 * kLongestFrameLine && frames.next();) {
+    const std::string_view name = frames.function(function);
+    std::ranges::replace(function, ' ', '_');
+    lines_end = fmt::format_to(lines_end, FMT_COMPILE("{} {} {} {}\n"), format::kStackScriptWord, frames.line(), name,
+                               frames.file(file));
+  }
+}
+
+// glibc waits for a mutex with FUTEX_WAIT for the value 2, on its first word.
+void add_mutex_owner(const ucontext_t& context) {
+  const auto& registers = context.uc_mcontext.gregs;
+  if (registers[REG_RSI] != FUTEX_WAIT_PRIVATE || registers[REG_RDX] != 2) return;
+  const int owner = reinterpret_cast<const pthread_mutex_t*>(registers[REG_RDI])->__data.__owner;
+  lines_end = fmt::format_to(lines_end, FMT_COMPILE("{} {}\n"), format::kStackMutexWord, owner);
 }
 
 void on_fault_while_unwinding(int signal, siginfo_t* info, void* /*context*/) {
@@ -144,6 +165,8 @@ void add_frames_guarded(const ucontext_t* context) {
   if (sigsetjmp(abandon_unwinding, 1) == 0) {
     pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
     add_frames(context);
+    add_script_frames();
+    if (context != nullptr) add_mutex_owner(*context);
   }
   for (size_t i = 0; i < kFaults.size(); ++i) __sigaction(kFaults[i], &displaced[i], nullptr);
 }
@@ -180,6 +203,24 @@ void save_stack(int signal, const ucontext_t* context) {
 
   capturing_thread = 0;
   pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+}
+
+void save_words(std::string_view speaker, std::string_view text) {
+  constexpr size_t kMostBytes = 256 << 10;
+  static constinit std::atomic<size_t> saved_bytes;
+  if (stacks_path[0] == '\0' || (saved_bytes += text.size()) > kMostBytes) return;
+  const ErrnoKeeper keeper;
+  timespec now{};
+  syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  for (std::array<char, 512> line{}; !text.empty();) {
+    char* out = fmt::format_to(line.data(), FMT_COMPILE("{} {} {} "), speaker, own_process(),
+                               now.tv_sec * 1'000'000'000 + now.tv_nsec);
+    const std::string_view piece = text.substr(0, line.end() - out - 1);
+    out = std::replace_copy(piece.begin(), piece.end(), out, '\n', '\0');
+    *out++ = '\n';
+    append_to_file(stacks_path.data(), {line.data(), out});
+    text.remove_prefix(piece.size());
+  }
 }
 
 void save_signal_line(std::string_view word, int signal, uint64_t call) {

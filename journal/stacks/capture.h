@@ -14,6 +14,9 @@ bool prepare_capture(std::string_view rank_directory);
 // Async-signal-safe. It changes neither errno nor the signal mask, and survives a corrupt stack.
 void save_stack(int signal, const ucontext_t* context);
 
+// What the library or the interpreter writes to standard error, as it may be why the rank ends. As safe as the next.
+void save_words(std::string_view speaker, std::string_view text);
+
 // A line about a signal from outside. Async-signal-safe, and leaves errno alone.
 void save_signal_line(std::string_view word, int signal, uint64_t call);
 

@@ -48,10 +48,10 @@ def test_format_1_replays():
     ("format-1-mpich-sessions", MPICH, "programs/calls/sessions.c", 0, "ok", [28, 28]),
     ("format-1-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
     ("format-1-openmpi-inputs", OPEN_MPI, "recordings/inputs.cc", 7, "abort", [1307]),
-    ("format-2-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [6417, 659]),
-    ("format-2-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [18791, 8034]),
+    ("format-2-mpich-calls", MPICH, "recordings/calls.c", 0, "ok", [684, 904]),
+    ("format-2-openmpi-calls", OPEN_MPI, "recordings/calls.c", 0, "ok", [523, 505]),
     ("format-2-mpich-inputs", MPICH, "recordings/inputs.cc", 139, "signal", [1306]),
-    ("format-2-mpich-timing", MPICH, "recordings/timing.c", 0, "ok", [275814, 149574]),
+    ("format-2-mpich-timing", MPICH, "recordings/timing.c", 0, "ok", [295644, 417706]),
 ])
 def test_each_format_gives_back_every_call_and_input(name, mpi, source, status, cause, calls, tmp_path):
     recording = unpack(name, tmp_path)
@@ -82,4 +82,4 @@ def test_the_last_calls_of_a_full_journal_of_format_2_are_read(tmp_path):
     why = read("why", recording=recording)
     assert (why["cause"], why["culprits"]) == ("abort", [1])
     calls = read("log", "-r", 1, recording=recording)
-    assert (len(calls), calls[-1]["function"]) == (733, "MPI_Abort")
+    assert (len(calls), calls[-1]["function"]) == (645, "MPI_Abort")

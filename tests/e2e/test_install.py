@@ -168,10 +168,12 @@ def test_bash_completes_subcommands_options_and_engines(installed):
 def test_the_cmake_helper_keeps_and_explains_only_what_fails(top, installed):
     build = top / "user's build"
     run(["cmake", "-S", PROGRAMS / "project", "-B", build, f"-DCMAKE_PREFIX_PATH={installed}",
+         f"-DERRORS={MPICH.compile('check/errors.c')}",
          f"-DENDINGS={MPICH.compile('endings.c')}", f"-DMPIEXEC_EXECUTABLE={MPICH.tool('mpiexec')}"]).expect(0)
     tests = run(["ctest", "--output-on-failure"], cwd=build, env=MPICH.env)
-    assert "2 tests failed out of 3" in tests.stdout, repr(tests)
-    crash, hang = sorted((build / "mpirr-recordings").iterdir())
+    assert "3 tests failed out of 5" in tests.stdout, repr(tests)
+    crash, hang, unsound = sorted((build / "mpirr-recordings").iterdir())
+    assert "type-mismatch" in (unsound / "check.txt").read_text() and "type-mismatch" in tests.stdout
     assert json.loads(mpirr("why", "--json", crash).stdout)["cause"] == "signal"
     # On a slow machine the time may be over before the ranks reach their deadlock.
     assert json.loads(mpirr("why", "--json", hang).stdout)["cause"] in ("deadlock", "timeout")

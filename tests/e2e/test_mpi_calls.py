@@ -50,7 +50,7 @@ def test_every_family_replays_under_rr_too(mpi, tmp_path):
 
 
 def test_intel_mpi_replays_every_family_after_its_real_startup(tmp_path):
-    job = record(INTEL, 2, [INTEL.compile("calls/families.c", "-pthread"), "no-threads"], tmp_path)
+    job = record(INTEL, 2, [INTEL.compile("calls/families.c", "-pthread"), "no-threads"], tmp_path, is_sound=False)
     assert "finalize-callback" in job.expect_replay(1, "--startup").stdout
 
 

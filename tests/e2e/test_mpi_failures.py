@@ -13,7 +13,7 @@ def record_case(mpi, source, case, cwd, *flags, **options):
 # MPICH 5.0 hangs in MPI_Finalize after these errors, with or without mpirr.
 @pytest.mark.parametrize("mpi", [*DEBIAN, INTEL, OPEN_MPI5])
 def test_a_call_that_fails_leaves_the_same_outputs_in_a_replay(mpi, tmp_path):
-    job = record_case(mpi, "errors.c", "outputs", tmp_path)
+    job = record_case(mpi, "errors.c", "outputs", tmp_path, is_sound=False)
     assert not any("will stop" in message for message in job.result.messages())
     if mpi == MPICH:
         assert {"dup 1 1", "null 1", "type 1"} < set(job.output(1).splitlines())
@@ -53,7 +53,7 @@ def test_a_fault_in_an_unjournalled_call_happens_again(tmp_path):
 
 @pytest.mark.parametrize("mpi", DEBIAN)
 def test_a_program_that_uses_up_the_librarys_handles_replays(mpi, tmp_path):
-    job = record_case(mpi, "limits.c", "leak", tmp_path)
+    job = record_case(mpi, "limits.c", "leak", tmp_path, is_sound=False)
     assert f"communicators {2046 if mpi == MPICH else 3000}" in job.output(0)
     assert job.expect_replay(0).messages() == []
 

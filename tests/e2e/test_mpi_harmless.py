@@ -27,7 +27,7 @@ def record_odd(mpi, cwd, *arguments, engine="calls", **options):
     (MPICH, "calls", "overlong-sends"), (MPICH, "calls", "unmapped-windows"),
     (OPEN_MPI, "calls", "unmapped-windows"), (MPICH, "rr", "unmapped-windows")])
 def test_memory_that_the_library_does_not_touch_may_be_unreadable(mpi, engine, case, tmp_path):
-    job = record_odd(mpi, tmp_path, case, engine=engine)
+    job = record_odd(mpi, tmp_path, case, engine=engine, is_sound=case != "overlong-sends")
     assert "survived" in job.expect_replay(0, "--engine", engine).stdout
 
 

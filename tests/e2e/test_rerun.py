@@ -168,8 +168,8 @@ def test_other_data_is_a_difference(farm, lead_astray):
 def test_a_job_that_stands_still_is_ended(tmp_path):
     # On one core, as its ranks spin for ten seconds.
     mpi = replace(OPEN_MPI, start=("taskset", "-c", min(os.sched_getaffinity(0)), OPEN_MPI.tool("mpiexec")))
-    job = record_farm(mpi, "swap", tmp_path, ranks=2, env={"OMPI_MCA_btl_vader_eager_limit": 30000,
-                                                           "OMPI_MCA_btl_sm_eager_limit": 30000})
+    job = record_farm(mpi, "swap", tmp_path, ranks=2, is_sound=False,
+                      env={"OMPI_MCA_btl_vader_eager_limit": 30000, "OMPI_MCA_btl_sm_eager_limit": 30000})
     expect_failure(job, texts=["divergence at call", f"at {place('unsafe')}", "the whole job has stood still",
                                "OMPI_MCA_btl_vader_eager_limit was 30000 and is unset"])
 

@@ -31,10 +31,20 @@ def test_arrows_join_each_receive_to_its_send(job):
 
     starts = {event["id"]: event for event in events if event["ph"] == "s"}
     for rank in range(4):
-        arrows = [(starts[event["id"]], event) for event in events if event["ph"] == "f" and event["pid"] == rank + 1]
+        arrows = [(starts[event["id"]], event) for event in events
+                  if (event["ph"], event["pid"], event.get("cat")) == ("f", rank + 1, "message")]
         assert len(arrows) >= 6
         assert [(line_under(end), start["pid"] - 1, line_under(start)) for start, end in arrows] == \
             printed_messages(job, rank)
+
+    ties = {}
+    for event in events:
+        if event.get("cat") == "collective":
+            ties.setdefault(event["id"], []).append(event)
+    assert any(len(tie) == 4 for tie in ties.values())
+    for tie in ties.values():
+        assert "".join(event["ph"] for event in tie) == "s" + "t" * (len(tie) - 2) + "f"
+        assert len({event["pid"] for event in tie}) == len(tie) and len({line_under(event) for event in tie}) == 1
 
 
 def test_timeline_needs_a_file_that_it_can_write(job):

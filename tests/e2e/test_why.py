@@ -76,7 +76,7 @@ FAILURES = [
     (MPICH, "abort", "signal", 1, f"Rank 1 crashed with SIGABRT at {at('abort')}."),
     (MPICH, "mpi-abort", "abort", 3, f"Rank 3 called MPI_Abort with code 42 at {at('mpi-abort')}."),
     (OPEN_MPI, "mpi-abort", "abort", 3, f"Rank 3 called MPI_Abort with code 42 at {at('mpi-abort')}."),
-    (MPICH, "truncation", "abort", 1, f"Rank 1 was aborted by an MPI error in MPI_Recv at {at('truncation')}."),
+    (MPICH, "truncation", "abort", 1, f"Rank 1 was aborted by an MPI error in MPI_Recv at {at('truncation')}: MPI_ERR"),
     (MPICH, "exit", "exit", 1, f"Rank 1 exited with status 3 at {at('exit')}."),
     (MPICH, "no-finalize", "exit", 2, "Rank 2 exited without MPI_Finalize"),
     (MPICH, "killed", "killed", 3, "Rank 3 was killed by SIGKILL"),
@@ -162,7 +162,7 @@ def test_sound_job_that_times_out_is_no_deadlock(tmp_path):
 def test_sound_job_can_be_read_while_it_runs(tmp_path):
     job = Job(MPICH, tmp_path)
     with start_recording(MPICH, 2, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",
-                         options=["--max-size", "64M"]) as running:
+                         options=["--max-size", "16M"]) as running:
         wait_until(lambda: all((job.recording / f"rank-{rank}/start.json").exists() for rank in (0, 1)), "the ranks")
         for _ in range(20):
             why = job.json("why")

@@ -95,11 +95,15 @@ def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launch
     return Running(words, env={**mpi.env, **(env or {})}, cwd=cwd, deadline=deadline)
 
 
-def record(mpi, ranks, command, cwd, *, status=0, stdin="", keep_output=True, **options):
-    """Records a job to its end. With `status=None` the launcher may exit as it likes."""
+def record(mpi, ranks, command, cwd, *, status=0, stdin="", keep_output=True, is_sound=True, **options):
+    """Records a job to its end. With `status=None` the launcher may exit as it likes.
+    Every job that ends well is a test of `check`, which must find no error unless the program is not sound."""
     with start_recording(mpi, ranks, command, cwd, keep_output=keep_output, **options) as running:
         if stdin:
             running.send(stdin)
         result = running.finish()
         running.expect_no_survivors()
-    return Job(mpi, Path(cwd), result if status is None else result.expect(status))
+    job = Job(mpi, Path(cwd), result if status is None else result.expect(status))
+    if status == 0 and is_sound and job.size:
+        job.mpirr("check").expect(0)
+    return job

@@ -390,8 +390,11 @@ class RandomJob {
   CommunicatorId last_communicator_ = kSelf;
 };
 
+// Leads need the calls of the gap.
 std::string findings(const analysis::Diagnosis& diagnosis) {
-  const std::string text = analysis::diagnosis_text(diagnosis);
+  std::string text = analysis::diagnosis_text(diagnosis);
+  if (const size_t leads = text.find("\nLeads:"); leads != std::string::npos)
+    text.erase(leads, text.find("\n\n", leads) + 1 - leads);
   return text.substr(0, std::min({text.find("\nNot known:"), text.find("\nLook at"), text.find("\nTo look at")}));
 }
 

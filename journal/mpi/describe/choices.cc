@@ -22,7 +22,7 @@ constexpr uint64_t kLargestKeptSum = 256;
 void Operation::store_choice(const Region& region, bool is_small) {
   mark(Mark::kHasChoices);
   if (!is_small) {
-    results.word(digest_of({&region, 1}).value_or(0));
+    details.choice_digest = results.word(digest_of({&region, 1}).value_or(0)) >> 36;
     return store(region, UINT64_MAX);
   }
   const bool is_on_host = region.memory == Memory::kHost;
@@ -31,6 +31,7 @@ void Operation::store_choice(const Region& region, bool is_small) {
     results.text({});
     return cannot_replay(is_on_host ? kUnreadableBuffer : kUncopiedBuffer);
   }
+  choice_start = results.written().size() + 1;
   results.text(format::as_text(RegionReader({&region, 1}).next()));
   if (!state().windows.empty()) note_delivery(region);
 }

@@ -229,6 +229,24 @@ void synchronizes(Operation& op, int target);
 void fetched(Operation& op, int target);
 inline void orders_all_windows(Operation& op) { op.orders_all_windows = true; }
 
+// For `check` and `why` (misuse.cc).
+void commits_datatype(Invocation& call, const MPI_Datatype* type);
+void frees_group(Invocation& call, const MPI_Group* group);
+void gives_up(Invocation& call, int code);
+void reports_leaks(Operation& op);
+void names_key(HandleKey handle, const char* name);
+template <typename Handle>
+void names(Invocation& /*call*/, Handle handle, const char* name) {
+  names_key(key_of(handle), name);
+}
+void expects_equal(Operation& op, const Data& sent, const Data& received);
+void reaches(Operation& op, const Data& origin, const Data& target, MPI_Aint displacement);
+inline void sizes_window(Operation& op, MPI_Aint size, MPI_Aint unit) {
+  depends_on(op, size, unit);
+  op.details.extent = size;
+  op.details.displacement = unit;
+}
+
 // Memory that the library allocates (allocated_windows.cc, library_memory.cc).
 
 void may_follow_peers(Operation& op);

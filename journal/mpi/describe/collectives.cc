@@ -78,6 +78,20 @@ void set_share(Operation& op, const Blocks& blocks, const Data& share) {
   }
 }
 
+// What a member gives itself must be what it takes from itself. Where shares may differ, all that is sent must be
+// received. `sent` and `received` give the block for each peer, and an empty one if there is none.
+template <typename Sent, typename Received>
+void compare_sizes(Operation& op, bool are_equal, bool in_place, Sent sent, Received received) {
+  const int own = op.context->rank;
+  if (!op.context->remote.empty() || peer_count(op) == 0 || !op.call->is_to_be_stored()) return;
+  if (!in_place) clauses::expects_equal(op, sent(own), received(own));
+  int64_t balance = 0;
+  for (int peer = 0; !are_equal && peer < peer_count(op); ++peer) {
+    if (peer != own) balance += static_cast<int64_t>(size_of(sent(peer)) - size_of(received(peer)));
+  }
+  op.details.balance = format::zigzag(balance);
+}
+
 // This rank's part in a collective that has a root.
 struct Role {
   Role(Operation& op, int root) {
@@ -122,6 +136,9 @@ void broadcasts(Operation& op, const Data& data, int root) {
 
 void gathers(Operation& op, const Data& sent, const Blocks& received, int root) {
   const Role role(op, root);
+  compare_sizes(
+      op, received.equal, sent.buffer == MPI_IN_PLACE, [&](int peer) { return peer == root ? sent : Data(); },
+      [&](int peer) { return role.is_root ? received[peer] : Data(); });
   if (role.has_share && sent.buffer != MPI_IN_PLACE) {
     set_share(op, received, sent);
     op.reads(sent);
@@ -133,6 +150,9 @@ void gathers(Operation& op, const Data& sent, const Blocks& received, int root) 
 
 void scatters(Operation& op, const Blocks& sent, const Data& received, int root) {
   const Role role(op, root);
+  compare_sizes(
+      op, sent.equal, received.buffer == MPI_IN_PLACE, [&](int peer) { return role.is_root ? sent[peer] : Data(); },
+      [&](int peer) { return peer == root ? received : Data(); });
   if (role.has_share && received.buffer != MPI_IN_PLACE) {
     set_share(op, sent, received);
     op.writes(received);
@@ -144,6 +164,8 @@ void scatters(Operation& op, const Blocks& sent, const Data& received, int root)
 
 void all_gather(Operation& op, const Data& sent, const Blocks& received) {
   const Data own = sent.buffer == MPI_IN_PLACE ? received[op.context->rank] : sent;
+  compare_sizes(
+      op, received.equal, false, [&](int) { return own; }, [&](int peer) { return received[peer]; });
   set_share(op, received, own);
   op.reads(own);
   receives_blocks(op, received, sent.buffer == MPI_IN_PLACE);
@@ -159,6 +181,10 @@ void all_exchange(Operation& op, Blocks sent, Blocks received) {
   }
   op.overwrites_input = sent.buffer == MPI_IN_PLACE;
   if (received.equal) op.head.bytes = size_of(received[0]);
+  if (!op.overwrites_input && (received.types == nullptr || !op.invocation->through_binding)) {
+    compare_sizes(
+        op, received.equal, false, [&](int peer) { return sent[peer]; }, [&](int peer) { return received[peer]; });
+  }
   access_blocks(op, &Operation::reads, op.overwrites_input ? received : sent, peer_count(op));
   receives_blocks(op, received, sent.buffer == MPI_IN_PLACE);
 }

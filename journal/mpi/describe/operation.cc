@@ -53,6 +53,7 @@ void Operation::begin(const Description& described, const Invocation& invoked, C
   outcome.unsupported = {};
   outcome.overtaken.clear();
   outcome.turn = 0;
+  outcome.has_details = false;
 
   results.start_writing();
   if (journalled.mode() == Mode::kReplay) begin_served();

@@ -52,7 +52,7 @@ enum class Mark : uint16_t {
   kEndsOrphans = 1 << 4,
   kDigestOmitsPadding = 1 << 5,
   kLacksDigest = 1 << 6,
-  kHasWideDigest = 1 << 7,  // Format 1 has the lower half only.
+  kHasWideDigest = 1 << 7,  // Among the details. Format 1 has the lower half, among the results.
   kIsPaced = 1 << 8,
   kHasChoices = 1 << 9,   // They are among the results. Format 1 has them in the payload.
   kHasAddress = 1 << 10,  // Of a window's memory. Format 1 has none.
@@ -135,10 +135,14 @@ struct OperationFlags {
   int* poll_index = nullptr;
   MPI_Request* handles = nullptr;  // Of `requests`.
   bool consumes_requests = false;
+  size_t unknown_handles = 0;             // Of those, leaving out null ones.
   std::optional<MPI_Status> last_status;  // Of a complete request that the call frees.
 
   bool overwrites_input = false;
-  std::optional<uint64_t> digest;   // Of the inputs.
+  std::optional<uint64_t> digest;  // Of the inputs.
+  format::CallDetails details;
+  uint64_t served_digest = 0;
+  size_t choice_start = 0;          // Plus one, among the results.
   std::optional<int> fetches_from;  // The outputs arrive at a later call for this target.
   uint64_t last_fetch = 0;          // when the call began
   bool synchronizes_window = false;

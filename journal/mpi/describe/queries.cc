@@ -7,6 +7,7 @@
 #include <string>
 
 #include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/misuse.h"
 #include "journal/mpi/objects/stand_ins.h"
 
 namespace mpirr::journal::mpi {
@@ -106,6 +107,7 @@ void reads_info(Invocation& /*call*/, MPI_Info& info) {
 void gives_group(Operation& op, MPI_Group* group) {
   const bool empty = op.results.number(op.stores() && *group == MPI_GROUP_EMPTY) != 0;
   if (op.has_stand_ins()) *group = stand_in_group(empty);
+  if (op.stores() && !empty) note_made(Handle::kGroup, key_of(*group), op.call->site());
 }
 
 void holds_attributes(Invocation& /*call*/, MPI_Comm& comm) { comm = attribute_holder(comm); }

@@ -1,6 +1,7 @@
 // Clauses for messages between two ranks.
 
 #include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/misuse.h"
 #include "journal/mpi/objects/stand_ins.h"
 
 namespace mpirr::journal::mpi::clauses {
@@ -48,6 +49,7 @@ void ends_message(Operation& op, MPI_Message* message) {
 void frees_datatype(Invocation& /*call*/, const MPI_Datatype* type) {
   if (type == nullptr) return;
   const std::lock_guard lock(state().mutex);
+  note_freed(Handle::kDatatype, key_of(*type));
   release_layout(*type);
 }
 

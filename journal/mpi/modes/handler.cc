@@ -24,6 +24,11 @@ bool may_block(const Description& description) {
          kind != kCancel && kind != kRequestFree && kind != kOneSided;
 }
 
+bool needs_world(const Description& description) {
+  return (description.kind >= CallKind::kSend && description.kind <= CallKind::kCollective) ||
+         description.name == "MPI_Comm_rank" || description.name == "MPI_Comm_size";
+}
+
 [[gnu::noinline]] Word run_unrecorded(const Description& description, const Invocation& invocation) {
   const void* site = process_mode() >= Mode::kRecord ? program_site(invocation) : nullptr;
   UnrecordedCall call(description.name.data(), site);
@@ -127,7 +132,10 @@ Word handle(const Description& description, const Entry& entry) {
 
   const void* site = program_site(entry);
   invocation.through_binding = site != entry.site;
-  Call call(description.name.data(), site);
+  // The library will end the process, which must have left a journal by then.
+  if (needs_world(description) && !state().has_world) claim_rank();
+  Call call(description.name.data(), site, entry.stack,
+            description.kind != CallKind::kLocal && description.form != CallForm::kPoll);
   switch (call.mode()) {
     case Mode::kRecord: return store_call(description, DescribedCall(description, invocation, call).operation());
     case Mode::kReplay: return run_served(description, invocation, call);

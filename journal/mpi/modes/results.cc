@@ -37,13 +37,13 @@ namespace {
 void exchange_digest(Operation& op) {
   if (op.stores()) {
     op.mark(Mark::kHasWideDigest);
-    op.results.word(op.digest.value_or(0));
+    op.details.digest = op.digest.value_or(0);
     if (!op.digest) return op.mark(Mark::kLacksDigest);
     if (has_padding(op.transfer.inputs)) op.mark(Mark::kDigestOmitsPadding);
     return;
   }
   const bool is_wide = op.is_marked(Mark::kHasWideDigest);
-  const uint64_t recorded = is_wide ? op.results.word(0) : op.results.number(0);
+  const uint64_t recorded = is_wide ? op.served_digest : op.results.number(0);
   if (op.digest && (is_wide ? *op.digest : static_cast<uint32_t>(*op.digest)) != recorded &&
       (op.is_marked(Mark::kDigestOmitsPadding) || !has_padding(op.transfer.inputs))) {
     op.call->differ("the data that the rank sends differs from the recording");
@@ -75,7 +75,7 @@ void exchange_outputs(const Description& description, Operation& op) {
 }  // namespace
 
 void take_digest(Operation& op) {
-  if (!op.is_marked(Mark::kLacksDigest)) op.digest = digest_of(op.transfer.inputs);
+  if (!op.is_marked(Mark::kLacksDigest)) op.digest = digest_of(op.transfer.inputs, &op.details.non_finite);
 }
 
 void exchange_results(const Description& description, Operation& op) {

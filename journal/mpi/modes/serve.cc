@@ -28,6 +28,11 @@ format::FieldDecoder compare(Operation& op, const ServedCall& served) {
 
 void decode_outcome(Operation& op, format::FieldDecoder& fields) {
   decode(fields, op.outcome);
+  if (op.outcome.has_details) {
+    const format::CallDetails recorded = format::decode_details(fields);
+    op.served_digest = recorded.digest;
+    op.details.quick_ends = recorded.quick_ends;
+  }
   op.marks = static_cast<uint16_t>(fields.number(2 * static_cast<uint16_t>(Mark::kHasAddress) - 1));
   if (op.outcome.handled_on) op.handled_code = static_cast<int>(fields.integer());
   if (op.is_marked(Mark::kAwaitsTurns)) op.awaited_turns = fields.number();

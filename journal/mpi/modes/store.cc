@@ -4,6 +4,7 @@
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/modes/posting.h"
 #include "journal/mpi/modes/turns.h"
+#include "journal/mpi/objects/misuse.h"
 #include "journal/mpi/objects/overtaking.h"
 #include "journal/mpi/objects/windows.h"
 
@@ -11,7 +12,11 @@ namespace mpirr::journal::mpi {
 namespace {
 
 void encode_outcome(Operation& op) {
+  if (op.choice_start != 0) op.details.choice_distance = op.results.written().size() - op.choice_start + 1;
+  const uint64_t details = op.outcome.failed_poll ? 0 : detail_mask(op.details);
+  op.outcome.has_details = details != 0;
   op.encoder.outcome(op.outcome);
+  if (details != 0) encode(op.encoder, op.details, details);
   op.encoder.number(op.marks);
   if (op.outcome.handled_on) op.encoder.integers(op.handled_code);
   if (op.is_marked(Mark::kAwaitsTurns)) op.encoder.number(op.awaited_turns);
@@ -84,6 +89,7 @@ void note_entry(const Description& description, Operation& op) {
 bool note_memory(Operation& op) {
   const bool needed_turns = needs_turns();
   if (needed_turns && sends_from_shared_window(op)) op.overwrites_input = true;
+  if (op.call->is_to_be_stored()) note_details(op);
   if (op.overwrites_input) take_digest(op);
   if (needed_turns && op.call->is_to_be_stored()) note_changed_windows(op);
   return needed_turns;
@@ -109,6 +115,7 @@ Word store_call(const Description& description, Operation& op) {
     // A handle that the journal does not know was simply invalid.
     if (op.outcome.unsupported == kForeignHandle) op.outcome.unsupported = {};
   }
+  if (op.unknown_handles != 0) note_quick_ends(op);
   exchange_results(description, op);
   if (description.kind != CallKind::kLocal && has_open_wildcards()) find_overtaken(op);
   finish_record(description, op, needed_turns);

@@ -1,13 +1,18 @@
 #include "journal/mpi/objects/digest.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cfloat>
+#include <cmath>
 
+#include "format/call_details.h"
 #include "format/journal_checksum.h"
+#include "format/type_signature.h"
+#include "journal/core/position.h"
 #include "journal/mpi/objects/host_copy.h"
+#include "journal/mpi/objects/recipe.h"
+#include "journal/mpi/objects/signatures.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -16,53 +21,7 @@ constexpr MPI_Count kBulkyElement = 16 << 20;  // MPI_Pack takes no less than a 
 constexpr uint32_t kValueBytes = 10;           // Of a long double.
 constexpr uint32_t kPaddingBytes = sizeof(long double) - kValueBytes;
 
-// How a datatype was made. A library with MPI 4's large counts answers only the large form for a type made with them.
-class Recipe {
- public:
-  explicit Recipe(MPI_Datatype type) {
-    using Envelope = int (*)(MPI_Datatype, MPI_Count*, MPI_Count*, MPI_Count*, MPI_Count*, int*);
-    using Contents =
-        int (*)(MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int*, MPI_Aint*, MPI_Count*, MPI_Datatype*);
-    static const auto envelope = reinterpret_cast<Envelope>(dlsym(RTLD_DEFAULT, "PMPI_Type_get_envelope_c"));
-    static const auto contents = reinterpret_cast<Contents>(dlsym(RTLD_DEFAULT, "PMPI_Type_get_contents_c"));
-    std::array<MPI_Count, 4> lengths{};
-    if (envelope != nullptr) {
-      envelope(type, lengths.data(), &lengths[1], &lengths[2], &lengths[3], &combiner);
-    } else {
-      std::array<int, 3> small{};
-      PMPI_Type_get_envelope(type, small.data(), &small[1], &small[2], &combiner);
-      lengths = {small[0], small[1], 0, small[2]};
-    }
-    if (combiner == MPI_COMBINER_NAMED) return;
-    const auto [integer_count, address_count, large_count, part_count] = lengths;
-    std::vector<MPI_Aint> addresses(address_count);
-    integers_.resize(integer_count);
-    counts_.resize(large_count);
-    parts.resize(part_count);
-    if (contents != nullptr) {
-      contents(type, integer_count, address_count, large_count, part_count, integers_.data(), addresses.data(),
-               counts_.data(), parts.data());
-    } else {
-      PMPI_Type_get_contents(type, static_cast<int>(integer_count), static_cast<int>(address_count),
-                             static_cast<int>(part_count), integers_.data(), addresses.data(), parts.data());
-    }
-  }
-
-  [[nodiscard]] MPI_Count argument(size_t index) const { return counts_.empty() ? integers_[index] : counts_[index]; }
-
-  int combiner = MPI_COMBINER_NAMED;
-  std::vector<MPI_Datatype> parts;  // Those that were made from parts themselves are new references.
-
- private:
-  std::vector<int> integers_;
-  std::vector<MPI_Count> counts_;
-};
-
-uint32_t packed_size(MPI_Datatype type) {
-  MPI_Count size = 0;
-  PMPI_Type_size_x(type, &size);
-  return static_cast<uint32_t>(size);
-}
+uint32_t packed_size(MPI_Datatype type) { return static_cast<uint32_t>(size_of_type(type)); }
 
 int long_doubles_in_basic(MPI_Datatype type, const Recipe& recipe) {
   if (type == MPI_LONG_DOUBLE || type == MPI_LONG_DOUBLE_INT) return 1;
@@ -105,9 +64,44 @@ bool is_padded(const Region& region) {
   return !(layout.padding ? *layout.padding : learn_padding(layout)).offsets.empty();
 }
 
-uint64_t add_piece(uint64_t digest, Bytes piece) { return format::checksum(piece, 0) ^ digest * 31; }
+// On the bits alone, so that no exception is raised, and in a loop that the compiler makes into vector code.
+template <typename Bits, int kFractionBits>
+[[gnu::noinline]] uint64_t find_non_finite(Bytes piece) {
+  constexpr Bits kOne = Bits{1} << kFractionBits;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+  constexpr Bits kExponent = kSign - kOne;
+  const auto* const numbers = reinterpret_cast<const Bits*>(piece.data());
+  Bits carries = 0;
+#pragma omp simd reduction(| : carries)
+  for (size_t i = 0; i < piece.size() / sizeof(Bits); ++i) carries |= (numbers[i] & kExponent) + kOne;
+  uint64_t found = 0;
+  for (size_t i = 0; carries >= kSign && i < piece.size() / sizeof(Bits); ++i) {
+    if ((numbers[i] & kExponent) != kExponent) continue;
+    const uint64_t fraction = numbers[i] & (kOne - 1);
+    found |= fraction != 0 ? format::kHasNan : format::kHasInfinity;
+    if (fraction != 0 && mpirr_first_nan == 0)
+      mpirr_first_nan = std::bit_cast<uint64_t>(HUGE_VAL) | fraction << (DBL_MANT_DIG - 1 - kFractionBits);
+  }
+  return found;
+}
 
-[[gnu::noinline]] uint64_t add_region(uint64_t digest, Region region) {
+struct Digest {
+  void add(Bytes piece, Layout& layout) {
+    value = format::checksum(piece, 0) ^ value * 31;
+    const uint64_t type = non_finite != nullptr ? signature_of(layout) : 0;
+    if (type >= format::kBasicTypes.size()) return;
+    using enum format::BasicType::Class;
+    const auto [name, of, size] = format::kBasicTypes[type];
+    const int width = of == kReal ? size : of == kComplex ? size / 2 : 0;
+    if (width == sizeof(double)) *non_finite |= find_non_finite<uint64_t, DBL_MANT_DIG - 1>(piece);
+    if (width == sizeof(float)) *non_finite |= find_non_finite<uint32_t, FLT_MANT_DIG - 1>(piece);
+  }
+
+  uint64_t* non_finite;
+  uint64_t value = 0;
+};
+
+[[gnu::noinline]] void add_region(Digest& digest, Region region) {
   const Padding* padding = is_padded(region) ? &*region.layout->padding : nullptr;
   region.ragged |= padding != nullptr;  // Has it packed, since the offsets go by that order.
   RegionReader reader({&region, 1});
@@ -123,34 +117,33 @@ uint64_t add_piece(uint64_t digest, Bytes piece) { return format::checksum(piece
       }
       piece = cleared;
     }
-    digest = add_piece(digest, piece);
+    digest.add(piece, *region.layout);
   }
-  return digest;
 }
 
-bool add_from_host(uint64_t& digest, const Region& region) {
+bool add_from_host(Digest& digest, const Region& region) {
   const std::byte* range = region.range();
   if (!is_readable(region) || (range == nullptr && region.layout->size > kBulkyElement)) return false;
-  digest =
-      range != nullptr && !is_padded(region) ? add_piece(digest, {range, region.bytes}) : add_region(digest, region);
+  range != nullptr && !is_padded(region) ? digest.add({range, region.bytes}, *region.layout)
+                                         : add_region(digest, region);
   return true;
 }
 
-[[gnu::noinline]] bool add_from_device(uint64_t& digest, const Region& region) {
+[[gnu::noinline]] bool add_from_device(Digest& digest, const Region& region) {
   std::optional<HostCopy> copy = HostCopy::of(region);
   return copy && add_from_host(digest, copy->region());
 }
 
 }  // namespace
 
-std::optional<uint64_t> digest_of(std::span<const Region> regions) {
-  uint64_t digest = 0;
+std::optional<uint64_t> digest_of(std::span<const Region> regions, uint64_t* non_finite) {
+  Digest digest{non_finite};
   for (const Region& region : regions) {
     if (!(region.memory == Memory::kHost ? add_from_host(digest, region) : add_from_device(digest, region))) {
       return std::nullopt;
     }
   }
-  return digest;
+  return digest.value;
 }
 
 bool has_padding(std::span<const Region> regions) { return std::any_of(regions.begin(), regions.end(), is_padded); }

@@ -44,9 +44,10 @@ struct Layout : Counted<Layout> {
   MPI_Count size = 0;
   MPI_Count extent = 0;
   MPI_Count first_byte = 0;
-  MPI_Count span = 0;              // From an element's first byte to its last.
-  uint64_t longest_range = 0;      // So many bytes of elements have no gap in memory.
-  std::optional<Padding> padding;  // Found when it is first sent.
+  MPI_Count span = 0;                 // From an element's first byte to its last.
+  uint64_t longest_range = 0;         // So many bytes of elements have no gap in memory.
+  std::optional<Padding> padding;     // Found when it is first sent.
+  std::optional<uint64_t> signature;  // See signatures.h.
 };
 
 // `type` is not MPI_DATATYPE_NULL.

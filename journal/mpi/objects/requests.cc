@@ -5,6 +5,7 @@
 
 #include "journal/mpi/describe/clauses.h"
 #include "journal/mpi/objects/live_requests.h"
+#include "journal/mpi/objects/misuse.h"
 #include "journal/mpi/objects/overtaking.h"
 #include "journal/mpi/objects/stand_ins.h"
 #include "journal/mpi/objects/windows.h"
@@ -43,6 +44,7 @@ bool finish_unasked(Operation& op, Request& request) {
 }
 
 [[gnu::noinline]] void finish_shared(Operation& op, Request& request) {
+  watch_quick_send(request);
   if (!request.pending) return;
   if (!receives_data(request)) return finish(op, request, {});
   if (!finish_unasked(op, request)) op.cannot_replay(kForeignHandle);
@@ -77,6 +79,7 @@ void finish(Operation& op, Request& request, const MPI_Status& status) {
   if (request.window) end_fetch(op, *request.window, request.fetch);
   request.pending = request.cancelling = false;
   if (op.serves()) return;
+  check_send(request);
   op.outcome.completions.push_back(completion);
   if (request.posted != 0) note_received(request, completion.matched);
 }
@@ -99,6 +102,7 @@ void forget(Request& request) {
   if (request.posted != 0) request.unlink();
   static_cast<RequestFlags&>(request) = {};
   request.transfer.clear();
+  request.sent.region = {};
   request.window.reset();
   state().spare_requests.push_back(&request);
 }
@@ -129,6 +133,7 @@ void make_request(Operation& op) {
     request.fetch = begin_fetch(op);
     request.window = op.context;
   }
+  if (!persistent && op.stores()) watch_send(op, request);
   if (!persistent) op.transfer.inputs.clear();
   std::swap(request.transfer, op.transfer);
 
@@ -168,6 +173,7 @@ void inspects(Operation& op, MPI_Request* handles, int count) {
     if (request != nullptr && (request->pending || op.head.kind == CallKind::kStart)) {
       op.head.requests.push_back(request->id);
     }
+    if (request == nullptr && handles[position] != MPI_REQUEST_NULL) ++op.unknown_handles;
   }
   if (count != 1) op.mix(count);
 }

@@ -90,10 +90,18 @@ struct RequestFlags {
   uint64_t posted = 0;       // See overtaking.h.
 };
 
+// See misuse.h.
+struct SentBuffer {
+  Region region;  // Empty if none is watched.
+  uint64_t digest = 0;
+  uint64_t call = 0;
+};
+
 using RequestLink = boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 struct Request : RequestFlags, RequestLink {
   Transfer transfer;
+  SentBuffer sent;
   Shared<Context> window;
   MPI_Comm comm = MPI_COMM_NULL;              // Only of a wildcard receive.
   MPI_Request substitute = MPI_REQUEST_NULL;  // In a rerun: what receives for a persistent wildcard.

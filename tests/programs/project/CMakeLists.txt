@@ -9,5 +9,7 @@ set_target_properties(endings PROPERTIES IMPORTED_LOCATION ${ENDINGS})
 set(MPIEXEC_NUMPROC_FLAG -n)
 
 mpirr_add_test(NAME passes RANKS 1 ENGINE calls COMMAND sh -c [[test "$1|$2|$#" = "|a;b|2"]] sh "" "a;b")
+mpirr_add_test(NAME sound RANKS 3 ENGINE order CHECK COMMAND ${ERRORS} rivals)
+mpirr_add_test(NAME unsound RANKS 3 ENGINE order CHECK COMMAND ${ERRORS} types)
 mpirr_add_test(NAME crashes RANKS 2 ENGINE calls COMMAND endings segv)
 mpirr_add_test(NAME "it/hangs" LAUNCHER ${MPIEXEC_EXECUTABLE} -n 2 ENGINE order TIMEOUT 2 COMMAND endings hang)
