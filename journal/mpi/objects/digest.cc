@@ -64,18 +64,29 @@ bool is_padded(const Region& region) {
   return !(layout.padding ? *layout.padding : learn_padding(layout)).offsets.empty();
 }
 
-// On the bits alone, so that no exception is raised, and in a loop that the compiler makes into vector code.
+// Adds 1 to each exponent, and gathers the carries in the places of the signs. This is on the bits alone, so that no
+// exception is raised; and it runs over all that is sent, so in wide vectors.
+[[gnu::target_clones("avx2", "default")]] uint64_t exponent_carries(Bytes piece, uint64_t exponents, uint64_t ones) {
+  const auto* const words = reinterpret_cast<const uint64_t*>(piece.data());
+  const size_t count = piece.size() / sizeof(uint64_t);
+  uint64_t carries = 0;
+#pragma omp simd simdlen(16) reduction(| : carries)
+  for (size_t i = 0; i < count; ++i) carries |= (words[i] & exponents) + ones;
+  return carries & (exponents + ones);
+}
+
 template <typename Bits, int kFractionBits>
 [[gnu::noinline]] uint64_t find_non_finite(Bytes piece) {
   constexpr Bits kOne = Bits{1} << kFractionBits;
-  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
-  constexpr Bits kExponent = kSign - kOne;
+  constexpr Bits kExponent = (Bits{1} << (8 * sizeof(Bits) - 1)) - kOne;
+  constexpr uint64_t kEachLane = UINT64_MAX / ~Bits{0};
+  constexpr size_t kShortPiece = 64;
+  const bool is_clean =
+      piece.size() > kShortPiece && exponent_carries(piece, kExponent * kEachLane, kOne * kEachLane) == 0;
   const auto* const numbers = reinterpret_cast<const Bits*>(piece.data());
-  Bits carries = 0;
-#pragma omp simd reduction(| : carries)
-  for (size_t i = 0; i < piece.size() / sizeof(Bits); ++i) carries |= (numbers[i] & kExponent) + kOne;
+  const size_t count = piece.size() / sizeof(Bits);
   uint64_t found = 0;
-  for (size_t i = 0; carries >= kSign && i < piece.size() / sizeof(Bits); ++i) {
+  for (size_t i = is_clean ? count - 1 : 0; i < count; ++i) {  // The last float may fill no word.
     if ((numbers[i] & kExponent) != kExponent) continue;
     const uint64_t fraction = numbers[i] & (kOne - 1);
     found |= fraction != 0 ? format::kHasNan : format::kHasInfinity;
