@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "analysis/file_leads.h"
+#include "analysis/input_leads.h"
 #include "analysis/matching_checks.h"
 #include "analysis/non_finite.h"
 #include "analysis/out_of_step.h"
@@ -178,6 +178,8 @@ void Inspection::conclude(const JobSurvey& job, const Unmatched& unmatched, cons
     if (diagnosis.cause != Cause::kDeadlock) consider(find_lost_operation(job));
   }
   diagnosis.leads = best_leads(std::move(leads), diagnosis);
+  if (!diagnosis.leads.empty() || failed == nullptr || failed->is_mpi_error || failed->rank->exception) return;
+  if (std::optional<Finding> lead = find_thread_lead(*failed->rank)) diagnosis.leads.push_back(std::move(*lead));
 }
 
 }  // namespace mpirr::analysis

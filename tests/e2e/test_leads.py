@@ -102,6 +102,10 @@ def test_a_file_that_another_rank_removed(tmp_path):
     expect_lead(fail("removed", tmp_path), "file", 0, "Rank 1 could not open mesh", "Rank 0 had removed it")
 
 
+def test_threads_are_the_last_suspect(tmp_path):
+    expect_lead(fail("threads", tmp_path, ranks=1), "threads", 0, "data race", "may be innocent")
+
+
 def test_a_leak_that_used_up_the_communicators(tmp_path):
     expect_lead(fail("leaks", tmp_path, ranks=1), "large-leak", 0, at("leak"), "communicators")
 

@@ -102,6 +102,15 @@ static void locked(void) {
   MPI_Recv(&word, 1, MPI_INT, (rank + 1) % 3, 0, WORLD, IGNORE);  // @holding
 }
 
+static void* count_up(void* unused) { return ++word, unused; }
+
+static void threads(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, count_up, NULL);
+  pthread_join(thread, NULL);
+  if (rank == 0) abort();
+}
+
 // Linked to loses_barrier.c.
 static void lost(void) {
   MPI_Request request;
@@ -165,6 +174,6 @@ int main(int argc, char** argv) {
 #define CASE(name) \
   if (strcmp(argv[1], #name) == 0) name();
   CASE(rounds) CASE(extra) CASE(spoils) CASE(watchdog) CASE(locked) CASE(lost) CASE(removed) CASE(leaks);
-  CASE(too_long) CASE(busy) CASE(reports) CASE(unsteady);
+  CASE(too_long) CASE(busy) CASE(reports) CASE(unsteady) CASE(threads);
   MPI_Finalize();
 }

@@ -1,4 +1,4 @@
-#include "analysis/file_leads.h"
+#include "analysis/input_leads.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -104,6 +104,29 @@ std::optional<Finding> find_file_lead(const JobSurvey& job, const RankSurvey& fa
     }
   }
   return lead;
+}
+
+std::optional<Finding> find_thread_lead(const RankSurvey& failed) {
+  const bool runs_in_parallel = failed.recorded.start.engine != recording::Engine::Rr;
+  if (failed.journal != RankSurvey::Journal::kWhole || !failed.last_call || !runs_in_parallel) return std::nullopt;
+  const format::JournalReader journal(journal_path(failed.recorded));
+  for (format::RecordCursor records(journal); const format::JournalRecord* record = records.next();) {
+    if (record->kind != format::RecordKind::kInput || record->thread == format::kOutputOrdinal ||
+        !record->head.starts_with(static_cast<char>(format::InputKind::kThread)))
+      continue;
+    return Finding{
+        "threads",
+        Finding::Severity::kNote,
+        {failed.rank()},
+        failed.rank(),
+        failed.last_call->number,
+        failed.last_call->location,
+        fmt::format("Rank {} ran several threads, and a data race between them shows in no MPI call. If its replays "
+                    "differ from each other (`mpirr verify`), suspect one, and replay a build with "
+                    "-fsanitize=thread. It may be innocent.",
+                    failed.rank())};
+  }
+  return std::nullopt;
 }
 
 }  // namespace mpirr::analysis
