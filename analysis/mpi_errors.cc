@@ -71,13 +71,14 @@ std::string last_words_of_library(const recording::RecordedRank& rank, int64_t s
   for (const recording::Words& words : recording::read_words(rank, format::kLibraryWordsWord)) {
     if (words.time_ns >= since_unix_ns) all += words.text;
   }
-  const std::vector<std::string_view> lines = split(all, '\n');
-  std::string_view best;
   // MPICH's error stack goes from the call to the cause, a "function(line)...: text" each.
-  for (std::string_view line : lines) {
-    if (contains(all, "error stack:") && contains(line, ": ") && !line.starts_with("Abort(") &&
-        contains(line.substr(0, line.find(": ")), "(") && !contains(line.substr(0, line.find(": ")), " ")) {
-      best = line.substr(line.find(": ") + 2);
+  const bool has_error_stack = contains(all, "error stack:");
+  std::string_view best;
+  for (const std::string_view line : split(all, '\n')) {
+    const size_t colon = line.find(": ");
+    const std::string_view function = colon != std::string_view::npos ? line.substr(0, colon) : "";
+    if (has_error_stack && contains(function, "(") && !contains(function, " ") && !line.starts_with("Abort(")) {
+      best = line.substr(colon + 2);
     }
     const bool is_reason = contains(line, "Assertion") || contains(line, " MPI_INIT") ||
                            contains(line, " MPI_FINALIZE") || line.starts_with("Attempting to use");

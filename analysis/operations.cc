@@ -48,6 +48,11 @@ MessageChannel Operation::channel(int rank, const format::Envelope& matched) con
   return {rank, world_peer(*communicator, matched.peer), context, matched.tag};
 }
 
+std::string_view noun_of(format::Communicator::Kind kind) {
+  constexpr std::array kNouns = {"communicator", "window", "file"};
+  return kNouns.at(static_cast<size_t>(kind));
+}
+
 bool accepts(const MessageChannel& receive, const MessageChannel& message) {
   return receive.receiver == message.receiver && receive.context == message.context &&
          (receive.sender == format::kAnySource || receive.sender == message.sender) &&

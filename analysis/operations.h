@@ -74,6 +74,9 @@ struct Operation {
   [[nodiscard]] MessageChannel channel(int rank, const format::Envelope& matched) const;
 };
 
+// "communicator", "window" or "file"
+std::string_view noun_of(format::Communicator::Kind kind);
+
 // Whether a receive, which may have wildcards, accepts a message.
 bool accepts(const MessageChannel& receive, const MessageChannel& message);
 

@@ -61,8 +61,7 @@ void RankChecks::called(const format::CallRecord& call) {
   if (call.kind == format::CallKind::kLocal) return;
   follow_requests(call);
   for (const format::Communicator& made : call.new_communicators) {
-    constexpr std::array kNouns = {"communicator", "window", "file"};
-    if (made.id > format::kSelf) own_.communicators[made.id] = {place(call), kNouns.at(static_cast<size_t>(made.kind))};
+    if (made.id > format::kSelf) own_.communicators[made.id] = {place(call), noun_of(made.kind)};
   }
   if (call.kind == format::CallKind::kCollective &&
       (call.function.ends_with("_free") || call.function.ends_with("_close") ||

@@ -330,14 +330,12 @@ bool JobSurvey::knows(int rank) const {
 }
 
 std::string JobSurvey::name_context(uint64_t context) const {
-  constexpr std::array kNouns = {"communicator", "window", "file"};
   const auto origin = origins.find(context);
   if (origin == origins.end()) return "a partitioned or persistent operation";
   const auto& [kind, location, label, members] = origin->second;
   if (location == nullptr) return "MPI_COMM_WORLD";
   if (label == "self") return "MPI_COMM_SELF";
-  return fmt::format("the {} from {} ({}, {})", kNouns.at(static_cast<size_t>(kind)), location->describe(), label,
-                     members.name());
+  return fmt::format("the {} from {} ({}, {})", noun_of(kind), location->describe(), label, members.name());
 }
 
 size_t JobSurvey::count_members(uint64_t context) const {

@@ -12,7 +12,7 @@
 namespace mpirr::journal {
 namespace {
 
-// Both are in docs/recording.md. Each thread and each depth of the stack has paths of its own.
+// Both are in docs/why.md. Each thread and each depth of the stack has paths of its own.
 constexpr size_t kMostCallers = 24;
 constexpr uint32_t kMostPaths = 1 << 14;
 
