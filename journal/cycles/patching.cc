@@ -4,9 +4,9 @@
 #include <span>
 
 #include "base/text.h"
+#include "base/x86.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
-#include "journal/cycles/instruction.h"
 #include "journal/cycles/reading.h"
 #include "journal/cycles/search.h"
 #include "journal/cycles/stubs.h"
@@ -71,7 +71,7 @@ bool place_jump(cycles::Stubs& stubs, Range instruction, uintptr_t limit, std::v
     return jump.has_value();
   };
   if (place(stubs.add_jump(instruction, limit))) return true;
-  const auto next = cycles::decode(instruction.end, limit);
+  const auto next = x86::decode(instruction.end, limit);
   if (!next || !next->is_movable || !place(stubs.add_detour({instruction.end, next->end}, limit))) return false;
   if (place(stubs.add_jump(instruction, limit))) return true;
   overwrite(sites.back(), sites.back().original);

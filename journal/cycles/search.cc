@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include "journal/cycles/instruction.h"
+#include "base/x86.h"
 
 // libgcc's. The last of `bases` becomes the start of the function.
 extern "C" const void* _Unwind_Find_FDE(const void* address, std::array<uintptr_t, 3>* bases);
@@ -78,7 +78,7 @@ class Function {
   bool decode_all() {
     std::vector<uintptr_t> targets;
     for (uintptr_t next = range_.begin; next < range_.end;) {
-      const auto instruction = decode(next, range_.end);
+      const auto instruction = x86::decode(next, range_.end);
       if (!instruction) return false;
       bytes_[next - range_.begin] = Byte::kStart;
       if (holds(instruction->target)) targets.push_back(instruction->target);
@@ -91,14 +91,14 @@ class Function {
   }
 
   // Data may follow a call that never returns. It shows by its address being taken, or by leading nowhere.
-  [[nodiscard]] bool falls_into_code(const Instruction& from) const {
+  [[nodiscard]] bool falls_into_code(const x86::Instruction& from) const {
     if (!from.goes_on || mentioned_.contains(from.end)) return false;
     if (!from.is_call) return true;
     // A call into the function's own middle is a way to get the address of data.
     if (from.target >= from.end && holds(from.target)) return false;
     const auto mention = mentioned_.lower_bound(from.end);
     const uintptr_t limit = mention != mentioned_.end() ? *mention : range_.end;
-    for (auto next = decode(from.end, limit); next; next = decode(next->end, limit)) {
+    for (auto next = x86::decode(from.end, limit); next; next = x86::decode(next->end, limit)) {
       if (!next->goes_on || next->is_call) return true;
     }
     return false;
@@ -110,7 +110,7 @@ class Function {
     while (!open.empty()) {
       const uintptr_t next = open.back();
       open.pop_back();
-      const auto instruction = holds(next) && at(next) == Byte::kStart ? decode(next, range_.end) : std::nullopt;
+      const auto instruction = holds(next) && at(next) == Byte::kStart ? x86::decode(next, range_.end) : std::nullopt;
       if (!instruction) continue;
       bytes_[next - range_.begin] = Byte::kReachedStart;
       if (falls_into_code(*instruction)) open.push_back(instruction->end);
