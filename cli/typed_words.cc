@@ -88,6 +88,10 @@ class Tidier {
     return found == syntax_->options.end() ? nullptr : &*found;
   }
 
+  [[nodiscard]] bool precedes_number() const {
+    return !left_.empty() && (left_.front() == "=" || parse_integer<int64_t>(left_.front()));
+  }
+
   void take_option() {
     const std::string word = take();
     const std::string typed = word.substr(0, word.find('='));
@@ -109,7 +113,9 @@ class Tidier {
     if (!given_.insert(option.name).second) {
       throw Error("{} is given twice; give it once{}", option.name, kind == "LIST" ? ", with a list like 0,2-5" : "");
     }
-    if (!value) {
+    if (!value && kind == "[SEED]" && !precedes_number()) {
+      value = "";
+    } else if (!value) {
       if (left_.size() > 1 && left_.front() == "=") left_.pop_front();
       if (left_.empty()) throw Error("{0} needs a value, as in {0} {1}", option.name, kind);
       value = take();

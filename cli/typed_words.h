@@ -12,7 +12,7 @@ struct Syntax {
   struct Option {
     std::string letter;       // "-r", or empty.
     std::string name;         // "--rank"
-    std::string placeholder;  // Says what kind of value it takes. Empty for a flag.
+    std::string placeholder;  // Says what kind of value it takes. Empty for a flag. "[SEED]" may be left out.
   };
   enum class Tail { kNone, kAfterDashes, kFromFirstOperand };
 

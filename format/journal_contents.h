@@ -94,6 +94,7 @@ struct Remark {
     kOwnSizes = 5,       // `text` says how two of the call's arguments differ.
     kFatalError = 6,     // Open MPI ends the job for the error in `number`.
     kBeyondFrame = 7,    // A buffer on the stack covers a return address. `number` is its size.
+    kTwist = 8,          // `number` is the seed. `text` is a Twist (chaos.h), its subject, a zero byte and a detail.
   };
 
   Kind kind = Kind::kName;

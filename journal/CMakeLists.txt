@@ -20,13 +20,14 @@ endfunction()
 # The parts of base/ and format/ that a rank needs.
 file(GLOB support CONFIGURE_DEPENDS *.cc ../format/*.cc)
 list(FILTER support EXCLUDE REGEX "format/(call_|journal_seal)")
-add_library(mpirr_journal_support STATIC ${support} ../base/ending.cc ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc)
+add_library(mpirr_journal_support STATIC ${support} ../base/ending.cc ../base/environment.cc ../base/error.cc ../base/fd.cc ../base/text.cc
+            ../base/x86.cc)
 target_include_directories(mpirr_journal_support PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(mpirr_journal_support PRIVATE Boost::headers)
 mpirr_rank_code(mpirr_journal_support)
 target_compile_options(mpirr_journal_support PRIVATE -fno-plt)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cc cycles/*.cc inputs/*.cc memory/*.cc signals/*.cc stacks/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS chaos/*.cc core/*.cc cycles/*.cc inputs/*.cc memory/*.cc signals/*.cc stacks/*.cc)
 add_library(mpirr_journal SHARED ${sources} ../format/call_codec.cc ../format/call_record.cc)
 mpirr_rank_library(mpirr_journal)
 target_link_libraries(mpirr_journal PRIVATE Boost::headers)

@@ -18,6 +18,7 @@ void for_each_setting(auto visit) {
   visit("KEEPS_ADDRESSES", &Settings::keeps_addresses);
   visit("PASSIVE", &Settings::passive);
   visit("KEEPS_DATA", &Settings::keeps_data);
+  visit("HAS_CHAOS", &Settings::has_chaos);
   visit("PLAN", &Settings::plan);
   visit("JOB_SCRATCH", &Settings::job_scratch);
   visit("HOST", &Settings::host);

@@ -50,6 +50,8 @@ struct Settings {
   bool passive = false;              // The rank is not recorded, but must do its part in collective duties.
   bool keeps_data = true;            // If not, the journal is that of the order engine.
 
+  bool has_chaos = false;  // The rank's directory has its orders; see format/chaos.h.
+
   // The rest is for a replay, whose rank is the first process that runs `executable`. A rerun is a replay among live
   // peers. If it is recorded, `size_limit` and `keeps_data` are for the new journal, and `isolated` is of the new job.
   std::string plan;           // Makes it a rerun; see format/rerun_plan.h.

@@ -9,6 +9,8 @@
 #include "base/installation.h"
 #include "base/rank_list.h"
 #include "base/text.h"
+#include "format/journal_checksum.h"
+#include "format/journal_encoding.h"
 #include "format/journal_limits.h"
 #include "journal/settings.h"
 #include "launcher/needs.h"
@@ -46,8 +48,31 @@ void load_journal(Plan& plan) {
                              .keeps_data = plan.request.keeps_data()};
   // An rr trace holds all that the journal does, and it is the trace whose end stops the job.
   if (const auto limit = plan.request.max_size) settings.size_limit = plan.recorder ? *limit / 4 : *limit;
+  settings.has_chaos = plan.is_recorded() && plan.request.chaos;
   settings.records_cycles = plan.request.records_cycles;
   settings.encode(environment);
+}
+
+// Returns what the ranks must agree on, since chaos adds barriers.
+std::string settle_chaos(Plan& plan) {
+  constexpr uint64_t kSeeds = 1'000'000;  // Short enough to type.
+  if (!plan.request.chaos) return "";
+  format::Chaos& chaos = *plan.request.chaos;
+  if (!plan.request.has_seed) chaos.seed = format::checksum(format::text_bytes(plan.placement.job_id), 0) % kSeeds;
+  chaos.has_all_ranks = plan.records_all_ranks();
+  if (!chaos.has_all_ranks)
+    std::erase_if(chaos.script, [](const format::Twist& twist) { return twist.rank == format::Twist::kEveryRank; });
+  chaos.narrow_to(plan.placement.rank, plan.placement.size);
+  return fmt::format("--chaos={}", chaos.seed);
+}
+
+void hand_over_chaos(Plan& plan) {
+  if (!plan.is_recorded() || !plan.request.chaos) return;
+  const format::Chaos& chaos = *plan.request.chaos;
+  replace_file(plan.rank_directory / format::kChaosName, chaos.encode());
+  // Without counters, the shim switches the threads.
+  if (plan.recorder && plan.recorder->counters && chaos.has(format::Twist::Kind::kSwitch))
+    plan.recorder_flags.emplace_back("--chaos");
 }
 
 // Why the job would take another course under rr than the user knows, if it would.
@@ -78,8 +103,10 @@ void announce(const Plan& plan) {
                                           : fmt::format("{} rank{}", size, size == 1 ? "" : "s");
   const char* journal = plan.request.keeps_data() ? "the call journal" : "the order engine";
   const char* engine = !plan.recorder ? journal : plan.recorder->counters ? "rr" : "rr (no counters)";
-  say("recording {} with {} into {}; afterwards: {}", ranks, engine, shell_quote(plan.job_directory.string()),
-      next_step(plan));
+  const auto& chaos = plan.request.chaos;
+  say("recording {} with {}{} into {}; afterwards: {}", ranks, engine,
+      chaos && !chaos->is_scripted ? fmt::format(" and --chaos={}", chaos->seed) : "",
+      shell_quote(plan.job_directory.string()), next_step(plan));
 }
 
 }  // namespace
@@ -136,7 +163,8 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
   }
   // Nodes may differ in whether rr runs on them, but must agree on the transport.
   const Engine own_choice = request.engine.value_or(probe.recorder && !objection ? Engine::Rr : Engine::Calls);
-  const Engine first_choice = recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice);
+  const Engine first_choice =
+      recording::claim_job_directory(plan.job_directory, placement.job_id, own_choice, settle_chaos(plan));
   plan.isolated = first_choice == Engine::Rr;
   if (!plan.isolated && request.engine == Engine::Rr) {
     throw Error("another rank of this job records with --engine {}; give all ranks the same engine",
@@ -148,6 +176,7 @@ Plan make_plan(const RecordRequest& request, const Placement& placement, Environ
 
   const std::vector<std::string> overridden =
       plan.isolated ? isolate(plan, has_pmi, libraries) : std::vector<std::string>{};
+  hand_over_chaos(plan);
   load_journal(plan);
   make_room_for_sanitizer(plan, libraries);
 

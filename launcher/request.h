@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "format/chaos.h"
 #include "recording/manifest.h"
 
 namespace mpirr::launcher {
@@ -24,6 +25,8 @@ struct RecordRequest {
   std::optional<std::vector<int>> ranks;    // Sorted.
   std::optional<std::chrono::milliseconds> timeout;
   std::optional<uint64_t> max_size;  // For each rank.
+  std::optional<format::Chaos> chaos;
+  bool has_seed = true;  // If not, it comes from the job's id.
   bool records_cycles = true;
   bool fixes_addresses = true;
 };

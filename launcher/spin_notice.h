@@ -1,5 +1,5 @@
-// Without counters, rr switches threads only at system calls. The shim preempts a thread that merely spins on another.
-// One that counts its turns, or reads a clock, looks like long computing, so all that can be done is to say so.
+// Without counters, rr switches threads only at system calls. The shim deals with a thread that spins on another, but
+// some loops look like long computing, and then all that can be done is to say so.
 #pragma once
 
 #include <chrono>

@@ -58,8 +58,10 @@ fs::path default_job_directory(const std::string& job_id) {
   return fmt::format("{}{}", format::kDefaultDirectoryPrefix, checksum_of(job_id).substr(0, 10));
 }
 
-Engine claim_job_directory(const fs::path& directory, const std::string& job_id, Engine engine) {
+Engine claim_job_directory(const fs::path& directory, const std::string& job_id, Engine engine,
+                           std::string_view chaos) {
   const auto claim_for = [&](Engine chosen) { return fmt::format("{} {}\n", engine_name(chosen), job_id); };
+  const std::string chaos_line = chaos.empty() ? "" : fmt::format("{}\n", chaos);
   const fs::path path = directory / format::kJobClaimName;
   if (access(path.c_str(), F_OK) != 0) {
     std::error_code ignored;
@@ -68,7 +70,7 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
     // Rank directories that were copied together have no claim. Ours appear only after the claim.
     if (holds_a_rank(directory) && access(path.c_str(), F_OK) != 0) throw occupied(directory);
     const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    if (file && write_all(file.get(), claim_for(engine))) return engine;
+    if (file && write_all(file.get(), claim_for(engine) + chaos_line)) return engine;
     if (file || errno != EEXIST) {
       const std::string failure = unwritable(directory).what();
       if (file) unlink(path.c_str());
@@ -78,7 +80,9 @@ Engine claim_job_directory(const fs::path& directory, const std::string& job_id,
   if (!fs::is_regular_file(path) || fs::file_size(path) > kClaimSizeLimit) throw in_the_way(path);
   const std::string claim = read_claim(path);
   for (const Engine chosen : kEngines) {
-    if (claim == claim_for(chosen)) return chosen;
+    if (claim == claim_for(chosen) + chaos_line) return chosen;
+    if (claim.starts_with(claim_for(chosen)))
+      throw Error("the ranks of this job differ in --chaos; give all of them the same, or none");
   }
   const auto is_by = [&](Engine chosen) { return claim.starts_with(fmt::format("{} ", engine_name(chosen))); };
   throw std::ranges::any_of(kEngines, is_by) ? occupied(directory) : in_the_way(path);

@@ -9,8 +9,8 @@ add_dependencies(generated mpirr_rr_schema)
 add_dependencies(mpirr_rr mpirr_rr_schema)
 target_include_directories(mpirr_rr SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(mpirr_rr_shim MODULE shim/blocked_threads.cc shim/compression.cc shim/held_signals.cc shim/preemption.cc
-            shim/room.cc shim/shim.cc)
+file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.cc)
+add_library(mpirr_rr_shim MODULE ${shim_sources} ../base/x86.cc)
 target_compile_options(mpirr_rr_shim PRIVATE -O2)
 target_link_libraries(mpirr_rr_shim PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 mpirr_part(mpirr_rr_shim)

@@ -114,7 +114,7 @@ EventFacts examine_events(const fs::path& trace, pid_t rank, bool counters, cons
       return;
     }
 
-    const bool is_asynchronous = kind == FrameKind::PREEMPTION || (signal != 0 && !is_fault);
+    const bool is_asynchronous = kind == FrameKind::PREEMPTION || (signal != 0 && signal != kSwitchSignal && !is_fault);
     const bool is_placed = counters || landmarks.visit(frame, kind) || !is_asynchronous;
     if (!is_placed || last_signals.contains(signal)) {
       facts.horizon = {.event = facts.last_event + 1, .position = position, .signal = signal, .is_thread_end = true};
@@ -130,15 +130,28 @@ EventFacts examine_events(const fs::path& trace, pid_t rank, bool counters, cons
   return facts;
 }
 
-std::vector<bool> cloneable_events(const fs::path& trace) {
+std::vector<bool> cloneable_events(const fs::path& trace, bool counters) {
   std::vector<bool> cloneable{false};
   for_each_record<Frame>(trace / "events", [&](Frame::Reader frame, uint64_t /*position*/) {
     const auto kind = frame.getKind();
-    cloneable.push_back(kind == FrameKind::SYSCALL || kind == FrameKind::SIGNAL || kind == FrameKind::PREEMPTION ||
+    // For a checkpoint, a copy runs on with a counter that moves, and rr would find that it has passed a switch.
+    const bool is_plain_signal =
+        kind == FrameKind::SIGNAL && value_in<int>(text_of(frame.getSignal().getInfo())) != kSwitchSignal;
+    cloneable.push_back(kind == FrameKind::SYSCALL || is_plain_signal || (counters && kind == FrameKind::PREEMPTION) ||
                         kind == FrameKind::PATCH_SYSCALL || kind == FrameKind::INSTRUCTION_TRAP);
   });
   cloneable.back() = false;  // The end of the trace has the same number.
   return cloneable;
+}
+
+std::set<uint64_t> turning_points(const fs::path& trace) {
+  std::set<uint64_t> points;
+  for_each_record<Frame>(trace / "events", [&](Frame::Reader frame, uint64_t /*position*/) {
+    if (frame.getKind() != FrameKind::SIGNAL) return;
+    const auto order = value_in<SwitchOrder>(text_of(frame.getSignal().getInfo()));
+    if (order.signal == kSwitchSignal && order.next_turn != 0) points.insert(registers_of(frame).value().rip);
+  });
+  return points;
 }
 
 Shortage shortage_of(const fs::path& trace) {

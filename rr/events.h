@@ -40,7 +40,10 @@ std::optional<Ending> ending_of(const fs::path& trace, pid_t process);
 EventFacts examine_events(const fs::path& trace, pid_t rank, bool counters, const std::set<int>& last_signals);
 
 // By event number: whether rr can copy its processes on the way to that event, for a checkpoint.
-std::vector<bool> cloneable_events(const fs::path& trace);
+std::vector<bool> cloneable_events(const fs::path& trace, bool counters);
+
+// The jumps at which the shim has interrupted a spinning thread. A replay stops at them on its way, as at a breakpoint.
+std::set<uint64_t> turning_points(const fs::path& trace);
 
 // Why the shim has dropped the rest of a trace, which may still be open.
 enum class Shortage { None, Disk, FileLimit };

@@ -1,7 +1,11 @@
 // What mpirr, the shim inside rr, and the stub inside the recording agree on.
 #pragma once
 
+#include <sys/syscall.h>
+#include <sys/types.h>
+
 #include <csignal>
+#include <cstdint>
 
 #include "base/ending.h"
 
@@ -30,6 +34,30 @@ inline constexpr const char* kFileLimitMark = "cut-by-ulimit";
 inline constexpr const char* kCounterVariable = "MPIRR_RR_COUNTER";
 
 inline constexpr const char* kCpuLockVariable = "_RR_CPU_LOCK_FILE";
+
+// Without counters, the shim sends this to a thread at a moment that a replay can find again, and the journal's handler
+// lets the other threads run. The thread must first have made this system call, with the mark and its process as its
+// second and third arguments.
+inline constexpr int kSwitchSignal = 63;
+inline constexpr long kThreadGreeting = SYS_getpgrp;
+inline constexpr uint64_t kThreadGreetingMark = 0x6d70697272746872;
+
+// The start of that signal's siginfo_t, as much as Linux passes on.
+struct SwitchOrder {
+  int signal = kSwitchSignal;
+  int error = 0;
+  int code = SI_QUEUE;
+  alignas(8) pid_t sender = 0;
+  uid_t user = 0;
+  // For a thread that spins: where its jump leads. Were it to go on from the jump, it might spin again with the same
+  // registers, and a replay would take the one moment for the other.
+  uint64_t next_turn = 0;
+  uint64_t updated = 0;  // Memory that the instruction is about to read and write, without a lock.
+  uint32_t updated_size = 0;
+  uint16_t site = 0;  // A format::TwistSite.
+  uint16_t nap_us = 300;
+};
+static_assert(sizeof(SwitchOrder) == 48);
 
 // Slurm signals every process of a step. These would end rr, or make it kill the rank after 5 s, so rr starts with them
 // blocked, and the stub unblocks them. SIGXFSZ is for the shim to see `ulimit -f` as a failed write.

@@ -9,8 +9,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "debugger/machines/hidden_switches.h"
 #include "debugger/machines/hit_counter.h"
 #include "debugger/machines/rr_link.h"
+#include "format/layout.h"
 #include "rr/events.h"
 
 namespace mpirr::debugger {
@@ -71,7 +73,7 @@ class RrMachine : public Machine {
   }
 
   std::unique_ptr<Snapshot> snapshot() override {
-    if (cloneable_.empty()) cloneable_ = rr::cloneable_events(link_.trace());
+    if (cloneable_.empty()) cloneable_ = rr::cloneable_events(link_.trace(), facts_.counters);
     const uint64_t event = link_.event();
     // Elsewhere, rr would only note the registers, and later stop at the first moment that has the same.
     if (event >= cloneable_.size() || !cloneable_[event]) return nullptr;
@@ -227,7 +229,8 @@ class RrMachine : public Machine {
 }  // namespace
 
 std::unique_ptr<Machine> start_rr_machine(const recording::RecordedRank& rank, Console& console) {
-  return std::make_unique<RrMachine>(rank, console);
+  return hide_switches(std::make_unique<RrMachine>(rank, console),
+                       [trace = rank.directory / format::kTraceName] { return rr::turning_points(trace); });
 }
 
 }  // namespace mpirr::debugger

@@ -149,6 +149,7 @@ void Call::record_poll(Bytes head, size_t request_size, bool found_nothing) {
   is_to_be_stored_ = false;
   runtime.recorder->write(
       [&](JournalWriter& writer) { writer.append_poll(current_thread.journal, stamp_, head, request_size, now_ns); });
+  if (!found_nothing) share_processor_under_rr();
   current_thread.watch.return_from_poll(found_nothing);
 }
 

@@ -5,8 +5,10 @@
 #include "base/interpose.h"
 #include "format/journal_checksum.h"
 #include "format/journal_encoding.h"
+#include "journal/chaos/twists.h"
 #include "journal/core/recorder.h"
 #include "journal/core/replayer.h"
+#include "journal/core/rr_footholds.h"
 #include "journal/signals/deferral.h"
 
 namespace mpirr::journal {
@@ -37,6 +39,18 @@ InputAnswer decode_answer(format::JournalRecord record, size_t request_size) {
     stop_replay(StopReason::kDamaged,
                 fmt::format("the input at offset {} is damaged: {}", record.offset, error.what()));
   }
+}
+
+// Ranks race through files too.
+void pause_after_file(const InputRequest& request) {
+  const bool is_of_file =
+      request.kind == InputKind::kOpen || request.kind == InputKind::kLookUp || request.kind == InputKind::kChange;
+  if (!is_of_file || request.is_optional || request.subject.empty() || !runtime.claimed) return;
+  const format::TwistSite site = format::twist_site(request.function);
+  const uint64_t turn = chaos::turn_at(site);
+  chaos::end_turn_at(site);
+  chaos::pause_if_due(format::Twist::Kind::kPauseAfter, site, turn,
+                      fmt::format("{} of {}", request.function, request.subject));
 }
 
 void report_unrecorded(InputKind kind, std::string_view request) {
@@ -78,6 +92,8 @@ int64_t record_input(const InputRequest& request, int64_t result, Bytes data) {
     if (!data.empty() || request.is_optional) return writer.append_input(current_thread.journal, head.bytes(), data);
     writer.append_polled_input(current_thread.journal, head.bytes(), request_size);
   });
+  share_processor_under_rr();
+  if (chaos::orders != nullptr) pause_after_file(request);
   return result;
 }
 

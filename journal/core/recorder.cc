@@ -126,7 +126,8 @@ bool Recorder::remark(const format::Remark& remark) {
   bool is_recorded = false;
   write([&](JournalWriter& writer) {
     uint32_t& count = remark_counts_[static_cast<size_t>(remark.kind)];
-    const bool is_once = remark.kind >= format::Remark::Kind::kChangedBuffer;
+    const bool is_once =
+        remark.kind >= format::Remark::Kind::kChangedBuffer && remark.kind <= format::Remark::Kind::kBeyondFrame;
     if (count == kMostOfOneKind) return;
     if (is_once && !remarked_.insert({remark.kind, remark.site.module, remark.site.offset}).second) return;
     ++count;

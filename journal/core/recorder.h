@@ -54,7 +54,7 @@ class Recorder {
     return paths_.find(*this, thread, address, stack);
   }
   [[nodiscard]] uint32_t module_generation() const { return module_generation_.load(std::memory_order_relaxed); }
-  // False if it is not recorded. From kChangedBuffer on, each kind is recorded once for each site.
+  // False if it is not recorded. A misuse is recorded once for each site.
   bool remark(const format::Remark& remark);
   // Journals the modules that have been loaded since the last time.
   void note_modules();

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "journal/core/state.h"
+
 namespace mpirr::journal {
 namespace {
 
@@ -31,6 +33,12 @@ void leave_foothold_for_rr() {
   footholds_used.store(std::max(used, earned - kMostSavedFootholds) + 1, std::memory_order_relaxed);
   // By number, as gdb cannot unwind from rr 5.6's patch of libc's getpgrp, and a cut trace may end here.
   syscall(SYS_getpgrp);
+}
+
+void share_processor_under_rr() {
+  constexpr unsigned kQueriesPerTurn = 2048;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local unsigned queries = 0;
+  if (++queries % kQueriesPerTurn == 0 && runs_under_rr() && has_threads()) syscall(SYS_sched_yield);
 }
 
 void note_time_for_footholds(uint64_t now_ns) {

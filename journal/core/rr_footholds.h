@@ -13,4 +13,8 @@ void leave_foothold_for_rr();
 // A foothold holds up the rank and its peers for 100 to 400 us, so they are rationed by the time that has passed.
 void note_time_for_footholds(uint64_t now_ns);
 
+// After an input or a query. Without counters, a thread that repeats one until another thread acts would keep the
+// processor for ever, so it yields now and then.
+void share_processor_under_rr();
+
 }  // namespace mpirr::journal

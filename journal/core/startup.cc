@@ -14,6 +14,7 @@
 #include "base/interpose.h"
 #include "base/text.h"
 #include "format/layout.h"
+#include "journal/chaos/twists.h"
 #include "journal/confinement.h"
 #include "journal/core/environment.h"
 #include "journal/core/module_starts.h"
@@ -64,6 +65,7 @@ void start_recording(char** arguments) {
   runtime.mode = Mode::kPassive;
   try {
     const format::ProcessImage process = capture_process(arguments);
+    if (own_settings().has_chaos) chaos::read_orders(directory);
     runtime.recorder = new Recorder(directory, own_settings(), process);
     if (char** const placed = place_strings(process)) environ = placed;
   } catch (const std::exception& error) {

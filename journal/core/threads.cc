@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "journal/chaos/switches.h"
 #include "journal/core/crossing.h"
 #include "journal/core/input.h"
 #include "journal/core/position.h"
@@ -35,6 +36,7 @@ void* run_thread(void* owned) {
     current_thread.outside = 1;
   } else {
     adopt_thread(start.ordinal, start.offset);
+    chaos::accept_switches();
   }
   return start.routine(start.argument);
 }
@@ -101,6 +103,7 @@ MPIRR_ENTRY(int, pthread_create,
   if (start == nullptr) return EAGAIN;
   std::optional<ProgramSignalsBlocked> blocked;
   outside ? static_cast<void>(blocked.emplace()) : choose_ordinal(*start);
+  if (!outside) chaos::accept_switches();
   const int error = create(thread, attributes, run_thread, start);
   if (error != 0) delete start;
   return error;

@@ -1,4 +1,4 @@
-// The program's memory lies in a replay where it lay when it was recorded (docs/journal.md).
+// The program's memory lies in a replay where it lay when it was recorded (docs/addresses.md).
 #pragma once
 
 #include <cstddef>

@@ -51,7 +51,7 @@ function(mpirr_abi_module abi mark)
   endif()
   message(STATUS "Call journal for the ${abi} ABI: ${header_directory}/mpi.h")
 
-  file(GLOB sources CONFIGURE_DEPENDS describe/*.cc modes/*.cc objects/*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS chaos/*.cc describe/*.cc modes/*.cc objects/*.cc)
   add_library(mpirr_${abi} MODULE ${sources} ${descriptions} ../../format/call_codec.cc
               ../../format/call_record.cc)
   mpirr_rank_library(mpirr_${abi})

@@ -24,7 +24,7 @@
 namespace mpirr::journal {
 namespace {
 
-// docs/journal.md states these.
+// docs/signals.md states these.
 constexpr uint64_t kNudgeNs = 10'000'000;
 constexpr uint64_t kMostDeferralNs = 500'000'000;
 constexpr uint64_t kMostReplayDelayNs = 10'000'000'000;

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "journal/chaos/switches.h"
 #include "journal/core/crossing.h"
 #include "journal/core/position.h"
 #include "journal/core/replayer.h"
@@ -55,7 +56,7 @@ template <typename Change>
 int change_mask(const sigset_t* set, Change change) {
   const SafePoint point;
   sigset_t copy;
-  const int result = change(cycles::without_trap(set, copy));
+  const int result = change(chaos::without_switch_signal(cycles::without_trap(set, copy), copy));
   if (set != nullptr && current_thread.runs_program()) note_signal_mask();
   return result;
 }

@@ -24,7 +24,7 @@
 namespace mpirr::journal {
 
 // Real-time signals: libraries take theirs from SIGRTMIN up, and valgrind takes SIGRTMAX. The first two are for
-// journal/signals/deferral.cc.
+// journal/signals/deferral.cc, and rr/protocol.h has the next after these.
 inline constexpr int kCarrierSignal = 59;
 inline constexpr int kNudgeSignal = 60;
 inline constexpr int kSaveStackSignal = 61;

@@ -18,6 +18,7 @@
 #include "base/interpose.h"
 #include "rr/shim/cures.h"
 #include "rr/shim/preemption.h"
+#include "rr/shim/stepper.h"
 
 namespace {
 
@@ -33,11 +34,6 @@ constexpr int kResentMark = 0x6d700000;
 
 // Once the trace has been cut, a delay would gain nothing.
 bool has_given_up = false;
-
-// Past the interposer, which takes each request for one of rr's.
-long trace(__ptrace_request request, pid_t thread, void* data = nullptr) {
-  return MPIRR_LIBC(ptrace)(request, thread, nullptr, data);
-}
 
 bool is_resent(const siginfo_t& info) { return info.si_code == SI_QUEUE && (info.si_errno & ~0xffff) == kResentMark; }
 

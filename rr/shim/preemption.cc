@@ -1,14 +1,13 @@
 #include "rr/shim/preemption.h"
 
 #include <sys/time.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <string>
 
 #include "base/interpose.h"
@@ -16,22 +15,29 @@
 #include "rr/shim/blocked_threads.h"
 #include "rr/shim/cures.h"
 #include "rr/shim/held_signals.h"
+#include "rr/shim/program_threads.h"
+#include "rr/shim/spins.h"
+#include "rr/shim/switches.h"
 
 namespace {
 
-constexpr timeval kTimeBetweenLooks{1, 0};
+using namespace std::chrono_literals;
+using Moment = std::chrono::steady_clock::time_point;
+
+// A study may take 20 ms. Sooner than this, it is only for a thread in a loop where one has spun before.
+constexpr std::chrono::microseconds kFirstStudy = 200ms;
+constexpr std::chrono::microseconds kFirstLookAfterSpin = 1ms;
+constexpr std::chrono::microseconds kLongestLookAway = 800ms;
 // Once the trace has been cut, nothing more is lost by preempting.
-constexpr timeval kTimeSlice{0, 20'000};
-constexpr int kSamples = 100;
-constexpr useconds_t kNapMicroseconds = 200;
-constexpr int kMostNaps = 1000;
-constexpr uint64_t kLeastRunNanoseconds = 100'000;
-constexpr size_t kMostPlacesInSpin = 25;
+constexpr std::chrono::microseconds kTimeSlice = 20ms;
 
 bool rr_wants_timer = false;
 bool has_preempted = false;
-pid_t computing_thread = 0;  // The last that rr resumed, unless that was into a system call.
-pid_t calling_thread = 0;    // The last that it did resume into one, or on from one.
+bool has_met_spin = false;
+bool has_stray_interrupt = false;  // One of ours, which rr does not expect, may yet stop the thread.
+bool is_turn_over = false;         // The thread has been stopped where rr resumed it, for rr to preempt.
+pid_t computing_thread = 0;        // The last that rr resumed, unless that was into a system call.
+pid_t calling_thread = 0;          // The last that it did resume into one, or on from one.
 
 bool has_waiting_sibling(pid_t thread) {
   std::error_code error;
@@ -44,70 +50,82 @@ bool has_waiting_sibling(pid_t thread) {
   return false;
 }
 
-// On a busy CPU, a thread that has not run since the last sample would seem to spin. False if it does not get to run.
-bool let_run(pid_t thread) {
-  const auto run_time_ns = [path = "/proc/" + std::to_string(thread) + "/schedstat"] {
-    uint64_t time = 0;
-    std::ifstream(path) >> time;
-    return time;
-  };
-  const uint64_t start = run_time_ns();
-  for (int nap = 0; nap < kMostNaps; ++nap) {
-    usleep(kNapMicroseconds);
-    if (run_time_ns() > start + kLeastRunNanoseconds) return true;
-  }
-  return false;
+// A thread may also wait for another by system calls that never block. At an event, rr can preempt it exactly.
+void end_long_turn(pid_t thread) {
+  static pid_t owner = 0;
+  static Moment since;
+  const Moment now = std::chrono::steady_clock::now();
+  if (std::exchange(owner, thread) != thread) since = now;
+  if (now - since < kFirstStudy) return;
+  since = now;
+  if (has_waiting_sibling(thread) && is_between_instructions(thread))
+    is_turn_over = has_stray_interrupt = trace(PTRACE_INTERRUPT, thread) == 0;
 }
 
-enum class Conduct { Works, Spins, HasStopped };
+// One wait of rr's for a thread that computes.
+class Vigil {
+ public:
+  explicit Vigil(pid_t thread) : thread_(thread) { set_alarm(); }
 
-// A thread spins if it is at few places, and always with the same registers at each.
-Conduct watch_conduct(pid_t thread) {
-  std::map<uint64_t, std::string> states;
-  for (int sample = 0; sample < kSamples; ++sample) {
-    siginfo_t stop{};
-    ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
-    TEMP_FAILURE_RETRY(MPIRR_LIBC(waitid)(P_PID, thread, &stop, WSTOPPED | WNOWAIT | __WALL));
-    // The low byte is SIGTRAP, or SIGSTOP in the process that rr started.
-    if (stop.si_status >> 8 != PTRACE_EVENT_STOP) return Conduct::HasStopped;
+  // At the alarm: whether rr is to interrupt the thread.
+  bool needs_interrupt() {
+    const bool is_needed = has_waiting_sibling(thread_) && (has_preempted || look());
+    interval_ = std::min(2 * interval_, kLongestLookAway);
+    set_alarm();
+    return is_needed;
+  }
 
-    struct {
-      user_regs_struct general;
-      user_fpregs_struct floating;
-    } registers{};
-    ptrace(PTRACE_GETREGS, thread, nullptr, &registers.general);
-    ptrace(PTRACE_GETFPREGS, thread, nullptr, &registers.floating);
-    ptrace(PTRACE_CONT, thread, nullptr, nullptr);
-    const std::string state(reinterpret_cast<const char*>(&registers), sizeof registers);
-    const bool is_in_syscall = static_cast<int64_t>(registers.general.orig_rax) >= 0;
-    if (is_in_syscall || states.try_emplace(registers.general.rip, state).first->second != state ||
-        states.size() > kMostPlacesInSpin) {
-      return Conduct::Works;
+ private:
+  void set_alarm() const { tick_every({0, (has_preempted ? kTimeSlice : interval_).count()}); }
+
+  bool look() {
+    trace(PTRACE_INTERRUPT, thread_);
+    // The low byte is SIGTRAP, or SIGSTOP in the process that rr started. A thread that has stopped by itself may still
+    // have our interrupt to come, which rr expects only after its own.
+    if (const int stop = await_stop(thread_); stop >> 8 != PTRACE_EVENT_STOP) {
+      has_stray_interrupt = is_explorers_stop(thread_, stop);
+      return !has_stray_interrupt;
     }
-    if (!let_run(thread)) return Conduct::Works;
+    Stepper stepper(thread_);
+    stepper.look();
+    const bool is_in_syscall = static_cast<int64_t>(stepper.registers().orig_rax) >= 0;
+    const bool is_due = interval_ >= kFirstStudy || has_spun_at(stepper.registers().rip);
+    const Conduct conduct = is_due && !is_in_syscall ? study_conduct(stepper) : Conduct::kWorks;
+    if (conduct == Conduct::kHasStopped) return false;
+    if (const pid_t process = process_of_program_thread(thread_); conduct == Conduct::kSpins && process != 0) {
+      has_met_spin = true;
+      if (stepper.send({.next_turn = stepper.instruction_at(stepper.registers().rip).value().target}, process))
+        return false;
+    }
+    const Moment now = std::chrono::steady_clock::now();
+    if (conduct == Conduct::kWorks) last_work_ = now;
+    if (conduct == Conduct::kWorks || conduct == Conduct::kMayWait) last_doubt_ = now;
+    has_preempted = now - last_doubt_ > 1s || now - last_work_ > 15s;
+    trace(PTRACE_CONT, thread_);
+    return has_preempted;
   }
-  return Conduct::Spins;
-}
 
-// A thread that has stopped by itself may still have our interrupt to come, which rr expects only after its own.
-bool needs_interrupt(pid_t thread) {
-  if (!has_waiting_sibling(thread)) return false;
-  if (has_preempted) return true;
-  const Conduct conduct = watch_conduct(thread);
-  has_preempted = conduct == Conduct::Spins;
-  return conduct != Conduct::Works;
-}
+  pid_t thread_;
+  std::chrono::microseconds interval_ = has_met_spin ? kFirstLookAfterSpin : kFirstStudy;
+  Moment last_work_ = std::chrono::steady_clock::now();
+  Moment last_doubt_ = last_work_;
+};
 
 // rr interrupts the thread when this fails with EINTR.
 int wait_or_preempt(idtype_t kind, id_t id, siginfo_t* change, int options) {
   const auto next = MPIRR_LIBC(waitid);
   const auto thread = static_cast<pid_t>(id);
   if (!rr_wants_timer || kind != P_PID || thread != computing_thread) return next(kind, id, change, options);
-  tick_every(has_preempted ? kTimeSlice : kTimeBetweenLooks);
+  if (std::exchange(is_turn_over, false)) {
+    has_stray_interrupt = false;
+    errno = EINTR;
+    return -1;
+  }
+  Vigil vigil(thread);
   int error = 0;
   do {
     error = next(kind, id, change, options) == 0 ? 0 : errno;
-  } while (error == EINTR && !needs_interrupt(thread));
+  } while (error == EINTR && !vigil.needs_interrupt());
   tick_every({});
   errno = error;
   return error == 0 ? 0 : -1;
@@ -115,6 +133,12 @@ int wait_or_preempt(idtype_t kind, id_t id, siginfo_t* change, int options) {
 
 // Whether rr is to be spared this change of a thread's, which has then been resumed.
 bool hides(pid_t thread, int stop_code) {
+  if (stop_code >> 8 == PTRACE_EVENT_STOP && has_stray_interrupt && !has_preempted) {
+    has_stray_interrupt = is_turn_over = false;
+    return trace(PTRACE_CONT, thread) == 0;
+  }
+  if (explore_further(thread, stop_code)) return true;
+  has_stray_interrupt = false;
   if (has_preempted || (thread != computing_thread && thread != calling_thread)) return false;
   return hide_signal(thread, stop_code, thread == computing_thread ? PTRACE_CONT : PTRACE_SYSCALL);
 }
@@ -124,6 +148,14 @@ bool hides(pid_t thread, int stop_code) {
 void tick_every(timeval interval) {
   const itimerval timer{interval, interval};
   MPIRR_LIBC(setitimer)(ITIMER_REAL, &timer, nullptr);
+}
+
+void prepare_resumption(pid_t thread) {
+  if (has_preempted || !applies(mpirr::rr::kCureUnplacedSignals)) return;
+  const mpirr::ErrnoKeeper keeper;  // rr judges its request by that alone.
+  is_turn_over = false;
+  end_long_turn(thread);
+  if (!is_turn_over) prepare_exploring(thread);
 }
 
 void note_ptrace_request(__ptrace_request request, pid_t thread) {

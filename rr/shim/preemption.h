@@ -1,5 +1,6 @@
 // Without counters, a replay cannot find again the moment at which rr's timer preempted a thread, and the trace is cut
-// there. So the timer fires only where the job would otherwise hang: for a thread that spins while another waits.
+// there. So the timer only prompts a look at a thread that keeps another waiting. One that spins gets a signal, which a
+// replay can place. It is preempted only where the job would otherwise hang.
 #pragma once
 
 #include <sys/ptrace.h>
@@ -8,6 +9,9 @@
 
 // To be told of each of rr's requests.
 void note_ptrace_request(__ptrace_request request, pid_t thread);
+
+// Before its PTRACE_CONT, if that passes no signal.
+void prepare_resumption(pid_t thread);
 
 // Has rr's waits fail with EINTR at this interval, or with 0 no longer.
 void tick_every(timeval interval);

@@ -25,6 +25,7 @@
 #include "rr/shim/cures.h"
 #include "rr/shim/held_signals.h"
 #include "rr/shim/preemption.h"
+#include "rr/shim/program_threads.h"
 
 namespace {
 
@@ -126,12 +127,16 @@ MPIRR_INTERPOSE(long, ptrace, (__ptrace_request request, pid_t thread, size_t ad
   constexpr size_t kDebugStatus = offsetof(user, u_debugreg[6]);
   constexpr long kLastRegisterFired = 8;
   note_ptrace_request(request, thread);
+  if (request == PTRACE_CONT && data == nullptr) prepare_resumption(thread);
   const long result = next(request, thread, address, data);
   if (request == PTRACE_GETSIGINFO && result == 0) {
     restore_held_signal(*static_cast<siginfo_t*>(data));
     restore_blocking_signal(*static_cast<siginfo_t*>(data));
   }
-  if (request == PTRACE_GETREGS && result == 0) note_registers(thread, *static_cast<user_regs_struct*>(data));
+  if (request == PTRACE_GETREGS && result == 0) {
+    note_registers(thread, *static_cast<user_regs_struct*>(data));
+    note_thread_registers(thread, *static_cast<user_regs_struct*>(data));
+  }
   if (request != PTRACE_PEEKUSER || address != kDebugStatus || !applies(mpirr::rr::kCureDebugging)) return result;
   siginfo_t info{};
   next(PTRACE_GETSIGINFO, thread, nullptr, &info);

@@ -119,7 +119,7 @@ def test_rounds_of_a_loop_are_told_apart(obstacle, engine):
     for before in (2, 1, 0):
         gdb("reverse-continue")
         assert gdb.number("counter") == before
-    gdb("delete", "watch total", "reverse-continue")
+    assert "Old value" in (said := gdb("delete", "watch total", "reverse-continue")), said
     assert (gdb.number("i"), gdb.number("total")) == (49999, 49999 * pid)
     gdb("delete", f"break {at('// in the loop')} if i % 1000 == 970", "reverse-continue")
     assert (gdb.number("i"), gdb.number("total")) == (49970, 49970 * pid)

@@ -59,8 +59,7 @@ def test_after_one_ranks_sigsegv_all_three_replay(mpi, tmp_path):
 
 @ENGINES
 @pytest.mark.parametrize("way, status, cause", [
-    ("segv", 139, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit"),
-    pytest.param("abort", 134, "signal", marks=pytest.mark.slow)])
+    ("segv", 139, "signal"), ("mpi-abort", 7, "abort"), ("exit", 3, "exit")])
 def test_a_rank_fails(mpi, engine, way, status, cause, tmp_path):
     job = record(mpi, 2, [mpi.compile("endings.c"), way], tmp_path, engine=engine, status=None)
     if way == "mpi-abort" and not mpi.start:

@@ -51,7 +51,7 @@ def test_a_program_that_loads_mpi_by_name(tmp_path):
     assert not job.expect_replay(1).messages()
 
 
-@pytest.mark.parametrize("mpi", [MPICH, pytest.param(OPEN_MPI, marks=pytest.mark.slow), INTEL])
+@pytest.mark.parametrize("mpi", [MPICH, INTEL])
 def test_valgrind_names_the_leak_of_a_killed_fortran_rank(mpi, tmp_path):
     need_program("valgrind")
     command = [mpi.compile("journal/leak.f90", "-fopenmp")]

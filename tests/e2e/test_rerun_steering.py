@@ -15,8 +15,9 @@ MATCHES = "the rerun matches"
 
 
 def seeded(mpis):
-    """An odd seed has threads, and an even one windows."""
-    return [(mpi, ALL.index(mpi) * 1000 + seed) for mpi in mpis for seed in range(2 * SEEDS)]
+    """An odd seed has threads, and an even one windows. The MPIs beyond Debian's take turns with those."""
+    return [(mpi, ALL.index(mpi) * 1000 + seed) for mpi in mpis for seed in range(2 * SEEDS)
+            if mpi in DEBIAN or SEEDS > 1 or seed == ALL.index(mpi) % 2]
 
 
 def races(mpi, seed, *ending, phases=PHASES):

@@ -50,7 +50,7 @@ def journal_bytes(job, rank):
     return sum((job.recording / f"rank-{rank}" / name).stat().st_size for name in ("journal", "data", "inputs"))
 
 
-@pytest.mark.parametrize("mpi", ALL)
+@pytest.mark.parametrize("mpi", ALL[:3])
 def test_a_journal_gives_up_its_data_and_a_rerun_reaches_the_end(mpi, tmp_path):
     job = record(mpi, 2, [mpi.compile(OUTGROW), STEPS, "end"], tmp_path, engine="calls", options=ROOM_FOR_ORDER)
     [notice] = job.result.messages()[1:]

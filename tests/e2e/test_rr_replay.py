@@ -199,28 +199,22 @@ def test_a_replay_that_makes_no_progress_ends_with_a_diagnosis(tmp_path):
     replay_alone(tmp_path).expect_refusal("without reaching its next event")
 
 
-@pytest.mark.parametrize("way, status", [("spin", 0), ("fail", 3)])
-def test_a_thread_that_spins_on_another_ends_the_trace_and_not_the_job(way, status, tmp_path):
-    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), way, status=status, env=NO_COUNTERS)
-    assert recorded.stdout.endswith("\ndone\n") and "a spinning thread" in recorded.stderr, recorded
-    replay = replay_alone(tmp_path)
-    replay.expect_refusal("a spinning thread", "it has no call journal")
-    assert replay.stdout == recorded.stdout.removesuffix("done\n")
-
-
-@pytest.mark.slow
-def test_a_thread_that_works_while_another_waits_is_left_alone(tmp_path):
-    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread"), "work", env=NO_COUNTERS)
+@pytest.mark.parametrize("way, level", [
+    ("spin", "-O0"), ("alternate", "-O0"), ("alternate", "-O2"), ("back-off", "-O2"), ("clock", "-O0"), ("file", "-O0"),
+    ("system-call", "-O0"), ("socket", "-O2"),
+    pytest.param("work", "-O0", marks=pytest.mark.slow), pytest.param("whole-numbers", "-O2", marks=pytest.mark.slow)])
+def test_a_thread_that_keeps_another_waiting_replays(way, level, tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread", level), way, env=NO_COUNTERS)
     expect_replay_alone(tmp_path, recorded)
 
 
-@pytest.mark.slow
-def test_a_thread_that_may_be_spinning_is_pointed_out(tmp_path):
-    need_rr()
-    command = [MPIRR, "record", "--engine", "rr", compile_plain("spin_wait.c", "-pthread"), "count"]
-    with Running(command, env=NO_COUNTERS, cwd=tmp_path) as running:
-        running.wait_for("one thread has kept the others waiting")
-        assert "--engine calls" in running.stderr
+@pytest.mark.parametrize("way, level", [("count", "-O2"), ("count-in-frame", "-O0")])
+def test_a_spinning_thread_that_counts_ends_the_trace_and_not_the_job(way, level, tmp_path):
+    recorded = record_alone(tmp_path, compile_plain("spin_wait.c", "-pthread", level), way, env=NO_COUNTERS)
+    assert "\ndone after" in recorded.stdout and "a spinning thread" in recorded.stderr, recorded
+    replay = replay_alone(tmp_path)
+    replay.expect_refusal("a spinning thread", "it has no call journal")
+    assert replay.stdout == recorded.stdout.partition("done")[0]
 
 
 @pytest.mark.parametrize("warning, wish, counters", [

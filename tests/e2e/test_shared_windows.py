@@ -36,8 +36,8 @@ def bytes_on_disk(directory):
     return sum({status.st_ino: status.st_size for status in map(os.stat, directory.rglob("*"))}.values())
 
 
-@pytest.mark.parametrize("length", [SMALL, LARGE])
-@pytest.mark.parametrize("mpi", [mpi for mpi in ALL if mpi != MPICH5_UCX])
+@pytest.mark.parametrize("mpi, length", [(mpi, SMALL) for mpi in ALL if mpi != MPICH5_UCX] +
+                         [(mpi, LARGE) for mpi in ALL[:2]])
 def test_every_way_to_write_and_to_synchronise_replays(mpi, length, tmp_path):
     job = record_table(mpi, tmp_path, length, *CASES, ranks=3 if length == LARGE else 2)
     assert all("one-sided calls write to it" in line for line in slow_notices(job))

@@ -1,6 +1,8 @@
 """Recording a job as a user would, and checking its replays against output that mpirr had no hand in keeping."""
 
 import json
+import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,7 +99,11 @@ def start_recording(mpi, ranks, command, cwd, *, engine="rr", options=(), launch
 
 def record(mpi, ranks, command, cwd, *, status=0, stdin="", keep_output=True, is_sound=True, **options):
     """Records a job to its end. With `status=None` the launcher may exit as it likes.
-    Every job that ends well is a test of `check`, which must find no error unless the program is not sound."""
+    Every job that ends well is a test of `check`, which must find no error unless the program is not sound.
+    With MPIRR_TEST_CHAOS=SEED, it is a test of chaos too."""
+    if status == 0 and is_sound and "MPIRR_TEST_CHAOS" in os.environ and "--chaos" not in str(options.get("options")):
+        seed = int(os.environ["MPIRR_TEST_CHAOS"]) + zlib.crc32(os.environ["PYTEST_CURRENT_TEST"].encode()) % 100000
+        options["options"] = [f"--chaos={seed}", *options.get("options", ())]
     with start_recording(mpi, ranks, command, cwd, keep_output=keep_output, **options) as running:
         if stdin:
             running.send(stdin)

@@ -201,6 +201,8 @@ void ends_orphans(Operation& op);
 
 void applies(Operation& op, MPI_Op operation);
 void passes_fortran_types(Invocation& call, const MPI_Fint* sent, const MPI_Fint* received);
+// A member may leave it before all have come, unless chaos holds it back.
+void may_meet(Invocation& call, const MPI_Comm& comm);
 void broadcasts(Operation& op, const Data& data, int root);
 void gathers(Operation& op, const Data& sent, const Blocks& received, int root);
 void scatters(Operation& op, const Blocks& sent, const Data& received, int root);

@@ -23,7 +23,7 @@ namespace mpirr::journal::mpi {
 }
 
 // Assigning fresh structures would be shorter, but took a tenth of the time of recording a call.
-void Operation::begin(const Description& described, const Invocation& invoked, Call& journalled) {
+void Operation::begin(const Description& described, Invocation& invoked, Call& journalled) {
   static constinit OperationFlags fresh;
   static_cast<OperationFlags&>(*this) = fresh;
   description = &described;

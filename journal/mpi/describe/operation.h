@@ -26,6 +26,7 @@ struct Invocation : Entry {
   [[nodiscard]] Word perform() const { return replacement != nullptr ? replacement(*this) : forward(); }
 
   Word (*replacement)(const Invocation&) = nullptr;  // Runs in place of the library's function, and usually calls it.
+  const MPI_Comm* meeting = nullptr;                 // Of a collective that a member may leave before all have come.
   bool leaves_record = true;
   bool through_binding = false;  // The caller is the library's Fortran or C++ layer.
 };
@@ -56,6 +57,8 @@ enum class Mark : uint16_t {
   kIsPaced = 1 << 8,
   kHasChoices = 1 << 9,   // They are among the results. Format 1 has them in the payload.
   kHasAddress = 1 << 10,  // Of a window's memory. Format 1 has none.
+  kSendsLate = 1 << 11,   // These two are twists: see format/chaos.h.
+  kArrivesEarly = 1 << 12,
 };
 
 // A row of functions.table.
@@ -123,7 +126,7 @@ class Results {
 // What is reset for each call.
 struct OperationFlags {
   const Description* description = nullptr;
-  const Invocation* invocation = nullptr;
+  Invocation* invocation = nullptr;
   Call* call = nullptr;
   Library library = Library::kLive;
   Word result = 0;
@@ -157,12 +160,14 @@ struct OperationFlags {
 
   uint16_t marks = 0;
   bool skips_library = false;
+  bool may_race = false;       // With another thread, to post a message.
+  bool is_unbuffered = false;  // A standard send is made as a synchronous one.
   bool reads_clock = false;
   bool stores_for_others = false;  // See turns.h.
   uint64_t awaited_turns = 0;
 };
 
-// What a rerun adds.
+// What a rerun adds. Chaos aims wildcards too.
 struct Steering {
   // Runs in place of the library's function, without the state's lock.
   Word (*perform)(Operation&) = nullptr;
@@ -177,7 +182,7 @@ struct Steering {
 
 struct Operation : OperationFlags {
   // Forgets the previous call, but keeps the memory of its vectors.
-  void begin(const Description& described, const Invocation& invoked, Call& journalled);
+  void begin(const Description& described, Invocation& invoked, Call& journalled);
   // Sets what the head takes from the description.
   void name(const Description& described) {
     head.function = described.name;

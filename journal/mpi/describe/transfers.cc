@@ -11,7 +11,7 @@ void sends(Operation& op, const Data& data, int destination, int tag) {
 }
 
 void receives(Operation& op, const Data& data, int& source, int& tag) {
-  if (op.serves()) std::tie(op.steering.source, op.steering.tag) = std::pair(&source, &tag);
+  std::tie(op.steering.source, op.steering.tag) = std::pair(&source, &tag);
   const uint64_t bytes = source != MPI_PROC_NULL ? op.writes(data) : size_of(data);
   const Envelope wanted{neutral_rank(source), neutral_tag(tag), bytes};
   op.head.receive = wanted;

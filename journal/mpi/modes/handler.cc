@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "journal/core/unrecorded_call.h"
+#include "journal/mpi/chaos/late_sends.h"
+#include "journal/mpi/chaos/twisted_call.h"
 #include "journal/mpi/modes/call_site.h"
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/objects/orphans.h"
@@ -43,7 +45,7 @@ bool needs_world(const Description& description) {
 // An Operation from the pool, with its clauses before the call run, and the state locked for as long as this lives.
 class DescribedCall {
  public:
-  DescribedCall(const Description& description, const Invocation& invocation, Call& call)
+  DescribedCall(const Description& description, Invocation& invocation, Call& call)
       : op_(take_operation()), outer_(std::exchange(current_operation(), &op_)) {
     op_.begin(description, invocation, call);
     if (description.before != nullptr) description.before(op_);
@@ -95,7 +97,7 @@ class DescribedCall {
   Operation* outer_;
 };
 
-[[gnu::noinline]] Word run_served(const Description& description, const Invocation& invocation, Call& call) {
+[[gnu::noinline]] Word run_served(const Description& description, Invocation& invocation, Call& call) {
   const DescribedCall described(description, invocation, call);
   return described.operation().is_live() ? steer_call(described.operation()) : serve_call(described.operation());
 }
@@ -104,6 +106,10 @@ class DescribedCall {
   const OutsideProgram outside;
   free_orphans();
   abandon_shared_windows();
+  if (chaos::orders != nullptr) {
+    start_late_sends(description.kind);
+    meet_if_due(description, invocation);
+  }
   return call_library(description, invocation);
 }
 

@@ -36,12 +36,6 @@ Postings& postings() {
   return all;
 }
 
-bool may_have_rivals() {
-  int level = MPI_THREAD_MULTIPLE;
-  if (state().has_world) PMPI_Query_thread(&level);
-  return level == MPI_THREAD_MULTIPLE && has_started_threads();
-}
-
 // It may be on its way into the library with no turn, and so must come before all that get one. It is there once it
 // has run for a moment, or sleeps.
 void await_first_poster(const Postings& all) {
@@ -75,10 +69,7 @@ bool has_profiler(const Invocation& invocation) {
   return answer;
 }
 
-bool can_split(const Operation& op) {
-  return !op.head.function.ends_with("_c") && op.head.function != "MPI_Sendrecv_replace" &&
-         !has_profiler(*op.invocation);
-}
+bool can_split(const Operation& op) { return can_substitute(op) && op.head.function != "MPI_Sendrecv_replace"; }
 
 // A send and a receive have their first five arguments alike. `first` is the place of those.
 template <typename Buffer>
@@ -97,7 +88,8 @@ int post_and_wait(Operation& op, Posted posted) {
   int error = MPI_SUCCESS;
   {
     const std::lock_guard lock(postings().mutex);
-    if (op.head.send) error = begin(sends.at(static_cast<size_t>(op.head.send_mode)), op, 0, &send);
+    const SendMode mode = op.is_unbuffered ? SendMode::kSynchronous : op.head.send_mode;
+    if (op.head.send) error = begin(sends.at(static_cast<size_t>(mode)), op, 0, &send);
     if (op.head.receive && error == MPI_SUCCESS) error = begin(PMPI_Irecv, op, op.head.send ? 5 : 0, &receive);
     posted();
   }
@@ -145,6 +137,14 @@ void follow(Operation& op, const format::Steer& steer) {
 }
 
 }  // namespace
+
+bool may_have_rivals() {
+  int level = MPI_THREAD_MULTIPLE;
+  if (state().has_world) PMPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE && has_started_threads();
+}
+
+bool can_substitute(const Operation& op) { return !op.head.function.ends_with("_c") && !has_profiler(*op.invocation); }
 
 [[gnu::noinline]] bool claim_sole_poster(bool is_blocking_probe) {
   const void*& sole = state().sole_poster;

@@ -18,6 +18,18 @@ constexpr bool is_probe(const Description& description) {
   return description.kind == CallKind::kProbe || description.kind == CallKind::kMatchedProbe;
 }
 
+// Makes a receive or a probe ask for this source, and this tag if it is one.
+inline void aim(Operation& op, int source, int tag = format::kAnyTag) {
+  if (source < 0) return;  // MPICH leaves no status for MPI_Isendrecv.
+  *op.steering.source = source;
+  if (tag >= 0) *op.steering.tag = tag;
+}
+
+// Whether another thread may be calling MPI.
+bool may_have_rivals();
+// Whether other functions of the library's, with plain counts, may be called in place of this one.
+bool can_substitute(const Operation& op);
+
 // Whether this thread, which is about to post, needs no turn. The state is locked. A blocking probe is posted only as
 // it returns, so it needs one if another thread may post meanwhile.
 bool claim_sole_poster(bool is_blocking_probe);

@@ -33,7 +33,7 @@ void decode_outcome(Operation& op, format::FieldDecoder& fields) {
     op.served_digest = recorded.digest;
     op.details.quick_ends = recorded.quick_ends;
   }
-  op.marks = static_cast<uint16_t>(fields.number(2 * static_cast<uint16_t>(Mark::kHasAddress) - 1));
+  op.marks = static_cast<uint16_t>(fields.number(2 * static_cast<uint16_t>(Mark::kArrivesEarly) - 1));
   if (op.outcome.handled_on) op.handled_code = static_cast<int>(fields.integer());
   if (op.is_marked(Mark::kAwaitsTurns)) op.awaited_turns = fields.number();
 }

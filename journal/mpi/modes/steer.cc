@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "journal/mpi/chaos/late_sends.h"
 #include "journal/mpi/modes/failures.h"
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/modes/posting.h"
@@ -38,12 +39,6 @@ Word fail_poll() {
   return MPI_SUCCESS;
 }
 
-void aim(Operation& op, int source, int tag) {
-  if (source < 0) return;  // MPICH leaves no status for MPI_Isendrecv.
-  *op.steering.source = source;
-  if (tag >= 0) *op.steering.tag = tag;
-}
-
 // A rank that failed in a wildcard receive has no record of the sender. If one of the messages that are waiting is too
 // long, it was that one. The peers are at their ends by now.
 void aim_at_overlong_message(Operation& op, const Envelope& wanted) {
@@ -70,6 +65,7 @@ void aim_as_recorded(Operation& op) {
 
 Word post(Operation& op) {
   if (op.steering.withholds_request) return MPI_SUCCESS;
+  if (op.is_marked(Mark::kSendsLate) && can_send_late(op)) return send_late(op);
   if (op.head.form == CallForm::kPoll) return repeat_poll(op);
   if (op.head.kind != CallKind::kStart || op.steering.plan.empty())
     return call_library(*op.description, *op.invocation);
@@ -87,6 +83,7 @@ bool only_ends_requests(const Operation& op) {
 }
 
 Word steer_library(Operation& op, const ServedCall& served) {
+  if (!leaves_sends_late(op)) start_late_sends(op.head.kind);
   if (op.outcome.failed_poll) return fail_poll();
   if (op.head.kind == CallKind::kAbort) await_end_of_job();
   if (op.steering.perform != nullptr) return op.steering.perform(op);
@@ -155,8 +152,8 @@ Word run_steered(Operation& op, const ServedCall& served) {
   if (op.head.kind == CallKind::kInit) set_library_driver(drive_library);
 
   if (op.is_marked(Mark::kAwaitsTurns)) await_turn(op);
-  for (const Mark copied :
-       {Mark::kRanAttributeCallback, Mark::kHasFailureOutputs, Mark::kEndsOrphans, Mark::kIsPaced}) {
+  for (const Mark copied : {Mark::kRanAttributeCallback, Mark::kHasFailureOutputs, Mark::kEndsOrphans, Mark::kIsPaced,
+                            Mark::kSendsLate, Mark::kArrivesEarly}) {
     if (op.is_marked(copied)) op.steering.copied_marks |= static_cast<uint16_t>(copied);
   }
   hand_out_results(op);

@@ -1,6 +1,7 @@
 // A call of a rank that is being recorded.
 
 #include "format/journal_limits.h"
+#include "journal/mpi/chaos/twisted_call.h"
 #include "journal/mpi/modes/modes.h"
 #include "journal/mpi/modes/posting.h"
 #include "journal/mpi/modes/turns.h"
@@ -56,6 +57,15 @@ void append(Operation& op, bool may_repeat) {
   append(op, false);
 }
 
+Word ask_library(const Description& description, Operation& op) {
+  if (op.skips_library) return MPI_SUCCESS;
+  return op.may_race ? post_in_turn(op) : call_library(description, *op.invocation);
+}
+
+[[gnu::noinline]] Word run_twisted(Operation& op) {
+  return twist_call(op, [](Operation& twisted) { return ask_library(*twisted.description, twisted); });
+}
+
 // An error handler that throws will throw in the replay too. The exception is not for our copy of the C++ library to
 // catch, so a destructor stores the call.
 void run_library(const Description& description, Operation& op) {
@@ -68,12 +78,10 @@ void run_library(const Description& description, Operation& op) {
     Operation& op;
     bool is_regular = false;
   } back{op};
-  const bool may_race = posts_message(description) && !is_sole_poster(description);
+  op.may_race = posts_message(description) && !is_sole_poster(description);
   op.lock.unlock();
   op.call->set_in_library(true);
-  op.result = op.skips_library ? Word{MPI_SUCCESS}
-              : may_race       ? post_in_turn(op)
-                               : call_library(description, *op.invocation);
+  op.result = chaos::orders != nullptr ? run_twisted(op) : ask_library(description, op);
   back.is_regular = true;
 }
 

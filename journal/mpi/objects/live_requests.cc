@@ -88,6 +88,8 @@ int await_completions(Operation& op) {
     await_handle(op, handle, true, MPI_STATUS_IGNORE);
   } else if (int complete = 0; was_shared) {
     PMPI_Test(&handle, &complete, MPI_STATUS_IGNORE);  // If it goes on, the program's own wait ends it.
+  } else if (op.is_marked(Mark::kArrivesEarly)) {
+    await_handle(op, handle, false, MPI_STATUS_IGNORE);
   }
   if (handle != MPI_REQUEST_NULL) return;
   request.is_stand_in = !was_shared;

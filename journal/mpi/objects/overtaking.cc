@@ -1,6 +1,6 @@
 #include "journal/mpi/objects/overtaking.h"
 
-#include "journal/mpi/objects/contexts.h"
+#include "journal/mpi/objects/requests.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -16,23 +16,6 @@ void overtake(CommunicatorId communicator, const Envelope& matched, uint64_t pos
     earlier.unlink();
     state().overtaken.push_back(earlier);
   }
-}
-
-// If the message was too long, MPICH (4.0 to 5.0) raises the error here too, on any of three communicators.
-bool has_completed(const Request& request, MPI_Status& status) {
-  int complete = 0;
-  const auto ask = [&](MPI_Comm) { return PMPI_Request_get_status(request.handle, &complete, &status); };
-  const auto quietly = [](MPI_Comm comm, auto inner) {
-    return [=](MPI_Comm) { return returning_errors(comm, inner); };
-  };
-  if (kOpenMpi) {
-    ask(request.comm);
-  } else if (state().has_world) {
-    returning_errors(request.comm, quietly(MPI_COMM_WORLD, quietly(MPI_COMM_SELF, ask)));
-  } else {
-    returning_errors(request.comm, ask);
-  }
-  return complete != 0;
 }
 
 }  // namespace
@@ -51,8 +34,7 @@ bool has_completed(const Request& request, MPI_Status& status) {
   }
   for (auto next = overtaken.begin(); next != overtaken.end();) {
     Request& request = *next;
-    MPI_Status status{};
-    const bool is_known = !request.awaited && has_completed(request, status);
+    const auto [is_known, has_failed, status] = request.awaited ? Peek() : peek_at(request.handle, request.comm);
     if (is_known && !count_of(status).cancelled) {
       const Envelope matched{status.MPI_SOURCE, status.MPI_TAG, count_of(status).bytes};
       op.outcome.overtaken.push_back({request.id, matched});

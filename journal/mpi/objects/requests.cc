@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "journal/mpi/describe/clauses.h"
+#include "journal/mpi/objects/contexts.h"
 #include "journal/mpi/objects/live_requests.h"
 #include "journal/mpi/objects/misuse.h"
 #include "journal/mpi/objects/overtaking.h"
@@ -16,6 +17,17 @@ namespace {
 Request* find_request(MPI_Request handle) {
   const auto found = state().requests.find(key_of(handle));
   return found == state().requests.end() ? nullptr : found->second;
+}
+
+// MPICH gives a communicator that has no handler the world's, but reports the fatal one; so that cannot be put back.
+bool needs_quieting(MPI_Comm comm) {
+  const bool is_predefined = comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF;
+  if (kOpenMpi || comm == MPI_COMM_NULL || (is_predefined && !state().has_world)) return false;
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  PMPI_Comm_get_errhandler(comm, &handler);
+  const bool is_fatal = handler == MPI_ERRORS_ARE_FATAL;
+  PMPI_Errhandler_free(&handler);
+  return !is_fatal || comm == MPI_COMM_WORLD;
 }
 
 Request& new_request() {
@@ -69,6 +81,19 @@ bool is_shared(MPI_Request handle, Request*& twin) {
   return nullptr;
 }
 
+// If the message was too long, MPICH (4.0 to 5.0) raises the error here too, on any of three communicators.
+Peek peek_at(MPI_Request request, MPI_Comm comm) {
+  Peek seen;
+  int complete = 0;
+  const auto ask = [&](MPI_Comm) { return PMPI_Request_get_status(request, &complete, &seen.status); };
+  const auto quietly = [](MPI_Comm on, auto inner) {
+    return [=](MPI_Comm) { return needs_quieting(on) ? returning_errors(on, inner) : inner(on); };
+  };
+  seen.has_failed = quietly(comm, quietly(MPI_COMM_WORLD, quietly(MPI_COMM_SELF, ask)))(comm) != MPI_SUCCESS;
+  seen.is_complete = complete != 0;
+  return seen;
+}
+
 bool receives_data(const Request& request) {
   return !request.transfer.outputs.empty() || request.transfer.arrival != Transfer::Arrival::kWhole;
 }
@@ -94,6 +119,7 @@ Request& take_from_program(Operation& op, size_t position) {
   Request& request = *std::exchange(op.requests[position], nullptr);
   unregister(request);
   if (op.has_stand_ins() || request.is_stand_in) retire_request(request.handle);
+  if (request.came_early && op.stores()) ++op.details.quick_ends;
   op.handles[position] = MPI_REQUEST_NULL;
   return request;
 }
@@ -124,11 +150,13 @@ void make_request(Operation& op) {
   if (op.stores()) op.outcome.new_request = ++state().last_request;
   const bool persistent = op.head.form == CallForm::kPersistent;
   Request& request = new_request();
-  static_cast<RequestFlags&>(request) = {.id = op.outcome.new_request,
-                                         .communicator = op.head.communicator,
-                                         .handle = handle,
-                                         .persistent = persistent,
-                                         .pending = !persistent};
+  static_cast<RequestFlags&>(request) = {
+      .id = op.outcome.new_request,
+      .communicator = op.head.communicator,
+      .handle = handle,
+      .persistent = persistent,
+      .is_message = op.head.kind >= CallKind::kSend && op.head.kind <= CallKind::kMatchedReceive,
+      .pending = !persistent};
   if (op.fetches_from) {
     request.fetch = begin_fetch(op);
     request.window = op.context;
@@ -145,6 +173,7 @@ void make_request(Operation& op) {
     state().requests[key_of(handle)] = &request;
     if (is_wildcard(request)) request.comm = handle_of<MPI_Comm>(op.context->handle);
     if (op.stores() && !persistent) note_posted(request);
+    if (op.is_marked(Mark::kArrivesEarly)) request.came_early = request.is_unreaped = finish_unasked(op, request);
     return;
   }
   const RequestId twin_id = op.results.number(twin != nullptr ? twin->id : 0);
@@ -199,6 +228,7 @@ void completes(Operation& op, int position, int status) {
   if (in_status && reported.MPI_ERROR == MPI_ERR_PENDING) return;
   if (op.steers()) end_live_request(op, position);
   if (request != nullptr && request->pending) finish(op, *request, reported);
+  if (request != nullptr) request->is_unreaped = !op.consumes_requests;
   // Open MPI also frees a persistent request if it fails.
   const bool gone = op.outcome.error == MPI_SUCCESS ? request != nullptr && !request->persistent
                                                     : op.results.number(handle == MPI_REQUEST_NULL) != 0;
@@ -239,6 +269,7 @@ void started(Operation& op) {
     Request* request = op.requests[position];
     if (request == nullptr) continue;
     request->pending = true;
+    request->is_unreaped = false;
     if (op.stores()) note_posted(*request);
     // Open MPI replaces a request that it is still using, as after a buffered send.
     if (op.handles[position] != request->handle) {

@@ -12,6 +12,15 @@ void make_request(Operation& op);
 // count as complete from the start. Such a handle is known by its value, or else learnt when it is given out twice:
 // then `twin` is the request that had it first.
 bool is_shared(MPI_Request handle, Request*& twin);
+struct Peek {
+  bool is_complete = false;
+  bool has_failed = false;
+  MPI_Status status{};
+};
+// Asks about a request that is not persistent, and leaves it as it is. Its error, if any, is kept for the program's own
+// call. `comm` is its communicator, if that is known. Needs no lock.
+Peek peek_at(MPI_Request request, MPI_Comm comm = MPI_COMM_NULL);
+
 Request* request_with_id(RequestId id);  // Null if the program has none.
 
 bool receives_data(const Request& request);

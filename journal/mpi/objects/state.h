@@ -83,9 +83,12 @@ struct RequestFlags {
   uint64_t fetch = 0;  // Its ordinal in `window`.
   MPI_Request handle = MPI_REQUEST_NULL;
   bool persistent = false;
-  bool pending = false;  // Begun, and not yet seen complete.
-  bool awaited = false;  // The library may have freed it, and given its handle to another thread.
+  bool is_message = false;  // Between two ranks.
+  bool pending = false;     // Begun, and not yet seen complete.
+  bool awaited = false;     // The library may have freed it, and given its handle to another thread.
   bool cancelling = false;
+  bool is_unreaped = false;  // The program may know that it is complete, and has yet to wait for it.
+  bool came_early = false;   // Its record has it complete from the start.
   bool is_stand_in = false;  // Although the library is live. See live_requests.h.
   uint64_t posted = 0;       // See overtaking.h.
 };
