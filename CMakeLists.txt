@@ -7,8 +7,8 @@ option(MPIRR_TESTS "Build the tests" OFF)
 include(cmake/Conventions.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder base format recording symbols pmi_proxy rr journal launcher replay analysis rerun debugger pack doctor
-               cli benchmarks packaging)
+foreach(folder base format recording symbols pmi_proxy rr journal launcher replay analysis rerun hunt debugger pack
+               doctor cli benchmarks packaging)
   add_subdirectory(${folder})
 endforeach()
 

@@ -64,6 +64,13 @@ struct SharedStack {
   std::vector<Frame> frames;
 };
 
+// What `record --chaos` or `hunt` forced on the job.
+struct ChaosSummary {
+  uint64_t seed = 0;
+  size_t count = 0;                  // At least.
+  std::vector<std::string> choices;  // All of them, if they are few. Each completes "it fails when ...".
+};
+
 class Inspection;
 
 struct Diagnosis {
@@ -79,6 +86,7 @@ struct Diagnosis {
   std::vector<Finding> findings;     // Errors first.
   std::vector<Finding> leads;        // The best first.
   std::vector<std::string> unknown;  // What the recording cannot tell, as sentences.
+  ChaosSummary chaos;
   std::string command;
   int commands_rank = 0;
   std::string damage;  // If a file could not be read, the error. The rest is then only what the others show.

@@ -92,6 +92,12 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   if (!diagnosis.damage.empty()) report.line(0, "Part of the recording cannot be read. The rest shows this:");
   report.line(0, "{}", diagnosis.summary);
   if (diagnosis.failure) report.stack(1, diagnosis.failure->stack);
+  const ChaosSummary& chaos = diagnosis.chaos;
+  report.section("Forced by chaos", chaos.choices, kMostItems,
+                 [&](const std::string& what) { report.line(1, "{}", what); });
+  if (chaos.count > 0 && chaos.choices.empty())
+    report.line(0, "\nChaos with the seed {} forced {} choices or more; mpirr hunt finds those that matter.",
+                chaos.seed, chaos.count);
   if (!diagnosis.leads.empty()) report.line(0, "\nLeads:");
   for (size_t i = 0; i < diagnosis.leads.size(); ++i) {
     report.line(1, "{}. {}", i + 1, text_with_count(diagnosis.leads[i]));

@@ -122,7 +122,8 @@ std::optional<Finding> find_thread_lead(const RankSurvey& failed) {
         failed.last_call->number,
         failed.last_call->location,
         fmt::format("Rank {} ran several threads, and a data race between them shows in no MPI call. If its replays "
-                    "differ from each other (`mpirr verify`), suspect one, and replay a build with "
+                    "differ from each other (`mpirr verify`), suspect one: hunt for it under --engine rr, or replay a "
+                    "build with "
                     "-fsanitize=thread. It may be innocent.",
                     failed.rank())};
   }

@@ -6,7 +6,6 @@
 #include "analysis/matching_checks.h"
 #include "analysis/non_finite.h"
 #include "analysis/out_of_step.h"
-#include "analysis/races.h"
 #include "analysis/rank_states.h"
 #include "analysis/wait_leads.h"
 #include "base/text.h"
@@ -155,7 +154,9 @@ void Inspection::conclude(const JobSurvey& job, const Unmatched& unmatched, cons
   Races races(history_, findings_);
   NonFiniteTrail trail(history_);
   walk(history_, {&matching, &races, &trail});
+  races_ = races.samples();
   add_final_errors(job, diagnosis);
+  diagnosis.chaos = twists_.summarize();
   diagnosis.findings = findings_.take();
   std::ranges::stable_sort(diagnosis.findings, {},
                            [](const Finding& one) { return std::pair(one.severity, !is_verdict(one)); });

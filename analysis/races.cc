@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "analysis/matching_checks.h"
 
 namespace mpirr::analysis {
@@ -30,7 +32,7 @@ void Races::send_completed(const Delivery& delivery, const Step& done) {
     uint64_t& known = ranks_[done.rank_index].clock[ranks_[delivery.receive->rank_index].entry];
     known = std::max(known, delivery.receive->index + 1);
   }
-  if (done.is(Event::kIsChosen)) note_wait(*delivery.send, done, nullptr);
+  if (done.is(Event::kIsChosen)) note_wait(*delivery.send, done, nullptr, {});
 }
 
 void Races::received(const Delivery& delivery, const Step& done) {
@@ -39,17 +41,18 @@ void Races::received(const Delivery& delivery, const Step& done) {
   Chooser& own = ranks_[receive.rank_index];
   const Clock& known = messages_[delivery.slot];
   if (!own.choices.empty()) find_rivalled(send, known, &receive);
-  if (done.is(Event::kIsChosen)) note_wait(receive, done, &known);
+  if (done.is(Event::kIsChosen)) note_wait(receive, done, &known, place_of(send));
   merge_clock(own.clock, known);
   if (!receive.is(Event::kAnySource)) return;
   own.clock[own.entry] = std::max(own.clock[own.entry], receive.index + 1);
   const auto likeness = [](const Step& step) { return std::tie(step.site, step.context, step.peer, step.tag); };
   if (own.choices.empty() || likeness(own.choices.back().last) != likeness(receive) ||
-      own.choices.back().send_site != send.site) {
+      own.choices.back().send.site != send.site) {
     if (own.choices.size() == kMostOpenChoices) own.choices.pop_front();
-    own.choices.push_back({receive, send.site, receive.index, receive.call, 0});
+    own.choices.push_back({receive, {}, receive.index, receive.call, 0});
   }
   own.choices.back().last = receive;
+  own.choices.back().send = place_of(send);
   ++own.choices.back().count;
 }
 
@@ -68,8 +71,9 @@ void Races::find_rivalled(const Step& send, const Clock& known, const Step* rece
 
 void Races::report(const Choice& choice, bool is_whole, const Step& rival, const Step* receive) {
   const CallPlace place{choice.last.rank, is_whole ? choice.first_call : choice.last.call, choice.last.site};
-  // Two exchanges of the program have got each other's messages.
-  const bool crosses = receive != nullptr && receive->site != place.site && rival.site != choice.send_site;
+  const bool crosses = receive != nullptr && receive->site != place.site && rival.site != choice.send.site;
+  sample({place_of(choice.last), choice.send, place_of(rival), false, crosses,
+          history_->ranks[choice.last.rank_index].has_threads});
   const auto text = [&] {
     Sites& sites = findings_->sites();
     if (!crosses) {
@@ -79,19 +83,37 @@ void Races::report(const Choice& choice, bool is_whole, const Step& rival, const
     return fmt::format(
         "{} is a wildcard, and took what rank {} sent at {}. It could have taken what rank {} sent at {}, which went "
         "to the later {}.",
-        findings_->describe_first(place), choice.last.peer, sites.location(choice.send_site).describe_with_callers(),
+        findings_->describe_first(place), choice.last.peer, sites.location(choice.send.site).describe_with_callers(),
         rival.rank, sites.location(rival.site).describe_with_callers(), sites.describe(receive->site));
   };
   findings_->add(crosses ? "crossed-race" : "race", Finding::Severity::kNote, place, 0, text,
                  is_whole ? choice.count : 1);
 }
 
-// `known` is what the sender knew, if it is a receive.
-void Races::note_wait(const Step& begun, const Step& done, const Clock* known) {
+void Races::sample(const Race& race) {
+  auto& [count, latest] = counts_[{race.choice.site, race.rival.site}];
+  latest = race;
+  if (std::has_single_bit(++count)) samples_.push_back(race);
+}
+
+std::vector<Race> Races::samples() const {
+  std::vector<Race> all;
+  all.reserve(counts_.size() + samples_.size());
+  for (const auto& [sites, seen] : counts_) all.push_back(seen.second);
+  all.insert(all.end(), samples_.begin(), samples_.end());
+  return all;
+}
+
+// If it is a receive, `send` is its message, and `known` what the sender knew.
+void Races::note_wait(const Step& begun, const Step& done, const Clock* known, const CallPlace& send) {
   Chooser& own = ranks_[done.rank_index];
   if (const std::optional<Step>& last = own.last_wait; last && last->bytes > 1 && last->site == done.site &&
                                                        last->call != done.call && begun.index < last->index &&
                                                        (known == nullptr || (*known)[own.entry] <= last->index)) {
+    sample({.choice = place_of(*last),
+            .winner = own.last_send,
+            .rival = {done.rank, done.call, begun.site},
+            .is_of_wait = true});
     findings_->add("race", Finding::Severity::kNote, place_of(*last), 0, [&] {
       return fmt::format("{} completed its request with rank {} first, and could have completed that with rank {}.",
                          findings_->describe_first(place_of(*last)), own.last_peer, begun.peer);
@@ -99,6 +121,7 @@ void Races::note_wait(const Step& begun, const Step& done, const Clock* known) {
   }
   own.last_wait = done;
   own.last_peer = begun.peer;
+  own.last_send = send;
   own.clock[own.entry] = std::max(own.clock[own.entry], done.index + 1);
 }
 

@@ -21,12 +21,15 @@ class Options {
   Options(CLI::App& parser, const char* subcommand, std::vector<std::string> words);
 
   // What these return is filled in by parse(). `names` is like "-r,--rank"; one without a dash is positional.
+  // An empty `help` hides it.
   Value value(const char* names, const char* placeholder, const char* help);
   const bool& flag(const char* names, const char* help);
 
   // Returns another program's words, if `tail` says where they begin; `usage` shows them in --help. Asked for that,
   // it prints it and throws.
   std::vector<std::string> parse(Syntax::Tail tail = Syntax::Tail::kNone, const char* usage = "");
+  // The words before those, once parsed: each option as --name or --name=value.
+  [[nodiscard]] const std::vector<std::string>& own_words() const { return words_; }
 
  private:
   void note(const char* names, const char* placeholder);

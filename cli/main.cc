@@ -20,6 +20,7 @@ constexpr const char* kOverview =
     "  mpirr why                           what ended the job, and which rank to look at\n"
     "  mpirr debug -r 1 --at end           rank 1 alone, in gdb, at its crash\n"
     "\n"
+    "  mpirr hunt -o rec -- mpirun -np 4 mpirr record ./app     provoke a rare failure, and record it\n"
     "  mpirun -np 4 mpirr record --engine order -o rec ./app    for hours: no data is kept\n"
     "  mpirun -np 4 mpirr rerun rec --ranks 1 -o full           the same job again, with rank 1's data\n"
     "\n"
@@ -85,7 +86,8 @@ Options::Options(CLI::App& parser, const char* subcommand, std::vector<std::stri
 
 Options::Value Options::value(const char* names, const char* placeholder, const char* help) {
   const auto store = [&target = values_.emplace_back()](const std::string& text) { target = text; };
-  parser_.add_option_function<std::string>(names, store, help)->type_name(placeholder);
+  CLI::Option* option = parser_.add_option_function<std::string>(names, store, help)->type_name(placeholder);
+  if (*help == '\0') option->group("");
   if (*names == '-') note(names, placeholder);
   return values_.back();
 }
@@ -99,6 +101,7 @@ const bool& Options::flag(const char* names, const char* help) {
 std::vector<std::string> Options::parse(Syntax::Tail tail, const char* usage) {
   syntax_.tail = tail;
   TidyWords words = tidy_words(syntax_, words_);
+  words_ = words.own;
   std::ranges::reverse(words.own);  // CLI11 takes them from the back.
   try {
     parser_.parse(words.own);

@@ -1,3 +1,5 @@
+#include "cli/why.h"
+
 #include <cstdio>
 
 #include "analysis/diagnosis.h"
@@ -70,12 +72,17 @@ Json stack_json(const analysis::SharedStack& stack) {
   return {{"ranks", stack.ranks}, {"main", stack.is_main}, {"frames", array_of(stack.frames, frame_json)}};
 }
 
+Json chaos_json(const analysis::ChaosSummary& chaos) {
+  return chaos.count == 0 ? Json() : Json{{"seed", chaos.seed}, {"count", chaos.count}, {"choices", chaos.choices}};
+}
+
 Json diagnosis_json(const analysis::Diagnosis& diagnosis, const std::string& then) {
   return {{"cause", analysis::cause_name(diagnosis.cause)},
           {"culprits", diagnosis.culprits},
           {"summary", diagnosis.summary},
           {"failure", failure_json(diagnosis.failure)},
           {"leads", findings_json(diagnosis.leads)},
+          {"chaos", chaos_json(diagnosis.chaos)},
           {"states", array_of(diagnosis.states, state_json)},
           {"cycles", diagnosis.cycles},
           {"mismatches", array_of(diagnosis.mismatches, mismatch_json)},
@@ -108,6 +115,15 @@ std::string fit_command_to_replay(const recording::Recording& recording, analysi
   return "";
 }
 
+std::string fit_all_commands(const recording::Recording& recording, analysis::Diagnosis& diagnosis) {
+  if (diagnosis.damage.empty()) fit_commands(recording, diagnosis.leads);
+  return fit_command_to_replay(recording, diagnosis);
+}
+
+std::string report_text(const analysis::Diagnosis& diagnosis, const std::string& then) {
+  return analysis::diagnosis_text(diagnosis) + (then.empty() ? "" : "  " + then + "\n");
+}
+
 int run_why(Options& options) {
   RecordingOption recording_option(options);
   const bool& as_json = options.flag("--json", "Print JSON, with no list cut short");
@@ -117,8 +133,7 @@ int run_why(Options& options) {
 
   const recording::Recording recording = recording_option.open();
   analysis::Diagnosis diagnosis = analysis::diagnose(recording, recording.path());
-  const std::string then = fit_command_to_replay(recording, diagnosis);
-  if (diagnosis.damage.empty()) fit_commands(recording, diagnosis.leads);
+  const std::string then = fit_all_commands(recording, diagnosis);
   if (page) {
     const std::string command =
         std::exchange(diagnosis.command, then.empty() ? diagnosis.command : diagnosis.command + "; " + then);
@@ -128,8 +143,7 @@ int run_why(Options& options) {
   if (as_json) {
     print_json(diagnosis_json(diagnosis, then));
   } else {
-    fmt::print("{}{}{}", analysis::diagnosis_text(diagnosis), then.empty() ? "" : "  " + then + "\n",
-               pack::packed_report(recording));
+    fmt::print("{}{}", report_text(diagnosis, then), pack::packed_report(recording));
   }
   if (diagnosis.damage.empty()) return 0;
   std::fflush(stdout);
@@ -142,4 +156,10 @@ const Registration kWhy({run_why, 7, "why", "Say what ended the job, and which r
                          "  mpirr why rec --json | jq .culprits"});
 
 }  // namespace
+
+std::string why_text(const recording::Recording& recording, analysis::Diagnosis diagnosis) {
+  const std::string then = fit_all_commands(recording, diagnosis);
+  return report_text(diagnosis, then);
+}
+
 }  // namespace mpirr::cli

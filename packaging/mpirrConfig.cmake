@@ -1,11 +1,12 @@
 # What find_package(mpirr) provides: the program mpirr::mpirr, and
 #
 #   mpirr_add_test(NAME name {RANKS n | LAUNCHER words...} COMMAND program [arguments...]
-#                  [TIMEOUT seconds] [ENGINE rr|calls|order] [WORKING_DIRECTORY directory] [CHECK])
+#                  [TIMEOUT seconds] [ENGINE rr|calls|order] [WORKING_DIRECTORY directory] [CHECK] [HUNT RUNS n])
 #
 # which is add_test with every rank recorded. A test that fails or hangs prints `mpirr why`, and leaves that text and
 # its recording in mpirr-recordings/ under the current binary directory. RANKS takes the launcher from FindMPI.
 # With CHECK, a test also fails if `mpirr check` finds an error in a run that passed.
+# With HUNT, it is `mpirr hunt` that runs the job, up to so many times, and the test fails if that finds a failure.
 
 if(CMAKE_VERSION VERSION_LESS 3.18)
   set(mpirr_FOUND FALSE)
@@ -25,7 +26,11 @@ if(NOT TARGET mpirr::mpirr)
 endif()
 
 function(mpirr_add_test)
-  cmake_parse_arguments(PARSE_ARGV 0 ARG "CHECK" "NAME;RANKS;TIMEOUT;ENGINE;WORKING_DIRECTORY" "LAUNCHER;COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "CHECK;HUNT" "NAME;RANKS;RUNS;TIMEOUT;ENGINE;WORKING_DIRECTORY" "LAUNCHER;COMMAND")
+  if(ARG_HUNT AND NOT DEFINED ARG_RUNS AND ARG_UNPARSED_ARGUMENTS MATCHES "^[0-9]+$")  # As in HUNT 20.
+    set(ARG_RUNS ${ARG_UNPARSED_ARGUMENTS})
+    unset(ARG_UNPARSED_ARGUMENTS)
+  endif()
   if(NOT DEFINED ARG_NAME OR NOT DEFINED ARG_COMMAND OR DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "Write: mpirr_add_test(NAME name RANKS n COMMAND program arguments...)")
   endif()
@@ -35,8 +40,19 @@ function(mpirr_add_test)
     endif()
     set(ARG_LAUNCHER "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ARG_RANKS} ${MPIEXEC_PREFLAGS})
   endif()
+  if(ARG_HUNT AND NOT DEFINED ARG_RUNS)
+    set(ARG_RUNS 20)
+  endif()
+  if(DEFINED ARG_RUNS AND NOT (ARG_HUNT AND ARG_RUNS MATCHES "^[1-9][0-9]*$"))
+    message(FATAL_ERROR "mpirr_add_test(${ARG_NAME}): write HUNT RUNS and a whole number above 0")
+  endif()
+  set(timeout_option --timeout ${ARG_TIMEOUT})
   if(NOT DEFINED ARG_TIMEOUT)
     set(ARG_TIMEOUT 600)
+    set(timeout_option --timeout ${ARG_TIMEOUT})
+    if(ARG_HUNT)
+      set(timeout_option "")  # It takes one from the runs that pass.
+    endif()
   elseif(NOT ARG_TIMEOUT MATCHES "^[1-9][0-9]*$")
     message(FATAL_ERROR "mpirr_add_test(${ARG_NAME}): TIMEOUT is a whole number of seconds, not '${ARG_TIMEOUT}'")
   endif()
@@ -54,7 +70,12 @@ function(mpirr_add_test)
 
   set(mpirr "$<TARGET_FILE:mpirr::mpirr>")
   set(runner "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run-test" "${mpirr}" "${recording}" ${ARG_CHECK})
-  set(recorder "${mpirr}" record -o "${recording}" --timeout ${ARG_TIMEOUT})
+  set(runs 1)
+  if(ARG_HUNT)
+    list(APPEND runner "${mpirr}" hunt --runs ${ARG_RUNS})
+    math(EXPR runs "${ARG_RUNS} + 70")  # It explains a find by further ones.
+  endif()
+  set(recorder "${mpirr}" record -o "${recording}" ${timeout_option})
   if(DEFINED ARG_ENGINE)
     list(APPEND recorder --engine ${ARG_ENGINE})
   endif()
@@ -74,6 +95,6 @@ function(mpirr_add_test)
     "add_test(NAME \"\${ARG_NAME}\" WORKING_DIRECTORY \"\${ARG_WORKING_DIRECTORY}\" COMMAND ${words})")
 
   # CTest's own kill would leave no time to close the recording and explain it.
-  math(EXPR limit "${ARG_TIMEOUT} + 120")
+  math(EXPR limit "${runs} * ${ARG_TIMEOUT} + 120")
   set_tests_properties("${ARG_NAME}" PROPERTIES TIMEOUT ${limit})
 endfunction()

@@ -5,8 +5,8 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
 # The code under test is optimised; optimising the tests themselves would only lengthen the build.
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE GTest::gmock_main rapidcheck mpirr_analysis mpirr_debugger mpirr_launcher
-                      mpirr_pack mpirr_replay mpirr_rerun)
+target_link_libraries(unit_tests PRIVATE GTest::gmock_main rapidcheck mpirr_analysis mpirr_debugger mpirr_hunt
+                      mpirr_launcher mpirr_pack mpirr_replay mpirr_rerun)
 
 # scripts/fuzz builds these, with clang. The target only shows them to the linter.
 file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cc)

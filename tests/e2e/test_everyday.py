@@ -51,15 +51,13 @@ STARTS_SINGLETONS = '#!/bin/sh\nshift 2 && exec "$@"\n'
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("working", ["mpich", "openmpi"])
-def test_the_demo_finds_an_mpi_that_works_and_replays_its_race(working, tmp_path):
+def test_the_demo_finds_an_mpi_that_works_and_hunts_down_its_race(tmp_path):
     for mpi in DEBIAN:
         mpi.tool("mpicc")
-    if working != "mpich":
-        (tmp_path / "mpirun.mpich").write_text(STARTS_SINGLETONS)
-        (tmp_path / "mpirun.mpich").chmod(0o755)
+    (tmp_path / "mpirun.mpich").write_text(STARTS_SINGLETONS)
+    (tmp_path / "mpirun.mpich").chmod(0o755)
     (tmp_path / "bin").symlink_to(BUILD / "bin")
     demo = run([SOURCE / "scripts/demo"], env={"MPIRR_BUILD": tmp_path, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    assert f"$ mpirun.{working} " in demo.expect(0).stdout
-    first, second = re.findall(r"mpirr replay rec -r 0\n(rank 0 got \d+ from rank 2\n)exit status 139", demo.stdout)
-    assert first == second and demo.stdout.count(first) >= 3 and "race.c:" in demo.stdout
+    assert "$ mpirun.openmpi " in demo.expect(0).stdout
+    assert "takes rank 2's message before rank 1's" in demo.stdout or "without any chaos" in demo.stdout, demo
+    assert "table[0] = value" in demo.stdout and "$2 = 2" in demo.stdout and "MPI_Send(&value" in demo.stdout, demo

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, MPICH, MPIRR, PROGRAMS, SOURCE, mpirr, need_program, need_rr, run
+from harness.races import race_program
 
 NOBODY = 65534 if os.geteuid() == 0 else None
 
@@ -168,15 +169,16 @@ def test_bash_completes_subcommands_options_and_engines(installed):
 def test_the_cmake_helper_keeps_and_explains_only_what_fails(top, installed):
     build = top / "user's build"
     run(["cmake", "-S", PROGRAMS / "project", "-B", build, f"-DCMAKE_PREFIX_PATH={installed}",
-         f"-DERRORS={MPICH.compile('check/errors.c')}",
+         f"-DERRORS={MPICH.compile('check/errors.c')}", f"-DRACY={race_program(MPICH, 'reused_buffer.c')[1]}",
          f"-DENDINGS={MPICH.compile('endings.c')}", f"-DMPIEXEC_EXECUTABLE={MPICH.tool('mpiexec')}"]).expect(0)
     tests = run(["ctest", "--output-on-failure"], cwd=build, env=MPICH.env)
-    assert "3 tests failed out of 5" in tests.stdout, repr(tests)
-    crash, hang, unsound = sorted((build / "mpirr-recordings").iterdir())
+    assert "4 tests failed out of 7" in tests.stdout, repr(tests)
+    crash, hang, racy, unsound = sorted((build / "mpirr-recordings").iterdir())
     assert "type-mismatch" in (unsound / "check.txt").read_text() and "type-mismatch" in tests.stdout
     assert json.loads(mpirr("why", "--json", crash).stdout)["cause"] == "signal"
     # On a slow machine the time may be over before the ranks reach their deadlock.
     assert json.loads(mpirr("why", "--json", hang).stdout)["cause"] in ("deadlock", "timeout")
-    for recording in (crash, hang):
+    assert "reads its buffer late" in tests.stdout
+    for recording in (crash, hang, racy):
         why = (recording / "why.txt").read_text()
         assert "mpirr debug" in why and why in tests.stdout

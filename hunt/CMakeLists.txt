@@ -1,0 +1,1 @@
+mpirr_library(hunt USES mpirr_analysis)
