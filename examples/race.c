@@ -1,7 +1,7 @@
 // A bug that depends on the order of messages. Run it on 3 ranks.
 //
 // Rank 1 sends the length of a table, and rank 2 an entry for it. Rank 0 takes them as they come, and so crashes in
-// the runs in which the entry overtakes the length.
+// the one run of fifty in which the entry overtakes the length.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +29,7 @@ static void collect(void) {
 // Takes a time that differs from run to run, as real work does.
 static int work(int least_ms) {
   srand(getpid());
-  usleep(1000 * (least_ms + rand() % 100));
+  usleep(1000 * (least_ms + rand() % 50));
   return 1 + rand() % 1000;
 }
 
@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
   if (rank == 0) {
     collect();
   } else if (rank <= 2) {
-    const int value = work(rank == 1 ? 0 : 15);
+    const int value = work(rank == 1 ? 0 : 40);
     MPI_Send(&value, 1, MPI_INT, 0, rank == 1 ? kLengthTag : kEntryTag, MPI_COMM_WORLD);
   }
   MPI_Finalize();
