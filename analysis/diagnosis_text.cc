@@ -3,6 +3,7 @@
 #include "analysis/diagnosis.h"
 #include "analysis/rank_states.h"
 #include "base/error.h"
+#include "base/quantities.h"
 
 namespace mpirr::analysis {
 namespace {
@@ -136,7 +137,7 @@ std::string findings_text(const Diagnosis& diagnosis) {
   });
   const auto errors = std::ranges::count_if(diagnosis.findings, &Finding::is_error);
   const auto notes = std::ssize(diagnosis.findings) - errors;
-  report.line(0, "{} error{}, {} note{}.", errors, errors == 1 ? "" : "s", notes, notes == 1 ? "" : "s");
+  report.line(0, "{}, {}.", format_count(errors, "error"), format_count(notes, "note"));
   if (diagnosis.cause != Cause::kOk && errors == 0) report.line(0, "{}", diagnosis.summary);
   report.section("Not known", diagnosis.unknown, kMostItems,
                  [&](const std::string& what) { report.line(1, "{}", what); });

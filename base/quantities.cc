@@ -106,6 +106,10 @@ std::string format_size(uint64_t bytes) {
   return fmt::format("{:.1f} {}iB", size, prefixes.front());
 }
 
+std::string format_count(uint64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
+}
+
 int64_t wall_clock_ns() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }

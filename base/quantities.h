@@ -16,6 +16,8 @@ uint64_t parse_size(std::string_view text);
 
 std::string format_duration(std::chrono::nanoseconds duration);
 std::string format_size(uint64_t bytes);
+// "1 run", "2 runs".
+std::string format_count(uint64_t number, std::string_view noun);
 
 // The wall clock, in nanoseconds since 1970.
 int64_t wall_clock_ns();

@@ -50,7 +50,7 @@ void Agenda::learn(const Outcome& passed, uint32_t patience_us) {
   if (races.empty() && harms.empty() && !is_first) return;
 
   const auto course = std::make_shared<const Course>(*passed.recording, races, patience_us);
-  if (is_first) plan_slow_ranks(passed.recording->ranks(), *course);
+  if (is_first) plan_blind_runs(passed.recording->ranks(), *course);
   for (const Harm* harm : harms) {
     Attempt attempt{std::string(harm->purpose)};
     for (const auto kind : harm->twists)
@@ -71,8 +71,14 @@ void Agenda::learn(const Outcome& passed, uint32_t patience_us) {
   }
 }
 
-// No recording shows a race through a file or a window. These take turns with the seeds, like a line that was tried.
-void Agenda::plan_slow_ranks(const std::vector<int>& ranks, const Course& course) {
+// No recording shows a race through a file or a window, nor what a program assumes of a poll or a receive buffer. These
+// take turns with the seeds, like a line that was tried.
+void Agenda::plan_blind_runs(const std::vector<int>& ranks, const Course& course) {
+  if (Script script = course.surprises(); !script.empty()) {
+    const Line line{2, 0};
+    tried_[line] = 1;
+    items_.push_back({line, false, {"polls that fail at first, and receives that end at once", std::move(script)}});
+  }
   if (ranks.size() == 1) return;
   for (const int rank : std::set{ranks[0], ranks[1], ranks.back()}) {
     const Line line{1, rank};

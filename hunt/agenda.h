@@ -41,7 +41,7 @@ class Agenda {
     std::string place;
   };
 
-  void plan_slow_ranks(const std::vector<int>& ranks, const Course& course);
+  void plan_blind_runs(const std::vector<int>& ranks, const Course& course);
 
   bool has_learnt_ = false;
   std::vector<Item> items_;

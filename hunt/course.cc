@@ -65,7 +65,7 @@ void Course::read_rank(const recording::RecordedRank& rank) {
       if (open && completion.matched) choices_[open.mapped()].twist.value = completion.matched->peer;
     }
 
-    // A race names the receive, where the choice was that of the probe before it.
+    // A race names the receive. Unless that is a wildcard itself, the choice was that of the probe before it.
     const std::optional<NamedCall> earlier_probe = std::exchange(probe, {});
     const auto named = named_.find({rank.start.rank, call->number});
     if (named == named_.end() && call->kind != CallKind::kProbe) continue;
@@ -74,7 +74,8 @@ void Course::read_rank(const recording::RecordedRank& rank) {
     if (is_wildcard(*call) && communicator != nullptr) found.sources = communicator->peers();
     if (call->kind == CallKind::kProbe) probe = found;
     if (named != named_.end())
-      named->second = call->receive && earlier_probe && earlier_probe->sources ? earlier_probe : found;
+      named->second =
+          call->receive && !found.sources && earlier_probe && earlier_probe->sources ? earlier_probe : found;
   }
 }
 
@@ -83,6 +84,8 @@ void Course::note_site(const format::CallRecord& call, Twist twist) {
     sites_.try_emplace({kind, twist.rank, twist.site}, Twist{kind, Twist::Span::kAlways, twist.site, twist.rank});
   };
   add(Twist::Kind::kPauseAfter);
+  if (call.form == CallForm::kPoll) add(Twist::Kind::kFailedPoll);
+  if (call.kind == CallKind::kReceive && call.form == CallForm::kNonblocking) add(Twist::Kind::kEarlyReceive);
   if (call.kind == CallKind::kSend && call.send_mode == format::SendMode::kStandard) {
     add(Twist::Kind::kUnbuffered);
     if (call.form == CallForm::kNonblocking) add(Twist::Kind::kLateSend);
@@ -135,6 +138,21 @@ Script Course::everywhere(Twist::Kind kind) const {
   Script script;
   for (const auto& [key, twist] : sites_) {
     if (twist.kind == kind) script.push_back(twist);
+  }
+  return script;
+}
+
+Script Course::surprises() const {
+  constexpr int kFailures = 256;
+  Script script = everywhere(Twist::Kind::kFailedPoll);
+  for (Twist& twist : script) twist.value = kFailures;
+  std::ranges::copy(everywhere(Twist::Kind::kEarlyReceive), std::back_inserter(script));
+  std::map<int, size_t> counts;
+  for (const Twist& twist : script) ++counts[twist.rank];
+  for (Twist& twist : script) {
+    twist.span = Twist::Span::kOnce;
+    // Ranks may wait one after the other.
+    twist.wait_us = static_cast<uint32_t>(patience_us_ / counts[twist.rank] / ((counts.size() + 1) / 2));
   }
   return script;
 }

@@ -29,10 +29,6 @@ constexpr std::array<std::string_view, format::Twist::kKinds> kDeeds = {"given w
                                                                         "slowed ranks down",
                                                                         "switched threads"};
 
-std::string count_of(uint64_t number, std::string_view noun) {
-  return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
-}
-
 void make_empty_directory(const fs::path& directory) {
   std::error_code error;
   fs::create_directories((directory / "").parent_path().parent_path(), error);
@@ -124,7 +120,9 @@ class Hunter {
 
   void learn(const Outcome& passed) {
     const bool is_first = !plain_time_;
-    if (is_first) plain_time_ = passed.time;
+    // Chaos only adds time, and the first run may have met cold caches.
+    plain_time_ = std::min(plain_time_.value_or(passed.time), passed.time);
+    if (is_first) errors_ = std::ranges::count_if(passed.diagnosis.findings, &analysis::Finding::is_error);
     longest_time_ = std::max(longest_time_, passed.time);
     for (const analysis::MadeTwist& made : passed.diagnosis.inspection->twists().all())
       deeds_.insert(kDeeds.at(static_cast<size_t>(made.twist.kind)));
@@ -188,7 +186,7 @@ class Hunter {
     if (script.empty()) return "It fails without any chaos.\n";
     say("running it again, to see what the failure takes");
     if (script.size() > 1 && repeat(find, script, true).failures == 0) {
-      return fmt::format("Chaos forced {} on it, and {}.\n", count_of(script.size(), "choice"),
+      return fmt::format("Chaos forced {} on it, and {}.\n", format_count(script.size(), "choice"),
                          has_stopped_ ? "the hunt ended before it could try them again"
                                       : "it did not fail again with them, so timing has a part too");
     }
@@ -201,7 +199,7 @@ class Hunter {
     ++without.runs;  // The first.
     if (kept_chaos_.count == 0) return "It fails without any chaos too.\n";
     const std::string choices = kept_chaos_.choices.empty()
-                                    ? fmt::format("chaos forces {} on it", count_of(kept_chaos_.count, "choice"))
+                                    ? fmt::format("chaos forces {} on it", format_count(kept_chaos_.count, "choice"))
                                     : join(kept_chaos_.choices, ",\n  and ");
     if (without.failures > 0 && without.failures >= with.failures)
       return fmt::format("It fails without any chaos too. In the recorded run, {}.\n", choices);
@@ -220,7 +218,7 @@ class Hunter {
       throw Error("the hunt ended before its first run did; give it more --time");
     if (runs_ == 0) return "The hunt ended before its first run did.\n";
     std::string text = fmt::format("No failure in {}, over {}. That does not prove that there is none.\n",
-                                   count_of(runs_, "run"), format_duration(Clock::now() - start_));
+                                   format_count(runs_, "run"), format_duration(Clock::now() - start_));
     if (!deeds_.empty()) text += fmt::format("Chaos has {}.\n", join({deeds_.begin(), deeds_.end()}, ", "));
     std::vector<std::string> left;
     for (const auto& [place, is_steered] : agenda_.races()) {
@@ -229,10 +227,13 @@ class Hunter {
     const size_t places = agenda_.races().size();
     text += places == 0 ? "No wildcard or choice among requests was seen to race.\n"
                         : fmt::format("Messages race at {}, and runs were steered the other way at {}.\n",
-                                      count_of(places, "place"), places - left.size());
+                                      format_count(places, "place"), places - left.size());
     for (size_t i = 0; i < std::min(left.size(), kMostNamed); ++i) text += fmt::format("  not at {}\n", left[i]);
     if (left.size() > kMostNamed) text += fmt::format("  and {} more\n", left.size() - kMostNamed);
-    return text + fmt::format("A run without chaos is recorded in {}.\n", name_of(kPassingName));
+    text += fmt::format("A run without chaos is recorded in {}.\n", name_of(kPassingName));
+    if (errors_ == 0) return text;
+    return text + fmt::format("It passed, but breaks MPI's rules in {}:\n  mpirr check {}\n",
+                              format_count(errors_, "place"), name_of(kPassingName));
   }
 
   const HuntRequest* request_;
@@ -245,6 +246,7 @@ class Hunter {
   int attempts_in_a_row_ = 0;
   std::optional<Duration> plain_time_;
   Duration longest_time_{};
+  uint64_t errors_ = 0;  // In the run that is kept as passing.
   std::set<std::string_view> deeds_;
   std::vector<fs::path> kept_;  // The parts of the failure's recording.
   analysis::ChaosSummary kept_chaos_;

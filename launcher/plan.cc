@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/installation.h"
+#include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "format/journal_checksum.h"
@@ -99,8 +100,8 @@ std::string next_step(const Plan& plan) {
 void announce(const Plan& plan) {
   const std::vector<int>& some = plan.request.ranks.value_or(std::vector<int>{});
   const int size = plan.placement.size;
-  const std::string ranks = !some.empty() ? fmt::format("{} of {}", name_ranks(some), size)
-                                          : fmt::format("{} rank{}", size, size == 1 ? "" : "s");
+  const std::string ranks =
+      !some.empty() ? fmt::format("{} of {}", name_ranks(some), size) : format_count(size, "rank");
   const char* journal = plan.request.keeps_data() ? "the call journal" : "the order engine";
   const char* engine = !plan.recorder ? journal : plan.recorder->counters ? "rr" : "rr (no counters)";
   const auto& chaos = plan.request.chaos;

@@ -1,6 +1,7 @@
 #include "rerun/admission.h"
 
 #include "base/error.h"
+#include "base/quantities.h"
 #include "base/rank_list.h"
 #include "base/text.h"
 #include "format/layout.h"
@@ -19,7 +20,7 @@ void admit_launch(const recording::Recording& recording, const launcher::Placeme
   if (placement.launcher == "none" && job.size > 1)
     throw Error("a rerun runs all {} ranks of {}, so it comes after a launcher: {}", job.size, name, command);
   if (placement.size != job.size) {
-    throw Error("{} is of a job with {} rank{}, and this one has {}; use: {}", name, job.size, job.size == 1 ? "" : "s",
+    throw Error("{} is of a job with {}, and this one has {}; use: {}", name, format_count(job.size, "rank"),
                 placement.size, command);
   }
   if (job.size > 1 && protocol == "none" && job.protocol != "none" && placement.launcher == "slurm")

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/quantities.h"
 #include "base/text.h"
 
 namespace mpirr::rerun {
@@ -76,8 +77,8 @@ std::string describe_agreement(const std::vector<Note>& notes) {
   for (const Note& note : notes) count += note.differences;
   const Finding& first = notes[rank].first_difference;
   return with_reason(notes,
-                     fmt::format("the rerun differs, with the same calls: {} difference{}, {}rank {}'s {}", count,
-                                 count == 1 ? "" : "s", count == 1 ? "" : "first ", rank, first.text),
+                     fmt::format("the rerun differs, with the same calls: {}, {}rank {}'s {}",
+                                 format_count(count, "difference"), count == 1 ? "" : "first ", rank, first.text),
                      first);
 }
 

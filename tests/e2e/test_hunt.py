@@ -30,6 +30,7 @@ def entries(directory):
     (MPICH, "mixed_rounds.c", "rank 0's MPI_Recv at {} (from mixed_rounds.c:20) takes rank"),
     (OPEN_MPI, "overtaken_stop.c", "rank 0's MPI_Iprobe at {} takes rank 2's message before rank 1's."),
     (INTEL, "any_in_order.c", "rank 0's MPI_Waitany at {} completes request 1 of its array before request 0."),
+    (MPICH, "probed_another.c", "MPI_Recv at {} takes rank 2's message before rank 1's, which a probe has shown."),
     (MPICH, "posted_ahead.c", "before its MPI_Send at {}."),
     (MPICH, "tested_once.c", "rank 0's MPI_Test at {} finds nothing at first."),
     (MPICH, "reused_buffer.c", "rank 0's MPI_Isend at {} reads its buffer late"),
@@ -80,6 +81,11 @@ def test_without_a_find_it_says_what_it_covered(tmp_path):
     assert result.stdout.startswith("No failure in 8 runs") and "does not prove" in result.stdout, result
     assert "Messages race at" in result.stdout and "given wildcards other senders" in result.stdout, result
     assert len(result.messages()) == 8 and entries(tmp_path / "rec") == ["passing"]
+
+
+def test_without_a_find_it_points_to_errors_that_did_no_harm(tmp_path):
+    result = hunt(MPICH, 3, [MPICH.compile("check/errors.c"), "changed_small"], tmp_path, "--runs", 1).expect(0)
+    assert result.stdout.endswith("breaks MPI's rules in 1 place:\n  mpirr check rec/passing\n"), result
 
 
 @pytest.mark.parametrize("way, start", [

@@ -217,6 +217,15 @@ def test_a_spinning_thread_that_counts_ends_the_trace_and_not_the_job(way, level
     assert replay.stdout == recorded.stdout.partition("done")[0]
 
 
+@pytest.mark.slow
+def test_a_thread_that_may_be_spinning_is_pointed_out(tmp_path):
+    need_rr()
+    command = [MPIRR, "record", "--engine", "rr", compile_plain("spin_wait.c", "-pthread"), "work-until-done"]
+    with Running(command, env=NO_COUNTERS, cwd=tmp_path) as running:
+        running.wait_for("one thread has kept the others waiting")
+        assert "--engine calls" in running.stderr
+
+
 @pytest.mark.parametrize("warning, wish, counters", [
     ("", None, True), ("rr will not work reliably", None, False), ("rr will not work reliably", "1", True)])
 def test_counters_that_rr_warns_of_are_left_unused(warning, wish, counters, tmp_path):

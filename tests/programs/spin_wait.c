@@ -59,6 +59,8 @@ int main(int argc, char** argv) {
     while (!done) turns += recv(ends[0], &byte, 1, MSG_DONTWAIT) < 0;
   } else if (strcmp(way, "work") == 0) {
     for (volatile double sum = 0; sum < 5e8;) sum += 1;
+  } else if (strcmp(way, "work-until-done") == 0) {
+    for (volatile double sum = 0; !done && sum >= 0;) sum += 1;
   } else if (strcmp(way, "whole-numbers") == 0) {
     for (volatile long left = 2000000000; left > 0; --left) continue;
   } else {

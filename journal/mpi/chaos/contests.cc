@@ -23,22 +23,26 @@ class Field {
 
 class Senders final : public Field {
  public:
-  explicit Senders(const Operation& op)
-      : context_(op.context), comm_(handle_of<MPI_Comm>(op.context->handle)), tag_(*op.steering.tag) {}
+  // `shown` is the sender that a probe has found.
+  Senders(const Operation& op, std::optional<int> shown)
+      : context_(op.context), comm_(handle_of<MPI_Comm>(op.context->handle)), tag_(*op.steering.tag), shown_(shown) {}
 
   [[nodiscard]] int size() const override { return context_->peers().size(); }
   [[nodiscard]] bool is_ready(int source) const override { return probe(source).has_value(); }
 
   [[nodiscard]] std::optional<int> leader(bool may_block) const override {
+    if (const auto shown = still_shown()) return shown;
     if (!may_block) return probe(MPI_ANY_SOURCE);
     MPI_Status status{};
     PMPI_Probe(MPI_ANY_SOURCE, tag_, comm_, &status);
     return status.MPI_SOURCE;
   }
 
+  [[nodiscard]] std::optional<int> still_shown() const { return shown_ ? probe(*shown_) : std::nullopt; }
+
   [[nodiscard]] std::string describe_upset(int winner, int leader) const override {
-    return fmt::format("takes rank {}'s message before rank {}'s", context_->peers().world_rank(winner),
-                       context_->peers().world_rank(leader));
+    return fmt::format("takes rank {}'s message before rank {}'s{}", context_->peers().world_rank(winner),
+                       context_->peers().world_rank(leader), leader == shown_ ? ", which a probe has shown" : "");
   }
 
  private:
@@ -52,6 +56,7 @@ class Senders final : public Field {
   const Context* context_;
   MPI_Comm comm_;
   int tag_;
+  std::optional<int> shown_;
 };
 
 class PendingRequests final : public Field {
@@ -133,7 +138,7 @@ struct Contest {
   uint64_t fails_until_us = 0;
 };
 
-// A message that a probe has shown. Programs count on a later wildcard, or probe, finding the same.
+// A message that a probe has shown, and that a later probe must find too. A wildcard receive may take another.
 struct Sighting {
   [[nodiscard]] bool fits(const format::CallHead& call) const {
     return call.communicator == communicator &&
@@ -150,13 +155,14 @@ constexpr size_t kMostSightings = 64;
 // Under the state's lock.
 std::deque<Sighting>& sightings = *new std::deque<Sighting>;
 
-std::optional<Sighting> find_sighting(const Operation& op) {
+// Gives its sender.
+std::optional<int> take_sighting(const Operation& op) {
   const std::lock_guard lock(state().mutex);
   const auto found = std::ranges::find_if(sightings, [&](const Sighting& seen) { return seen.fits(op.head); });
   if (found == sightings.end()) return std::nullopt;
-  const Sighting seen = *found;
+  const int source = found->source;
   sightings.erase(found);
-  return seen;
+  return source;
 }
 
 void note_sighting(const Operation& op) {
@@ -221,15 +227,17 @@ Word choose_sender(Operation& op, const SiteTurn& turn, Word (*ask)(Operation&))
   // Another thread might take the message between our probe and the call.
   const bool may_aim = wanted.peer == format::kAnySource && wanted.tag >= format::kAnyTag &&
                        op.transfer.arrival == Transfer::Arrival::kMessage && !may_have_rivals();
-  const Senders senders(op);
-  if (const auto seen = find_sighting(op)) {
-    if (may_aim && senders.is_ready(seen->source)) aim(op, seen->source);
-  } else {
+  const std::optional<int> shown = take_sighting(op);
+  const Senders senders(op, shown);
+  std::optional<int> sender;
+  if (!shown || !is_probe(*op.description)) {
     Contest& contest = enter_contest(op, turn, may_aim ? std::optional(Twist::Kind::kMatch) : std::nullopt);
     if (!may_aim) contest.twist.reset();
     if (!decide(op, contest, senders)) return find_nothing(op);
-    if (const auto winner = std::exchange(contest.winner, {})) aim(op, *winner);
+    sender = std::exchange(contest.winner, {});
   }
+  if (may_aim && !sender) sender = senders.still_shown();
+  if (sender) aim(op, *sender);
   const Word result = ask(op);
   const bool has_found = static_cast<int>(result) == MPI_SUCCESS && (op.poll_flag == nullptr || *op.poll_flag != 0);
   if (op.head.kind == CallKind::kProbe && has_found) note_sighting(op);

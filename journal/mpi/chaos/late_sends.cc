@@ -1,8 +1,7 @@
 #include "journal/mpi/chaos/late_sends.h"
 
+#include <atomic>
 #include <deque>
-
-#include "journal/core/probe.h"
 
 namespace mpirr::journal::mpi {
 namespace {
@@ -24,18 +23,32 @@ struct SentCopy {
 // Both under the state's lock.
 std::vector<LateSend>& late_sends = *new std::vector<LateSend>;
 std::deque<SentCopy>& sent_copies = *new std::deque<SentCopy>;
+// Spares the lock in nearly every rerun.
+constinit std::atomic<bool> has_sent_late = false;
+
+void start_late_send(const LateSend& send, SentCopy& copy) {
+  const auto& [data, destination, tag, comm] = send;
+  if (!is_readable(data)) {  // The fault is to be the library's.
+    PMPI_Isend(data.address, static_cast<int>(data.bytes / data.layout->size), data.layout->type, destination, tag,
+               comm, &copy.request);
+    return;
+  }
+  RegionReader reader({&data, 1});
+  while (copy.bytes.size() < data.bytes) std::ranges::copy(reader.next(), std::back_inserter(copy.bytes));
+  PMPI_Isend(copy.bytes.data(), static_cast<int>(data.bytes), MPI_PACKED, destination, tag, comm, &copy.request);
+}
 
 }  // namespace
 
 bool can_send_late(const Operation& op) {
   const std::vector<Region>& inputs = op.transfer.inputs;
   return op.head.form == CallForm::kNonblocking && op.head.send->peer < op.context->peers().size() &&
-         inputs.size() == 1 && inputs[0].memory == Memory::kHost && inputs[0].range() != nullptr &&
-         inputs[0].bytes <= kLongestLateSend;
+         inputs.size() == 1 && inputs[0].memory == Memory::kHost && inputs[0].bytes <= kLongestLateSend;
 }
 
 Word send_late(Operation& op) {
   op.mark(Mark::kSendsLate);
+  has_sent_late = true;
   const int destination = std::exchange(op.argument<int>(3), MPI_PROC_NULL);
   const Word result = op.invocation->forward();
   const std::lock_guard lock(state().mutex);
@@ -50,16 +63,9 @@ bool has_late_sends() {
 }
 
 void start_late_sends(CallKind kind) {
+  if (!has_sent_late) return;
   const std::lock_guard lock(state().mutex);
-  for (auto& [data, destination, tag, comm] : std::exchange(late_sends, {})) {
-    SentCopy& copy = sent_copies.emplace_back();
-    // If the buffer is gone, the fault is to be the library's.
-    const bool is_there = can_read(data.range(), data.bytes);
-    if (is_there) copy.bytes.assign(data.range(), data.range() + data.bytes);
-    PMPI_Isend(is_there ? copy.bytes.data() - data.layout->first_byte : data.address,
-               static_cast<int>(data.bytes / data.layout->size), data.layout->type, destination, tag, comm,
-               &copy.request);
-  }
+  for (const LateSend& send : std::exchange(late_sends, {})) start_late_send(send, sent_copies.emplace_back());
   for (int is_sent = 1; !sent_copies.empty() && is_sent != 0;) {
     PMPI_Test(&sent_copies.front().request, &is_sent, MPI_STATUS_IGNORE);
     if (is_sent != 0) sent_copies.pop_front();

@@ -46,7 +46,12 @@ static int take_any(int way, MPI_Status* status) {
     REQUIRE(found);
     MPI_Recv(&value, 1, MPI_INT, seen.MPI_SOURCE, seen.MPI_TAG, WORLD, status);
   }
-  if (way == 4)
+  if (way == 4) {  // A wildcard may take another message, but leaves the one that was shown.
+    MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &seen);
+    MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, status);
+    if (status->MPI_SOURCE != seen.MPI_SOURCE) MPI_Probe(seen.MPI_SOURCE, seen.MPI_TAG, WORLD, &seen);
+  }
+  if (way == 5)
     MPI_Sendrecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, &value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, status);
   return value;
 }
@@ -136,11 +141,11 @@ static void known_complete(void) {
 
 // A send goes on though its type and its request are freed, and a short message leaves the rest of a buffer alone.
 static void freed_send(void) {
-  static int sent[2] = {7, 8};
+  static int sent[3] = {7, -1, 8};
   int got[3] = {0, 0, 99};
   MPI_Datatype pair;
   MPI_Request request;
-  MPI_Type_contiguous(2, MPI_INT, &pair);
+  MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
   MPI_Type_commit(&pair);
   MPI_Isend(sent, 1, pair, (rank + 1) % 3, 0, WORLD, &request);
   MPI_Type_free(&pair);
@@ -168,7 +173,7 @@ static void collectives(void) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
-  for (int way = 0; way < 5; ++way) wildcards(way);
+  for (int way = 0; way < 6; ++way) wildcards(way);
   for (int way = 0; way < 8; ++way) completions(way % 4, way / 4);
   sends_among_receives();
   polls_in_turn();
