@@ -38,7 +38,7 @@ std::string Frame::describe() const {
 
 const symbols::SourceLocation* ThreadStack::program_location() const {
   const auto has_own_line = [](const Frame& frame) {
-    return !frame.in_runtime && !frame.location->file.empty() && !frame.location->file.starts_with("/usr/include/");
+    return !frame.in_runtime && !frame.location->file.empty() && !frame.location->is_in_system_header();
   };
   auto frame = std::ranges::find_if(frames, has_own_line);
   if (frame == frames.end()) frame = std::ranges::find(frames, false, &Frame::in_runtime);

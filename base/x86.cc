@@ -71,6 +71,7 @@ class Decoder {
     instruction.is_call = opcode_ == 0xe8 || (opcode_ == 0xff && extension == 2);
     instruction.is_branch = (opcode_ & ~15U) == 0x70 || (opcode_ & ~15U) == 0x0f80;
     instruction.is_pause = opcode_ == 0x90 && is_repeated_;
+    instruction.is_push = opcode_ == 0xff && extension == 6 && operand_;
     instruction.opcode = opcode_;
     instruction.operand = operand_;
     if (operand_) instruction.operand->displacement = instruction.mentions[0];

@@ -28,7 +28,8 @@ struct Instruction {
   bool is_call = false;
   bool is_branch = false;  // On the flags.
   bool is_pause = false;
-  unsigned opcode = 0;  // 0x0fNN for two bytes; after VEX or EVEX, 0x10000 plus its map and byte.
+  bool is_push = false;  // Of its operand.
+  unsigned opcode = 0;   // 0x0fNN for two bytes; after VEX or EVEX, 0x10000 plus its map and byte.
   std::optional<Operand> operand;
   unsigned updated_size = 0;  // If it reads the operand and writes it again, without a lock.
   // Works alike at any address, and touches no memory but the stack frame.

@@ -15,7 +15,6 @@ namespace mpirr::symbols {
 namespace {
 
 constexpr std::string_view kSystemDebugDirectory = "/usr/lib/debug";
-constexpr std::string_view kSystemHeaderDirectory = "/usr/include/";
 constexpr int kDeepestScope = 256;
 
 std::string build_id_in(Elf* file) {
@@ -179,7 +178,7 @@ std::vector<SourceLocation> DebugInfo::fill_in(SourceLocation& location) const {
   std::vector<SourceLocation> places;
   do {
     // Code inlined from a system header, such as std::vector's, is put at the line that uses it.
-    while (location.file.starts_with(kSystemHeaderDirectory) && step_out(unit, functions, location)) continue;
+    while (location.is_in_system_header() && step_out(unit, functions, location)) continue;
     if (const char* name = functions.empty() ? nullptr : dwarf_diename(&functions.back())) {
       location.function = short_function_name(name);
     }

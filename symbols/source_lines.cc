@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -165,6 +166,9 @@ const SourceLocation& SourceResolver::call_path(const recording::RecordedRank& r
       if (frame->function != "_start" && (frame->line != 0 || path.script.empty())) frames.push_back(frame);
     }
   }
+  // As if they had been inlined.
+  if (std::ranges::any_of(frames, [](auto* frame) { return frame->line != 0 && !frame->is_in_system_header(); }))
+    std::erase_if(frames, std::mem_fn(&SourceLocation::is_in_system_header));
   auto own = std::ranges::find_if_not(path.script, is_python_library, &format::ScriptFrame::file);
   if (own == path.script.end()) own = path.script.begin();
   const std::string callee = frames.empty() && own != path.script.begin() ? name_in_package(own[-1]) : "";

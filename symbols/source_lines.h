@@ -41,6 +41,7 @@ struct SourceLocation {
   [[nodiscard]] std::string describe_callers(size_t most = 3) const;
   // "comm.c:8 (from cg.c:12, cg.c:40)"
   [[nodiscard]] std::string describe_with_callers() const;
+  [[nodiscard]] bool is_in_system_header() const { return file.starts_with("/usr/include/"); }
   // Without lines, whether it is the same instruction.
   [[nodiscard]] bool is_same_line(const SourceLocation& other) const;
 };

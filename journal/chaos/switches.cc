@@ -20,13 +20,14 @@ void on_switch(int /*signal*/, siginfo_t* info, void* context) {
   const Unnoticed unnoticed;
   rr::SwitchOrder order;
   std::memcpy(static_cast<void*>(&order), info, sizeof order);
-  greg_t& next = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+  auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  greg_t& next = registers[REG_RIP];
   if (order.next_turn != 0) {
     next = static_cast<greg_t>(order.next_turn);
   } else if (orders != nullptr) {
     // A site is a return address, and so lies behind its instruction's first byte.
     note({Twist::Kind::kSwitch, Twist::Span::kAsSeeded, order.site, orders->rank}, {}, {},
-         reinterpret_cast<void*>(next + 1));
+         reinterpret_cast<void*>(next + 1), reinterpret_cast<uintptr_t*>(registers[REG_RSP]));
   }
 
   // On one processor, `add` to memory is atomic. On two it may have read before the other's write, and so undo that.

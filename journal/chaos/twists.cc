@@ -79,7 +79,7 @@ void nap(uint64_t time_us) {
   while (syscall(SYS_nanosleep, &left, &left) != 0 && errno == EINTR) continue;
 }
 
-void note(Twist twist, std::string_view subject, std::string_view detail, const void* site) {
+void note(Twist twist, std::string_view subject, std::string_view detail, const void* site, const uintptr_t* stack) {
   // These have no turns that a script could name.
   const bool is_all_or_none = twist.kind == Twist::Kind::kSynchronized || twist.kind == Twist::Kind::kSwitch;
   const uint8_t most = is_all_or_none || twist.span == Twist::Span::kAlways ? 0 : kMostListed;
@@ -89,7 +89,7 @@ void note(Twist twist, std::string_view subject, std::string_view detail, const 
   if (is_all_or_none) twist.turn = 0;
   if (twist.kind == Twist::Kind::kSynchronized) twist.rank = Twist::kEveryRank;
   remark(format::Remark::Kind::kTwist, orders->seed,
-         fmt::format("{}{}{}{}", format::as_text(format::bytes_of(twist)), subject, '\0', detail), site);
+         fmt::format("{}{}{}{}", format::as_text(format::bytes_of(twist)), subject, '\0', detail), site, stack);
 }
 
 void pause_if_due(Twist::Kind kind, TwistSite site, uint64_t turn, std::string_view subject) {

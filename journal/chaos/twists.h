@@ -30,7 +30,8 @@ MPIRR_API void nap(uint64_t time_us);
 
 // Adds a twist that was made to the journal, by default at the site of this thread's call. `subject` is a function's
 // name or the like, and `detail` completes it, as in "takes rank 5's message before rank 2's".
-MPIRR_API void note(Twist twist, std::string_view subject, std::string_view detail = {}, const void* site = nullptr);
+MPIRR_API void note(Twist twist, std::string_view subject, std::string_view detail = {}, const void* site = nullptr,
+                    const uintptr_t* stack = nullptr);
 
 // Makes the twist, if it is due.
 MPIRR_API void pause_if_due(Twist::Kind kind, TwistSite site, uint64_t turn, std::string_view subject);

@@ -68,9 +68,11 @@ CallPaths::Found CallPaths::find(Recorder& recorder, ThreadState& thread, const 
   } walk{reinterpret_cast<uintptr_t>(site), !path.script.empty()};
   const _Unwind_Trace_Fn visit = [](_Unwind_Context* frame, void* data) {
     Walk& own = *static_cast<Walk*>(data);
-    const ReturnSlot slot{reinterpret_cast<const uintptr_t*>(_Unwind_GetCFA(frame)) - 1, _Unwind_GetIP(frame)};
+    int is_interrupted = 0;
+    const ReturnSlot slot{reinterpret_cast<const uintptr_t*>(_Unwind_GetCFA(frame)) - 1,
+                          _Unwind_GetIPInfo(frame, &is_interrupted)};
     if (own.site != 0) {
-      if (own.site == slot.address) own.site = 0;
+      if (own.site == slot.address + is_interrupted) own.site = 0;
       return _URC_NO_REASON;
     }
     // The frame of a signal has no return address.

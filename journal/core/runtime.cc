@@ -59,11 +59,14 @@ void notify(std::string_view text) {
   runtime.recorder->write([&](format::JournalWriter& writer) { writer.append_note(text); });
 }
 
-bool remark(format::Remark::Kind kind, uint64_t number, std::string_view text, const void* site) {
+bool remark(format::Remark::Kind kind, uint64_t number, std::string_view text, const void* site,
+            const uintptr_t* stack) {
   if (!writes_journal()) return false;
   const Unnoticed unnoticed;
   format::Remark whole{.kind = kind, .number = number, .text = std::string(text)};
-  if (site != nullptr) {
+  if (stack != nullptr) {
+    whole.site = runtime.recorder->path_of(current_thread, site, stack).site;
+  } else if (site != nullptr) {
     whole.site = runtime.recorder->site_of(current_thread, site);
   } else if (const Call* call = current_thread.call) {
     whole.call = call->number();

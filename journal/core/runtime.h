@@ -63,8 +63,9 @@ MPIRR_API void claim_rank();
 MPIRR_API void notify(std::string_view text);
 
 // Adds a remark to the journal, by default at the site of the call that this thread is in. False if it is not recorded.
+// With the stack pointer that this thread had at `site`, the callers are recorded too.
 MPIRR_API bool remark(format::Remark::Kind kind, uint64_t number, std::string_view text = {},
-                      const void* site = nullptr);
+                      const void* site = nullptr, const uintptr_t* stack = nullptr);
 
 // Ends the journal early; the job goes on. `reason` completes "the journal is incomplete because ...".
 MPIRR_API void abandon_journal(std::string_view reason);

@@ -9,6 +9,9 @@ constexpr unsigned kEndbr = 0x0f1e;
 
 bool is_return(const Instruction& instruction) { return instruction.opcode / 2 == 0xc2 / 2; }
 
+// The `push` of the stub that all imports pass at their first call, which has no line to name.
+bool binds_import(const Instruction& instruction) { return instruction.is_push && instruction.operand->is_relative; }
+
 // After a call, these suggest that it never returns, and that the function has ended.
 bool lies_between_functions(const Instruction& next) {
   return next.opcode == 0x90 || next.opcode == 0x0f1f || next.opcode == kEndbr;
@@ -40,17 +43,18 @@ void Stretch::follow(uint64_t address, const Instruction& instruction, unsigned 
                      Traps& traps) {
   const Code code = kind_of(address);
   const uint64_t target = fixed_target(instruction);
-  if (instruction.is_call || instruction.is_computed_jump) {
-    // Of other libraries, only the way back to the program is of interest.
-    const bool may_lead_on = code != Code::kOther || outward != 0;
-    if (target == 0 && may_lead_on) traps[address] |= kComputed | (instruction.is_call ? 0 : outward);
-  } else if (code == Code::kProgram && Stepper::may_share(instruction) && is_site_(address)) {
-    traps[address] |= kSite;
-  }
+  const uint64_t callee = instruction.is_call && target != 0 ? past_import_stub(target) : 0;
+  const bool leads_away = instruction.is_call || instruction.is_computed_jump;
+  // Of other libraries, only the way back to the program is of interest.
+  if (leads_away && target == 0 && (code != Code::kOther || outward != 0))
+    traps[address] |= kComputed | (instruction.is_call ? 0 : outward);
+  // Between two locks there may be nothing but the calls that take them.
+  const bool calls_import = callee != 0 && callee != instruction.target;
+  const bool may_share = leads_away ? calls_import : Stepper::may_share(instruction) && !binds_import(instruction);
+  if (code == Code::kProgram && may_share && is_site_(address)) traps[address] |= kSite;
   if (is_return(instruction) && outward != 0) traps[address] |= kReturn;
 
-  if (instruction.is_call && target != 0) {
-    const uint64_t callee = past_import_stub(target);
+  if (callee != 0) {
     if (kind_of(callee) != Code::kOther && !seen_.contains(callee)) traps[callee] |= kEntry;
   } else if (target != 0 && (outward != 0 || kind_of(target) != Code::kOther)) {
     open.push_back(target);

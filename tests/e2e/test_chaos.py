@@ -92,7 +92,7 @@ def record_until_failure(program, tmp_path):
 
 @pytest.mark.parametrize("name, compiler, level", [
     ("lost_count.c", "gcc", "-O2"), ("late_sum.c", "gcc", "-O0"), ("task_list.c", "gcc", "-O0"),
-    ("early_flag.cc", "gcc", "-O0"),
+    ("early_flag.cc", "gcc", "-O0"), ("emptied_queue.cc", "gcc", "-O2"),
     pytest.param("late_sum.c", "clang", "-O0", marks=pytest.mark.slow),
     pytest.param("task_list.c", "clang", "-O0", marks=pytest.mark.slow)])
 def test_a_race_between_threads_shows_and_replays(name, compiler, level, tmp_path):

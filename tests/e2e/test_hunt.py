@@ -68,11 +68,13 @@ def test_a_hang_is_a_find(name, cause, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_race_between_threads_is_cut_down_to_its_line(tmp_path):
+@pytest.mark.parametrize("name, place", [("lost_count.c", "{line}"), ("emptied_queue.cc", "{name}:")])
+def test_a_race_between_threads_is_cut_down_to_its_line(name, place, tmp_path):
     need_rr()
-    ranks, program = race_program(MPICH, "lost_count.c")
+    ranks, program = race_program(MPICH, name)
     result = hunt(MPICH, ranks, [program], tmp_path, engine="rr").expect(1)
-    assert f"when a thread of rank 0 is interrupted at {race_line('lost_count.c')}, and others run." in result.stdout
+    # The second has several, and at -O0 all its code is in the functions of C++'s headers.
+    assert f"when a thread of rank 0 is interrupted at {place.format(line=race_line(name), name=name)}" in result.stdout
     assert "not so" in mpirr("replay", "rec", "--engine", "rr", cwd=tmp_path).expect(134).stderr
 
 
