@@ -115,8 +115,9 @@ void Races::note_wait(const Step& begun, const Step& done, const Clock* known, c
             .rival = {done.rank, done.call, begun.site},
             .is_of_wait = true});
     findings_->add("race", Finding::Severity::kNote, place_of(*last), 0, [&] {
-      return fmt::format("{} completed its request with rank {} first, and could have completed that with rank {}.",
-                         findings_->describe_first(place_of(*last)), own.last_peer, begun.peer);
+      return fmt::format("{} completed its request with rank {} first, and could have completed {} with rank {}.",
+                         findings_->describe_first(place_of(*last)), own.last_peer,
+                         begun.peer == own.last_peer ? "another" : "that", begun.peer);
     });
   }
   own.last_wait = done;

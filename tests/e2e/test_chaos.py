@@ -46,6 +46,17 @@ def test_a_chaotic_job_comes_back_under_the_other_engines(mpi, engine, seed, tmp
     job.expect_replay(0) if engine == "rr" else job.expect_rerun()
 
 
+def test_a_send_that_was_overtaken_in_its_pause_is_rerun_so(tmp_path):
+    for seed in range(0, 90, 3):  # These make rank 0 the slow one.
+        (tmp_path / str(seed)).mkdir()
+        job = record(MPICH, 2, [MPICH.compile("chaos/two_senders.c", "-pthread")], tmp_path / str(seed), engine="order",
+                     options=[f"--chaos={seed}"])
+        if job.output(1).startswith("2 1 "):
+            job.expect_rerun()
+            return
+    pytest.fail("no seed holds up the first send")
+
+
 def test_without_a_seed_the_ranks_agree_on_one(tmp_path):
     job = record(MPICH, 3, [MPICH.compile("chaos/sound.c")], tmp_path, engine="calls", options=["--chaos"])
     assert int(re.search(r"--chaos=(\d+)", job.result.stderr)[1]) == job.json("why")["chaos"]["seed"]

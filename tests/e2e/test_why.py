@@ -162,7 +162,7 @@ def test_sound_job_that_times_out_is_no_deadlock(tmp_path):
 def test_sound_job_can_be_read_while_it_runs(tmp_path):
     job = Job(MPICH, tmp_path)
     with start_recording(MPICH, 2, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",
-                         options=["--max-size", "16M"]) as running:
+                         options=["--max-size", "1M"]) as running:
         wait_until(lambda: all((job.recording / f"rank-{rank}/start.json").exists() for rank in (0, 1)), "the ranks")
         for _ in range(20):
             why = job.json("why")

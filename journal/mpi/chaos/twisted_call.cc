@@ -95,6 +95,8 @@ Word twist_call(Operation& op, Word (*ask)(Operation&)) {
   if (kind == CallKind::kLocal) return ask(op);
   const format::TwistSite site = format::twist_site(op.head.function, key_of(op.call->site()));
   const SiteTurn turn{site, chaos::turn_at(site)};
+  // Even the first thread to post a message needs a turn, since another may overtake it in a pause.
+  op.may_race |= posts_message(*op.description) && may_have_rivals();
   if (op.head.send || kind == CallKind::kStart)
     chaos::pause_if_due(Twist::Kind::kPauseBefore, site, turn.number, op.head.function);
   if (kind != CallKind::kSend && !leaves_sends_late(op)) start_late_sends(op.head.kind);
