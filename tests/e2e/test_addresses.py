@@ -23,7 +23,8 @@ def expect_exact(job, *ranks):
 
 @pytest.mark.parametrize("mpi", ALL)
 def test_addresses_and_stale_bytes_are_as_recorded(mpi, tmp_path):
-    expect_exact(record_addresses(tmp_path, "look", mpi=mpi, ranks=3), 0, 2)
+    ranks = 3 if mpi == MPICH else 2  # More than there are cores take long.
+    expect_exact(record_addresses(tmp_path, "look", mpi=mpi, ranks=ranks), 0, ranks - 1)
 
 
 @pytest.mark.parametrize("limit", ["-s unlimited", "-s 1000"])

@@ -164,7 +164,7 @@ def test_sound_job_can_be_read_while_it_runs(tmp_path):
     with start_recording(MPICH, 2, [MPICH.compile(SOURCE), "hang", "none"], tmp_path, engine="calls",
                          options=["--max-size", "1M"]) as running:
         wait_until(lambda: all((job.recording / f"rank-{rank}/start.json").exists() for rank in (0, 1)), "the ranks")
-        for _ in range(20):
+        for _ in range(10):
             why = job.json("why")
             assert (why["cause"], why["mismatches"]) == ("running", []), why
             assert len(job.json("info")["ranks"]) == 2

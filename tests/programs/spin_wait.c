@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
   } else if (strcmp(way, "work-until-done") == 0) {
     for (volatile double sum = 0; !done && sum >= 0;) sum += 1;
   } else if (strcmp(way, "whole-numbers") == 0) {
-    for (volatile long left = 2000000000; left > 0; --left) continue;
+    for (volatile long left = 1000000000; left > 0; --left) continue;
   } else {
     while (!done) continue;
   }
