@@ -74,17 +74,17 @@ void Agenda::learn(const Outcome& passed, uint32_t patience_us) {
 // No recording shows a race through a file or a window, nor what a program assumes of a poll or a receive buffer. These
 // take turns with the seeds, like a line that was tried.
 void Agenda::plan_blind_runs(const std::vector<int>& ranks, const Course& course) {
-  if (Script script = course.surprises(); !script.empty()) {
-    const Line line{2, 0};
+  const auto plan = [&](Line line, std::string purpose, Script script) {
     tried_[line] = 1;
-    items_.push_back({line, false, {"polls that fail at first, and receives that end at once", std::move(script)}});
-  }
+    if (!script.empty()) items_.push_back({line, false, {std::move(purpose), std::move(script)}});
+  };
+  // Not in one run: a poll must find a receive that has ended.
+  plan({2, 0}, "polls that fail at first", course.once_everywhere(format::Twist::Kind::kFailedPoll));
+  plan({2, 1}, "receives that end at once", course.once_everywhere(format::Twist::Kind::kEarlyReceive));
   if (ranks.size() == 1) return;
   for (const int rank : std::set{ranks[0], ranks[1], ranks.back()}) {
-    const Line line{1, rank};
-    tried_[line] = 1;
     for (Script& script : course.pauses_of(rank))
-      items_.push_back({line, false, {fmt::format("rank {} slow after some lines", rank), std::move(script)}});
+      plan({1, rank}, fmt::format("rank {} slow after some lines", rank), std::move(script));
   }
 }
 

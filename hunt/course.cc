@@ -142,15 +142,14 @@ Script Course::everywhere(Twist::Kind kind) const {
   return script;
 }
 
-Script Course::surprises() const {
-  constexpr int kFailures = 256;
-  Script script = everywhere(Twist::Kind::kFailedPoll);
-  for (Twist& twist : script) twist.value = kFailures;
-  std::ranges::copy(everywhere(Twist::Kind::kEarlyReceive), std::back_inserter(script));
+Script Course::once_everywhere(Twist::Kind kind) const {
+  constexpr int kFailedPolls = 256;
+  Script script = everywhere(kind);
   std::map<int, size_t> counts;
   for (const Twist& twist : script) ++counts[twist.rank];
   for (Twist& twist : script) {
     twist.span = Twist::Span::kOnce;
+    if (kind == Twist::Kind::kFailedPoll) twist.value = kFailedPolls;
     // Ranks may wait one after the other.
     twist.wait_us = static_cast<uint32_t>(patience_us_ / counts[twist.rank] / ((counts.size() + 1) / 2));
   }

@@ -27,8 +27,8 @@ class Course {
 
   // For each of the job's sites at which the kind can apply, a twist that always does.
   [[nodiscard]] Script everywhere(format::Twist::Kind kind) const;
-  // At each site's first call, a poll finds nothing for a while, and MPI_Irecv waits for its message.
-  [[nodiscard]] Script surprises() const;
+  // The same for each site's first call alone. They share the patience.
+  [[nodiscard]] Script once_everywhere(format::Twist::Kind kind) const;
   // A pause after the rank's first call at each of its sites, dealt out to a few scripts. Those of one share the
   // patience.
   [[nodiscard]] std::vector<Script> pauses_of(int rank) const;

@@ -92,7 +92,7 @@ def test_correct_threads_pass_and_replay(level, tmp_path):
 
 
 def record_until_failure(program, tmp_path):
-    for seed in range(30):
+    for seed in range(100):
         (tmp_path / str(seed)).mkdir()
         job = record(MPICH, 1, [program], tmp_path / str(seed), status=None, options=[f"--chaos={seed}"],
                      env=NO_COUNTERS)
