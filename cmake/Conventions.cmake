@@ -32,6 +32,9 @@ set(MPIRR_PARTS_DIR lib/mpirr)
 
 # Everything that is installed, without the tests.
 add_custom_target(product)
+# Of that, what lies in lib/mpirr.
+add_custom_target(parts)
+add_dependencies(product parts)
 
 # The generated sources alone, which is all that the linters need built.
 add_custom_target(generated)
@@ -50,7 +53,7 @@ function(mpirr_part target)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${MPIRR_PARTS_DIR}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${MPIRR_PARTS_DIR})
   install(TARGETS ${target} DESTINATION ${MPIRR_PARTS_DIR})
-  add_dependencies(product ${target})
+  add_dependencies(parts ${target})
 endfunction()
 
 # mpirr_data(SUBDIRECTORY FILES...): files that mpirr finds in lib/mpirr/SUBDIRECTORY.

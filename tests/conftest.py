@@ -3,9 +3,12 @@
 With --all, or when files, tests, -k or -m choose among them, nothing is.
 """
 
+import os
+import zlib
+
 import pytest
 
-from harness import MPIRR, Mpi, requirements
+from harness import ALL, MPIRR, Mpi, requirements
 from harness.slurm import running_slurm
 
 
@@ -23,6 +26,21 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     option = config.option
     requirements.is_default_selection = not (option.all or option.file_or_dir or option.keyword or option.markexpr)
+
+
+def pytest_collection_modifyitems(items):
+    """With MPIRR_TEST_SAMPLE_MPIS, a test that repeats on three or more of the builds beyond Debian's and Intel's
+    takes one of them, always the same. test_builds.py takes them all."""
+    cases = {}
+    for item in items:
+        mpi = item.callspec.params.get("mpi") if hasattr(item, "callspec") else None
+        if "MPIRR_TEST_SAMPLE_MPIS" in os.environ and mpi in ALL[3:] and item.path.name != "test_builds.py":
+            cases.setdefault(item.originalname, {}).setdefault(mpi.name, []).append(item)
+    for test, builds in cases.items():
+        if len(builds) >= 3:
+            del builds[list(builds)[zlib.crc32(test.encode()) % len(builds)]]
+            for item in sum(builds.values(), []):
+                item.add_marker(pytest.mark.skip("MPIRR_TEST_SAMPLE_MPIS gives this test another build"))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -26,8 +26,8 @@ std::deque<SentCopy>& sent_copies = *new std::deque<SentCopy>;
 // Spares the lock in nearly every rerun.
 constinit std::atomic<bool> has_sent_late = false;
 
-void start_late_send(const LateSend& send, SentCopy& copy) {
-  const auto& [data, destination, tag, comm] = send;
+void start_late_send(LateSend& send, SentCopy& copy) {
+  auto& [data, destination, tag, comm] = send;
   if (!is_readable(data)) {  // The fault is to be the library's.
     PMPI_Isend(data.address, static_cast<int>(data.bytes / data.layout->size), data.layout->type, destination, tag,
                comm, &copy.request);
@@ -65,7 +65,7 @@ bool has_late_sends() {
 void start_late_sends(CallKind kind) {
   if (!has_sent_late) return;
   const std::lock_guard lock(state().mutex);
-  for (const LateSend& send : std::exchange(late_sends, {})) start_late_send(send, sent_copies.emplace_back());
+  for (LateSend& send : std::exchange(late_sends, {})) start_late_send(send, sent_copies.emplace_back());
   for (int is_sent = 1; !sent_copies.empty() && is_sent != 0;) {
     PMPI_Test(&sent_copies.front().request, &is_sent, MPI_STATUS_IGNORE);
     if (is_sent != 0) sent_copies.pop_front();
