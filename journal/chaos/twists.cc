@@ -84,8 +84,11 @@ void note(Twist twist, std::string_view subject, std::string_view detail, const 
   const bool is_all_or_none = twist.kind == Twist::Kind::kSynchronized || twist.kind == Twist::Kind::kSwitch;
   const uint8_t most = is_all_or_none || twist.span == Twist::Span::kAlways ? 0 : kMostListed;
   std::atomic<uint8_t>& listed = ledger->sites[twist.site].listed[static_cast<size_t>(twist.kind)];
-  if (listed > most) return;
-  if (listed++ < most) twist.span = Twist::Span::kOnce;
+  // One that a script names by its turn stands for no other, and the last of many may be the one that matters.
+  if (twist.span != Twist::Span::kOnce) {
+    if (listed > most) return;
+    if (listed++ < most) twist.span = Twist::Span::kOnce;
+  }
   if (is_all_or_none) twist.turn = 0;
   if (twist.kind == Twist::Kind::kSynchronized) twist.rank = Twist::kEveryRank;
   remark(format::Remark::Kind::kTwist, orders->seed,
